@@ -1,0 +1,1 @@
+"""Fit interpretable classifiers and compile them to files that score like the model."""

@@ -1,0 +1,228 @@
+"""Reads the columns of NumPy, pandas, polars and Arrow tables, without a copy where possible."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorewright_runtime.arrays import Array, Codes
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.nodes import MISSING, UNSEEN, Match
+from scorewright_runtime.program import ColumnKind
+
+NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
+_TEXT_TYPES = (pa.string(), pa.large_string())
+
+
+class Frame:
+    """One view of the tables that users have. Rows in messages count from 0.
+
+    A table without column names gets `positional_names`, or else x0, x1 and so on.
+    """
+
+    def __init__(self, table: Any, positional_names: Sequence[str] | None = None) -> None:
+        names = column_names(table)
+        if names is None:
+            table = _by_position(table, positional_names)
+            names = list(table)
+        self.names = names
+        self._table = table
+        self._copies = Counter(names)
+        lengths = set(map(len, table.values())) if isinstance(table, Mapping) else {len(table)}
+        if len(lengths) > 1:
+            raise InputError(f"the columns differ in length: {sorted(lengths)}")
+        self.rows = max(lengths, default=0)
+
+    def kind(self, name: str) -> ColumnKind:
+        """What a column holds. Booleans are numbers, and so is a column of nothing but gaps."""
+        column = self._column(name)
+        return "number" if _is_plain_numbers(column) else _kind_of(_as_arrow(column, name).type)
+
+    def is_categorical(self, name: str) -> bool:
+        """Whether the table itself declares the column's values to be categories."""
+        column = self._column(name)
+        return not _is_plain_numbers(column) and pa.types.is_dictionary(
+            _as_arrow(column, name).type
+        )
+
+    def numbers(self, name: str) -> Array:
+        """A column as one of `NUMBER_TYPES`, with NaN for a gap."""
+        column = self._column(name)
+        if _is_plain_numbers(column):
+            values = np.asarray(column)
+        else:
+            arrow = _of_kind(_as_arrow(column, name), "number", name)
+            if pa.types.is_dictionary(arrow.type):
+                arrow = arrow.cast(arrow.type.value_type)
+            if pa.types.is_decimal(arrow.type):
+                # Arrow's direct cast can miss the nearest float64; its parser does not.
+                arrow = arrow.cast(pa.string())
+            if arrow.null_count or arrow.type not in (pa.float32(), pa.int64()):
+                arrow = arrow.cast(pa.float64(), safe=False)
+            values = arrow.to_numpy()
+        usable = values.dtype in NUMBER_TYPES and values.flags.aligned
+        return values if usable else values.astype(np.float64)
+
+    def strings(self, name: str) -> pa.ChunkedArray:
+        """A column as Arrow text, which may be dictionary-encoded, with null for a gap."""
+        return _of_kind(_as_arrow(self._column(name), name), "string", name)
+
+    def _column(self, name: str) -> Any:
+        if self._copies[name] == 0:
+            raise InputError(f"column {name!r} is missing")
+        if self._copies[name] > 1:
+            raise InputError(f"there are {self._copies[name]} columns named {name!r}")
+        return self._table[name]
+
+
+class LevelCoder:
+    """Gives strings the codes of a `Match`."""
+
+    def __init__(self, node: Match) -> None:
+        self.column = node.column
+        self._code_of = {"": MISSING, None: MISSING, **node.code_of_level()}
+        self._levels = pa.array(list(self._code_of), pa.large_string())
+        self._codes = np.array([*self._code_of.values(), UNSEEN], dtype=np.uint16)
+
+    def codes(self, strings: pa.ChunkedArray) -> Codes:
+        chunks = [self._chunk_codes(chunk) for chunk in strings.chunks]
+        return chunks[0] if len(chunks) == 1 else np.concatenate([self._codes[:0], *chunks])
+
+    def code(self, value: object) -> int:
+        if value is None or isinstance(value, str):
+            return self._code_of.get(value, UNSEEN)
+        if is_gap(value):
+            return MISSING
+        raise InputError(f"column {self.column!r} holds {value!r}, which is not a string")
+
+    def _chunk_codes(self, chunk: pa.Array) -> Codes:
+        if pa.types.is_dictionary(chunk.type):
+            codes = np.append(self._chunk_codes(chunk.dictionary), np.uint16(MISSING))
+            positions = chunk.indices.cast(pa.int32())
+        else:
+            codes = self._codes
+            text = chunk if chunk.type in _TEXT_TYPES else chunk.cast(pa.large_string())
+            positions = pc.index_in(text, self._levels)
+        if positions.null_count:
+            positions = positions.fill_null(len(codes) - 1)
+        return codes.take(positions.to_numpy())
+
+
+def column_names(table: Any) -> list[str] | None:
+    """A table's column names, or None if its columns are known only by position."""
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return table.column_names
+    if not isinstance(table, Mapping) and not hasattr(table, "columns"):
+        return None
+    names = list(table if isinstance(table, Mapping) else table.columns)
+    unnamed = [name for name in names if not isinstance(name, str)]
+    if unnamed and (len(unnamed) < len(names) or isinstance(table, Mapping)):
+        raise InputError(f"column names must be strings, but one is {unnamed[0]!r}")
+    return None if unnamed else list(map(str, names))
+
+
+def is_gap(value: object) -> bool:
+    """Whether a Python object is one of the marks of a gap: None, NaN or pandas' NA."""
+    return (
+        value is None
+        or (isinstance(value, Real | Decimal) and value != value)
+        or type(value).__name__ == "NAType"
+    )
+
+
+def as_number(value: object, column: str) -> float:
+    if is_gap(value):
+        return np.nan
+    if isinstance(value, Real | Decimal | np.bool_):
+        return float(value)
+    raise InputError(f"column {column!r} holds {value!r}, which is not a number")
+
+
+def _by_position(table: Any, names: Sequence[str] | None) -> dict[str, Any]:
+    if hasattr(table, "iloc") and table.ndim == 2:
+        columns = [column for _, column in table.items()]
+    else:
+        # Left to itself, NumPy would turn the numbers of a mixed list into strings.
+        matrix = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)
+        if matrix.ndim != 2:
+            raise InputError(f"expected a table of rows and columns, not {type(table).__name__}")
+        if np.ma.is_masked(table):
+            matrix = np.where(table.mask, None, matrix)
+        columns = list(matrix.T)
+    if names is None:
+        names = [f"x{position}" for position in range(len(columns))]
+    if len(names) != len(columns):
+        raise InputError(f"a table without names needs {len(names)} columns, not {len(columns)}")
+    return dict(zip(names, columns, strict=True))
+
+
+def _is_plain_numbers(column: Any) -> bool:
+    dtype = getattr(column, "dtype", None)
+    plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and column.ndim == 1
+    return plain and not isinstance(column, np.ma.MaskedArray)
+
+
+def _as_arrow(column: Any, name: str) -> pa.ChunkedArray:
+    if hasattr(column, "to_arrow"):
+        column = column.to_arrow()
+    elif not isinstance(column, pa.Array | pa.ChunkedArray):
+        try:
+            column = pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            column = _from_mixed_objects(list(column), name)
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def _from_mixed_objects(values: list[Any], name: str) -> pa.Array:
+    """Convert what Arrow will not, such as booleans among floats, or name the row at fault."""
+    is_text = isinstance(next((value for value in values if not is_gap(value)), None), str)
+    converted: list[bytes | float | None] = []
+    for row, value in enumerate(values):
+        try:
+            if is_gap(value):
+                converted.append(None)
+            else:
+                converted.append(str.encode(value) if is_text else as_number(value, name))
+        except (InputError, TypeError, OverflowError, UnicodeError):
+            kind = "a string" if is_text else "a number"
+            raise InputError(
+                f"column {name!r}, row {row}: {value!r} is not {kind}; "
+                "a column holds either numbers or strings"
+            ) from None
+    return pa.array(converted, pa.large_string() if is_text else pa.float64())
+
+
+def _kind_of(arrow_type: pa.DataType) -> ColumnKind:
+    types = pa.types
+    if types.is_dictionary(arrow_type):
+        return _kind_of(arrow_type.value_type)
+    if arrow_type in _TEXT_TYPES or types.is_string_view(arrow_type):
+        return "string"
+    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
+    return "number" if any(test(arrow_type) for test in tests) else "other"
+
+
+def _of_kind(column: pa.ChunkedArray, kind: ColumnKind, name: str) -> pa.ChunkedArray:
+    if _kind_of(column.type) == kind:
+        return column
+    # A column of nothing but gaps has no kind of its own, whatever type its library gave it.
+    present = [(row, value) for row, value in enumerate(column.to_pylist()) if not is_gap(value)]
+    if not present:
+        return pa.chunked_array([pa.nulls(len(column), pa.large_string())]).cast(
+            pa.large_string() if kind == "string" else pa.float64()
+        )
+    row, value = next((cell for cell in present if not _spells_number(cell[1])), present[0])
+    raise InputError(f"column {name!r}, row {row}: {value!r} is not a {kind}")
+
+
+def _spells_number(value: object) -> bool:
+    try:
+        float(str(value))
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,60 @@
+"""Scores tables and single rows with a program, and names the results."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from scorewright_runtime.arrays import Array
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.evaluator import Evaluator
+from scorewright_runtime.program import Label, LabelOutput, Link, Program, ValueOutput
+
+
+class Scorer:
+    """A program made ready to run."""
+
+    def __init__(self, program: Program) -> None:
+        self._input_names = [column.name for column in program.inputs]
+        first_of_link: dict[Link, int] = {}
+        probabilities = 0
+        for target in program.targets:
+            if target.link not in first_of_link:
+                first_of_link[target.link] = probabilities
+                probabilities += len(target.classes)
+        codes: list[str] = []
+        values: list[str] = []
+        # Each output's name, its position among the codes or the values, and its labels.
+        self._outputs: list[tuple[str, int, tuple[Label, ...]]] = []
+        for output in program.outputs:
+            if isinstance(output, LabelOutput):
+                self._outputs.append((output.name, len(codes), output.labels))
+                codes.append(output.node)
+            elif isinstance(output, ValueOutput):
+                self._outputs.append((output.name, probabilities + len(values), ()))
+                values.append(output.node)
+            else:
+                position = first_of_link[output.link] + output.class_number
+                self._outputs.append((output.name, position, ()))
+        self.evaluator = Evaluator(
+            program.inputs, program.nodes, codes=codes, values=values, links=list(first_of_link)
+        )
+
+    def score(self, table: object, threads: int | None = None) -> dict[str, Array]:
+        codes, values = self.evaluator.run(Frame(table, self._input_names), threads)
+        return {
+            name: label_array(labels).take(codes[position]) if labels else values[position]
+            for name, position, labels in self._outputs
+        }
+
+    def score_row(self, row: Mapping[str, Any]) -> dict[str, Label]:
+        codes, values = self.evaluator.run_row(row)
+        return {
+            name: labels[codes[position]] if labels else values[position]
+            for name, position, labels in self._outputs
+        }
+
+
+def label_array(labels: Sequence[Label]) -> Array:
+    """Labels in their own type. Strings are held as objects, which rows can share."""
+    return np.array(labels, dtype=object if isinstance(labels[0], str) else None)
