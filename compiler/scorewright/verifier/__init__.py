@@ -1,0 +1,1 @@
+"""Runs exported files in real engines and compares their bits with the model's."""
