@@ -1,0 +1,16 @@
+import os
+
+from hypothesis import HealthCheck, settings
+
+# onnxruntime reads this when it starts, and some tests start it themselves.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# Every run draws the same examples, and none fails because a kernel or a JVM is warming up.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.data_too_large],
+)
+settings.load_profile("seeded")
