@@ -41,7 +41,14 @@ class Frame:
     def kind(self, name: str) -> ColumnKind:
         """What a column holds. Booleans are numbers, and so is a column of nothing but gaps."""
         column = self._column(name)
-        return "number" if _is_plain_numbers(column) else _kind_of(_as_arrow(column, name).type)
+        if _is_plain_numbers(column):
+            return "number"
+        try:
+            return _kind_of(_as_arrow(column, name).type)
+        except InputError:
+            if all(is_gap(value) or isinstance(value, str | Real | Decimal) for value in column):
+                raise
+            return "other"
 
     def is_categorical(self, name: str) -> bool:
         """Whether the table itself declares the column's values to be categories."""
@@ -71,6 +78,13 @@ class Frame:
     def strings(self, name: str) -> pa.ChunkedArray:
         """A column as Arrow text, which may be dictionary-encoded, with null for a gap."""
         return _of_kind(_as_arrow(self._column(name), name), "string", name)
+
+    def only(self, name: str) -> "Frame":
+        """A frame of one column, converted once so that it is cheap to read again."""
+        column = self._column(name)
+        if _is_plain_numbers(column):
+            return Frame({name: np.ascontiguousarray(column)})
+        return Frame({name: _as_arrow(column, name)})
 
     def _column(self, name: str) -> Any:
         if self._copies[name] == 0:

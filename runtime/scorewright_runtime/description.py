@@ -2,6 +2,8 @@
 
 from typing import TypeAlias
 
+from msgspec import field
+
 from scorewright_runtime.errors import ModelError
 from scorewright_runtime.nodes import Bins, Record
 
@@ -46,9 +48,10 @@ class Description(Record, frozen=True):
     """How a model was made and what it holds. `left_out` gives each unused column's reason."""
 
     method: str = ""
-    settings: dict[str, Cell] = {}
+    settings: dict[str, Cell] = field(default_factory=dict)
     total_weight: float = 0.0
-    left_out: dict[str, str] = {}
+    left_out: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
     columns: tuple[ColumnCounts, ...] = ()
     tables: tuple[Table, ...] = ()
     quality: tuple[Quality, ...] = ()

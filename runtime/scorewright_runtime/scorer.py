@@ -1,11 +1,12 @@
 """Scores tables and single rows with a program, and names the results."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from scorewright_runtime.arrays import Array
+from scorewright_runtime.arrays import Array, Codes, Floats
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.program import Label, LabelOutput, Link, Program, ValueOutput
@@ -15,6 +16,7 @@ class Scorer:
     """A program made ready to run."""
 
     def __init__(self, program: Program) -> None:
+        self._program = program
         self._input_names = [column.name for column in program.inputs]
         first_of_link: dict[Link, int] = {}
         probabilities = 0
@@ -36,23 +38,50 @@ class Scorer:
             else:
                 position = first_of_link[output.link] + output.class_number
                 self._outputs.append((output.name, position, ()))
-        self.evaluator = Evaluator(
+        self._evaluator = Evaluator(
             program.inputs, program.nodes, codes=codes, values=values, links=list(first_of_link)
         )
 
     def score(self, table: object, threads: int | None = None) -> dict[str, Array]:
-        codes, values = self.evaluator.run(Frame(table, self._input_names), threads)
+        codes, values = self._evaluator.run(Frame(table, self._input_names), threads)
         return {
             name: label_array(labels).take(codes[position]) if labels else values[position]
             for name, position, labels in self._outputs
         }
 
     def score_row(self, row: Mapping[str, Any]) -> dict[str, Label]:
-        codes, values = self.evaluator.run_row(row)
+        codes, values = self._evaluator.run_row(row)
         return {
             name: labels[codes[position]] if labels else values[position]
             for name, position, labels in self._outputs
         }
+
+    def decisions(self, table: object, threads: int | None = None) -> Codes:
+        """The number of the predicted class: a row for each target."""
+        return self._of_decisions.run(Frame(table, self._input_names), threads)[0]
+
+    def probabilities(self, table: object, threads: int | None = None) -> Floats:
+        """A row for each class of each target."""
+        return self._of_probabilities.run(Frame(table, self._input_names), threads)[1]
+
+    def link_scores(self, table: object, threads: int | None = None) -> Floats:
+        """A row for each score that goes into each target's link."""
+        return self._of_link_scores.run(Frame(table, self._input_names), threads)[1]
+
+    @cached_property
+    def _of_decisions(self) -> Evaluator:
+        decisions = [target.decision for target in self._program.targets]
+        return Evaluator(self._program.inputs, self._program.nodes, codes=decisions)
+
+    @cached_property
+    def _of_probabilities(self) -> Evaluator:
+        links = [target.link for target in self._program.targets]
+        return Evaluator(self._program.inputs, self._program.nodes, links=links)
+
+    @cached_property
+    def _of_link_scores(self) -> Evaluator:
+        scores = [score for target in self._program.targets for score in target.link.scores]
+        return Evaluator(self._program.inputs, self._program.nodes, values=scores)
 
 
 def label_array(labels: Sequence[Label]) -> Array:
