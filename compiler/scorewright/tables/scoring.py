@@ -1,0 +1,82 @@
+"""Reads a table for a model that exists, whose kinds and levels say what each cell means."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import polars as pl
+
+from scorewright.tables.formats import open_source
+from scorewright.tables.levels import Spellings
+from scorewright.tables.numbers import NumberReader, tidy
+from scorewright.tables.source import FileOptions, FilePath
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.nodes import Match
+from scorewright_runtime.program import Label, Program
+
+
+class Batch(NamedTuple):
+    """Consecutive rows: the model's inputs, cleaned, and the columns to pass on, untouched."""
+
+    inputs: pl.DataFrame
+    kept: pl.DataFrame
+
+
+def read_scoring_batches(
+    path: FilePath,
+    program: Program,
+    options: FileOptions = FileOptions(),
+    *,
+    keep: Sequence[str] = (),
+) -> Iterator[Batch]:
+    """Yield the file's rows in order, in at least one batch."""
+    names = [column.name for column in program.used_inputs]
+    source = open_source(path, options, [*names, *keep])
+    positions = source.find(names)
+    for position, name in zip(positions, names, strict=True):
+        if source.names[position] != name and positions.count(position) > 1:
+            raise InputError(f"{source.path} has no column {name!r}")
+    spellings = _spellings(program)
+    reader = NumberReader(source, options.decimal)
+    for columns, rows in source.blocks(positions + source.find(keep)):
+        cells = dict(zip(names, columns, strict=False))
+        cells |= reader.read({name: cells[name] for name in names if name not in spellings}, rows)
+        cells |= {name: known.respell(as_text(cells[name])) for name, known in spellings.items()}
+        kept = dict(zip(keep, columns[len(names) :], strict=True))
+        yield Batch(pl.DataFrame(cells, height=len(rows)), pl.DataFrame(kept, height=len(rows)))
+
+
+def read_labels(
+    path: FilePath, column: str, classes: Sequence[Label], options: FileOptions = FileOptions()
+) -> pl.Series:
+    """Read a target column as the given classes, with null for a gap."""
+    source = open_source(path, options, [column])
+    [cells], rows = source.whole(source.find([column]))
+    known = pl.Series(classes)
+    if known.dtype == pl.String:
+        labels = Spellings(known.to_list()).respell(as_text(cells))
+        labels = labels.set(tidy(labels).is_null() & ~labels.is_in(known.implode()), None)
+    else:
+        numbers = NumberReader(source, options.decimal).read({column: cells}, rows)
+        labels = numbers[column].fill_nan(None)
+    strange = (~labels.is_in(known.cast(labels.dtype).implode())).arg_true()
+    if len(strange):
+        listed = ", ".join(map(repr, classes[:10]))
+        complaint = f"{cells[strange[0]]!r} is none of the model's classes ({listed})"
+        raise source.cell_error(column, rows[strange[0]], complaint)
+    return labels.cast(known.dtype).alias(column)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """A column of any type as text. A whole number has no decimals, whatever its type."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String)
+
+
+def _spellings(program: Program) -> dict[str, Spellings]:
+    levels: dict[str, set[str]] = {c.name: set() for c in program.used_inputs if c.kind == "string"}
+    for node in program.nodes:
+        if isinstance(node, Match) and node.column in levels:
+            levels[node.column].update(map(str, chain(*node.groups)))
+    return {name: Spellings(sorted(known)) for name, known in levels.items()}

@@ -1,0 +1,119 @@
+"""What every format gives: a header, and blocks of cells that know their rows in the file."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from statistics import mode
+from typing import NamedTuple, TypeAlias
+
+import polars as pl
+
+from scorewright.tables.levels import Spellings, fold
+from scorewright_runtime.errors import InputError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+HEAD_ROWS = 100  # the header is looked for among this many rows
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a user may say about a file. None leaves it to the reader. Rows count from 1."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}")
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"--header-row counts from 1, so it cannot be {self.header_row}")
+
+
+class Block(NamedTuple):
+    """Consecutive rows: a series for each column that was asked for, and the rows' numbers."""
+
+    columns: list[pl.Series]
+    rows: pl.Series
+
+
+class Source(ABC):
+    """An open table. Columns go by position, as a file may repeat a name or leave one out."""
+
+    path: Path
+    names: list[str]
+    header_row = 0  # 0 where the format itself holds names and types
+    favours_point = True  # whether 1.234 is a fraction when nothing else settles it
+
+    @abstractmethod
+    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
+        """Read the given columns in at least one block."""
+
+    def whole(self, positions: Sequence[int]) -> Block:
+        columns, rows = zip(*self.blocks(positions), strict=True)
+        return Block([pl.concat(parts) for parts in zip(*columns, strict=True)], pl.concat(rows))
+
+    def find(self, wanted: Sequence[str]) -> list[int]:
+        """Where each name stands: spelled exactly, or else in the only way that is like it."""
+        spellings = Spellings(self.names)
+        positions = []
+        for name, found in zip(wanted, spellings.candidates(wanted), strict=True):
+            if len(found) > 1:
+                places = " and ".join(str(position + 1) for position in found)
+                raise InputError(f"{self.path}: columns {places} are each named {name!r}")
+            if not found:
+                raise InputError(f"{self.path} has no column {name!r}; {self._advice(name)}")
+            positions.append(found[0])
+        return positions
+
+    def cell_error(self, column: str, row: int, complaint: str) -> InputError:
+        return InputError(f"{self.path}, column {column!r}, row {row}: {complaint}")
+
+    def _advice(self, name: str) -> str:
+        if close := get_close_matches(name, self.names):
+            return f"did you mean {' or '.join(map(repr, close))}?"
+        listed = ", ".join(repr(name[:40]) for name in self.names[:8])
+        listed += ", ..." if len(self.names) > 8 else ""
+        if not self.header_row:
+            return f"it has {listed}"
+        return f"row {self.header_row} names {listed} (if that is no header, give --header-row)"
+
+
+class Header(NamedTuple):
+    """A row that may be the header. The greatest is the likeliest."""
+
+    known_names: int
+    width: int
+    row: int
+
+
+def find_header(head: Sequence[Sequence[str]], wanted: Sequence[str], given: int | None) -> Header:
+    """Pass over titles: take the row with most `wanted` names, down to the first full row."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in head]
+    rows = [row for row, count in enumerate(filled) if count and row + 1 >= (given or 0)]
+    if not rows or (given and rows[0] + 1 != given):
+        return Header(0, 0, 0)
+    width = mode(len(head[row]) for row in reversed(rows))
+    fullest = max(filled[row] for row in rows if len(head[row]) == width)
+    # A column of row labels often has no name.
+    last = next(row for row in rows if filled[row] + (not head[row][0]) >= fullest)
+    keys = set(fold(wanted))
+    known = {row: len(keys.intersection(fold(head[row]))) for row in rows if row <= last}
+    best = rows[0] if given else max(known, key=lambda row: (known[row], 2 * filled[row] > fullest))
+    return Header(known[best], min(width, len(head[best])), best + 1)
+
+
+def no_header(path: Path, options: FileOptions) -> InputError:
+    if options.header_row:
+        return InputError(f"{path}: row {options.header_row}, given as --header-row, is empty")
+    return InputError(f"{path} is empty: it has no header in its first {HEAD_ROWS} rows")
+
+
+def numbered(first: int, count: int) -> pl.Series:
+    return pl.Series(range(first, first + count), dtype=pl.Int64)

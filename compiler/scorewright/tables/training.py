@@ -1,0 +1,101 @@
+"""Reads a whole table for fitting, with each column's type worked out from all its rows."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from scorewright.tables.formats import open_source
+from scorewright.tables.kinds import as_dates, holds_numbers
+from scorewright.tables.levels import unify
+from scorewright.tables.numbers import TRUTHS, NumberReader, tidy
+from scorewright.tables.scoring import as_text
+from scorewright.tables.source import FileOptions, FilePath, Source
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.program import ColumnKind
+
+
+def read_training_table(
+    path: FilePath,
+    options: FileOptions = FileOptions(),
+    *,
+    required: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    kinds: Mapping[str, ColumnKind] = {},
+) -> pl.DataFrame:
+    """Read every column but those to `ignore`. A `required` one is named as it was typed."""
+    source = open_source(path, options, required)
+    names = _column_names(source, required, ignore)
+    forced = dict(zip(source.find(list(kinds)), kinds.values(), strict=True))
+    cells, rows = source.whole(list(names))
+    if rows.is_empty():
+        raise InputError(f"{source.path} has a header but no rows")
+    table, numeric = {}, {}
+    for (position, name), column in zip(names.items(), cells, strict=True):
+        kind = forced.get(position)
+        is_untyped = column.dtype == pl.String and source.header_row > 0
+        if not name:
+            _require_empty(source, position, column, rows)
+        elif kind == "number" or (kind is None and is_untyped and holds_numbers(column)):
+            table[name] = numeric[name] = column
+        elif kind == "other":
+            table[name] = column.cast(pl.String).cast(pl.Binary)
+        elif kind == "string":
+            table[name] = unify(column) if is_untyped else as_text(column)
+        elif (
+            column.dtype == pl.String
+            and name not in required
+            and ((dates := as_dates(column)) is not None)
+        ):
+            table[name] = dates
+        else:
+            table[name] = unify(column) if is_untyped else column
+    advice = "; mend it, or read the column as levels with --kind {}=string"
+    for name, numbers in NumberReader(source, options.decimal, advice).read(numeric, rows).items():
+        table[name] = _narrowed(numbers.fill_nan(None), numeric[name])
+    return pl.DataFrame(table)
+
+
+def file_row(
+    path: FilePath, options: FileOptions, frame_row: int, *, required: Sequence[str] = ()
+) -> int:
+    """The row of the file, counted from 1, that `read_training_table` put at `frame_row`."""
+    return open_source(path, options, required).whole([0]).rows[frame_row]
+
+
+def _column_names(source: Source, required: Sequence[str], ignore: Sequence[str]) -> dict[int, str]:
+    """The name of each column to read, by position."""
+    typed = dict(zip(source.find(required), required, strict=True))
+    if set(typed.values()) != set(required):
+        raise InputError(f"{source.path}: two of {', '.join(map(repr, required))} are one column")
+    ignored = set(source.find(ignore)) - typed.keys()
+    names = {
+        position: typed.get(position, name.strip() if source.header_row else name)
+        for position, name in enumerate(source.names)
+        if position not in ignored
+    }
+    # pandas and R save their row labels in a first column that has no name of the user's.
+    names = {p: name for p, name in names.items() if (p or name) and name != "__index_level_0__"}
+    for name, copies in Counter(names.values()).items():
+        if name and copies > 1:
+            raise InputError(f"{source.path} has {copies} columns named {name!r}; rename them")
+    return names
+
+
+def _require_empty(source: Source, position: int, cells: pl.Series, rows: pl.Series) -> None:
+    filled = (cells.cast(pl.String).str.strip_chars() != "").arg_true()
+    if len(filled):
+        raise InputError(
+            f"{source.path}: column {position + 1} has a value in row {rows[filled[0]]} but no "
+            f"name in row {source.header_row}; name it, or give --header-row"
+        )
+
+
+def _narrowed(numbers: pl.Series, cells: pl.Series) -> pl.Series:
+    """Make booleans of true and false, and integers of whole numbers, as labels need."""
+    whole = numbers.cast(pl.Int64, strict=False)
+    if not whole.eq_missing(numbers).all():
+        return numbers
+    if whole.is_between(0, 1).all() and tidy(as_text(cells).unique()).is_in(list(TRUTHS)).all():
+        return whole.cast(pl.Boolean) if whole.count() else numbers
+    return whole

@@ -1,0 +1,78 @@
+"""Reads one sheet of an xlsx workbook."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from scorewright.tables.source import HEAD_ROWS, Block, FileOptions, Source, find_header, no_header
+from scorewright_runtime.errors import InputError
+
+
+class Workbook(Source):
+    def __init__(self, path: Path, options: FileOptions, wanted: Sequence[str]) -> None:
+        self.path = path
+        self._decimal = options.decimal or "."
+        sheets = _sheets(path, options.sheet)
+        heads = {
+            name: [
+                list(map(_text, cells)) for cells in rows[: HEAD_ROWS + (options.header_row or 0)]
+            ]
+            for name, rows in sheets.items()
+        }
+        headers = {name: find_header(heads[name], wanted, options.header_row) for name in heads}
+        headers = {name: header for name, header in headers.items() if header.row}
+        if not headers:
+            raise no_header(path, options)
+        most = max(header.known_names for header in headers.values())
+        sheet, *others = (name for name in headers if headers[name].known_names == most)
+        if others:
+            listed = ", ".join(map(repr, [sheet, *others]))
+            raise InputError(f"{path} has the sheets {listed}; choose one with --sheet")
+        self.header_row = headers[sheet].row
+        self.names = heads[sheet][self.header_row - 1]
+        self._rows = {
+            row: cells
+            for row, cells in enumerate(sheets[sheet], 1)
+            if row > self.header_row and (len(cells) == 1 or any(str(c).strip() for c in cells))
+        }
+
+    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
+        columns = ([cells[position] for cells in self._rows.values()] for position in positions)
+        yield Block(list(map(self._series, columns)), pl.Series(list(self._rows), dtype=pl.Int64))
+
+    def _series(self, cells: list[Any]) -> pl.Series:
+        if all(type(cell) in (int, float) or cell == "" for cell in cells):
+            numbers = pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
+            whole = numbers.cast(pl.Int64, strict=False)
+            return whole if whole.eq_missing(numbers).all() else numbers
+        return pl.Series([self._among_text(cell) or None for cell in cells], dtype=pl.String)
+
+    def _among_text(self, cell: object) -> str:
+        text = _text(cell)
+        if not isinstance(cell, float):
+            return text
+        # A fourth decimal keeps the number 1.234 from being taken for 1234.
+        return (text + "0" * (text[-4:-3] == ".")).replace(".", self._decimal)
+
+
+def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
+    """The cells of the chosen sheet, or else of every visible one."""
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            if chosen is not None and chosen not in book.sheet_names:
+                listed = ", ".join(map(repr, book.sheet_names))
+                raise InputError(f"{path} has no sheet {chosen!r}; --sheet may be {listed}")
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            return {
+                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in (shown if chosen is None else [chosen])
+            }
+    except CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
+
+
+def _text(cell: object) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
