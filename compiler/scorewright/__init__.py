@@ -1,1 +1,38 @@
-"""Fit interpretable classifiers and compile them to files that score like the model."""
+"""Fit interpretable classifiers and compile them to files that score bit for bit like the model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from scorewright.api import to_onnx as to_onnx
+    from scorewright.api import to_pmml as to_pmml
+    from scorewright.api import verify as verify
+    from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
+    from scorewright.trainers.cascade import CascadeBoosting as CascadeBoosting
+    from scorewright.trainers.naive_bayes import NaiveBayesScore as NaiveBayesScore
+    from scorewright.trainers.resampling import ProbabilityResampling as ProbabilityResampling
+    from scorewright.trainers.sequence import AdaBoostSeq as AdaBoostSeq
+
+# Names load on first use, so that the command line starts without any numeric library.
+_MODULE_OF = {
+    "AdaBoostSeq": "scorewright.trainers.sequence",
+    "AdjustedProbability": "scorewright.trainers.apm",
+    "CascadeBoosting": "scorewright.trainers.cascade",
+    "NaiveBayesScore": "scorewright.trainers.naive_bayes",
+    "ProbabilityResampling": "scorewright.trainers.resampling",
+    "to_onnx": "scorewright.api",
+    "to_pmml": "scorewright.api",
+    "verify": "scorewright.api",
+}
+
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULE_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -57,7 +57,9 @@ def _folded_test(test: Condition, recodes: Mapping[str, Recode]) -> Condition:
     inner = recodes.get(test.key)
     if inner is None or len(inner.keys) > 1:
         return test
-    return Condition(inner.keys[0], tuple(np.flatnonzero(np.isin(inner.table, test.codes)).tolist()))
+    return Condition(
+        inner.keys[0], tuple(np.flatnonzero(np.isin(inner.table, test.codes)).tolist())
+    )
 
 
 def add_lookups(program: Program) -> Iterator[AnyNode]:

@@ -1,0 +1,1 @@
+"""Side-by-side timings and accuracy tables. Run `python -m benchmarks --help`."""

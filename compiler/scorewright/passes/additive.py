@@ -1,0 +1,34 @@
+"""Recognises a program whose scores are plain sums of look-ups."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewright_runtime.arrays import Floats
+from scorewright_runtime.nodes import Lookup, Sum
+from scorewright_runtime.program import Link, Program
+
+
+class AdditiveScores(NamedTuple):
+    """A constant for each score, and by its keys each table: a row a cell, a column a score."""
+
+    constant: Floats
+    tables: dict[tuple[str, ...], Floats]
+
+
+def additive_scores(program: Program, link: Link) -> AdditiveScores | None:
+    """The link's scores as tables, or None if they have another shape."""
+    nodes = {node.name: node for node in program.nodes}
+    lanes = len(link.scores)
+    scores = AdditiveScores(np.zeros(lanes), {})
+    for lane, name in enumerate(link.scores):
+        score = nodes[name]
+        if not isinstance(score, Sum):
+            return None
+        scores.constant[lane] = score.constant
+        for term in map(nodes.__getitem__, score.terms):
+            if not isinstance(term, Lookup):
+                return None
+            table = scores.tables.setdefault(term.keys, np.zeros((len(term.table), lanes)))
+            table[:, lane] += term.table
+    return scores

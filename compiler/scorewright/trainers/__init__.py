@@ -1,0 +1,1 @@
+"""The methods. A trainer's only product is a model; it knows no output format."""

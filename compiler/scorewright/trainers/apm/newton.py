@@ -1,0 +1,102 @@
+"""Penalised log loss, minimised by Newton's method over any linear family of tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from scorewright.trainers.apm.quadratics import MatrixFree, PairHistograms, Quadratic
+from scorewright.trainers.apm.rows import Rows
+from scorewright_runtime.arrays import Floats
+
+_MOST_STEPS = 100
+_LONGEST_STEP = 5.0  # in any one weight
+_SETTLED = 1e-9  # the gain, in nats, that a last step may promise
+# A quadratic model is trusted while scores move less than this, as a root mean square,
+_TRUSTED_SCORE_MOVE = 0.2
+_TRUSTED_WEIGHT_MOVE = 1.5  # and no weight moves more than this.
+
+
+class Family(NamedTuple):
+    """The tables `offset + design @ x`, to be fitted to the rows that `shares` picks.
+
+    `shares` has a row for each model in the tables: usually one.
+    """
+
+    offset: Floats
+    design: csr_array
+    shares: Floats
+
+    def tables(self, x: Floats) -> Floats:
+        return self.offset + self.design @ x
+
+
+class Newton:
+    """Minimises the log loss plus `x' penalty x / 2`."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._histograms: PairHistograms | None = None
+        self._uses_histograms = _suits_pair_histograms(rows)
+
+    def minimise(
+        self, family: Family, penalty: csr_array, start: Floats, *, precise: bool
+    ) -> Floats:
+        """The best parameters; or, if not `precise`, near enough to compare penalties by."""
+        x, step, lowest = start, np.zeros_like(start), np.inf
+        tables = family.tables(x)
+        local = self._kept(family, tables) or self._fresh(family, tables)
+        for _ in range(_MOST_STEPS):
+            is_exact = local.anchor is tables
+            value = local.loss + x @ (penalty @ x) / 2 if is_exact else np.inf
+            if value > lowest * (1 + 1e-12):
+                step = step / 2
+                x = x + step
+            else:
+                slope = local.gradient if is_exact else _slope(local, tables)
+                gradient = family.design.T @ slope + penalty @ x
+                step = local.solve(family.design, penalty, gradient)
+                step *= _LONGEST_STEP / max(np.abs(family.design @ step).max(), _LONGEST_STEP)
+                x, lowest = x - step, value
+                if is_exact and gradient @ step < _SETTLED:
+                    break
+                if not precise and self._is_trusted(local, family.tables(x)):
+                    break
+            tables = family.tables(x)
+            local = self._fresh(family, tables)
+        return x
+
+    def loss(self, tables: Floats, shares: Floats) -> float:
+        return self.rows.loss(tables.reshape(-1, self.rows.width), shares)
+
+    def _fresh(self, family: Family, tables: Floats) -> Quadratic:
+        if not self._uses_histograms or len(family.shares) > 1:
+            return MatrixFree(self.rows, tables, list(family.shares))
+        self._histograms = PairHistograms(self.rows, tables)
+        return self._histograms.over(family.shares[0])
+
+    def _kept(self, family: Family, tables: Floats) -> Quadratic | None:
+        if self._histograms is None or len(family.shares) > 1:
+            return None
+        local = self._histograms.over(family.shares[0])
+        return local if self._is_trusted(local, tables) else None
+
+    def _is_trusted(self, local: Quadratic, tables: Floats) -> bool:
+        move = tables - local.anchor
+        if np.abs(move).max() > _TRUSTED_WEIGHT_MOVE:
+            return False
+        of_all_rows = local.diagonal.reshape(-1, self.rows.cells, self.rows.width)[:, 0].sum()
+        return bool(move @ local.times(move) <= _TRUSTED_SCORE_MOVE**2 * of_all_rows)
+
+
+def _slope(local: Quadratic, tables: Floats) -> Floats:
+    return local.gradient + local.times(tables - local.anchor)
+
+
+def _suits_pair_histograms(rows: Rows) -> bool:
+    """Whether the whole Hessian is cheap beside the passes over the rows that it saves."""
+    entries = rows.cells**2
+    fits_in_memory = rows.cells <= 2_048 and rows.parts * entries <= 2**25
+    # Weights stand for rows, so that weighted and repeated rows take the same path.
+    repays = rows.cells <= 256 or entries <= 4 * rows.weights.sum() * len(rows.codes)
+    return rows.width == 1 and fits_in_memory and repays

@@ -1,0 +1,230 @@
+"""The stages of a fit, each of which chooses its penalty on the same folds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.sparse import csr_array, diags_array, eye_array, kron, vstack
+
+from scorewright.binning.supervised import class_prior
+from scorewright.trainers.apm.newton import Family, Newton
+from scorewright.trainers.apm.rows import Rows
+from scorewright.trainers.apm.terms import Term, log_ratios
+from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.folds import Folds
+from scorewright_runtime.arrays import Floats
+from scorewright_runtime.errors import InputError
+
+LEAST_NORM = 0.1
+REFIT_PENALTIES = (300.0, 60.0, 12.0, 2.5, 0.5, 0.1, 0.02)
+_INTERVAL_RIDGE = 0.05
+_NO_PENALTY = 1e-7  # keeps the constant of a class without rows finite
+_FIRST_RIDGE_POWER, _RIDGE_POWERS = 2, range(-10, 21)  # ridge penalties are powers of two
+_WORTHWHILE_GAIN = 0.05  # in nats, over all held-out rows
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Flat tables fitted to all rows, and others fitted to the training side of each split."""
+
+    final: Floats
+    by_split: list[Floats]
+
+    def padded(self, length: int) -> "Stage":
+        """The same tables, with zeros for the cells of further terms."""
+        final, *by_split = (np.pad(t, (0, length - len(t))) for t in (self.final, *self.by_split))
+        return Stage(final, by_split)
+
+
+class Stages:
+    """Fits the tables of given terms."""
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        data: TrainingSet,
+        folds: Folds,
+        fit_intercept: bool,
+        threads: int | None,
+    ) -> None:
+        self.terms = terms
+        self.rows = Rows([(term.codes, term.size) for term in terms], data, folds, threads)
+        self.items = list(dict.fromkeys(term.item for term in terms))
+        self._newton = Newton(self.rows)
+        self._folds = folds
+        self._everything = np.ones(folds.parts)
+        self._constants = self.rows.width if fit_intercept else 0
+
+    def split(self, tables: Floats) -> list[Floats]:
+        """Flat tables as the constant, then each term's table."""
+        return np.split(tables.reshape(self.rows.cells, -1), self.rows.starts[:-1])
+
+    def exponents(self, norm: float | str | None) -> tuple[Stage, Floats]:
+        """Fit an exponent for each item and score, under the `norm` that the estimator takes."""
+        counts = self.rows.counts()
+        # Evidence is rebuilt inside each split, or columns with many levels would be overrated.
+        *splits, whole = (
+            self._evidence_family(np.tensordot(shares, counts, 1), shares)
+            for shares in (*self._folds.train, self._everything)
+        )
+        path = _Path(self._newton, splits, self._folds.test)
+        if norm == "cv":
+            ridge = self._cross_validated_ridge(path)
+        else:
+            ridge = _NO_PENALTY if norm is None else self._ridge_for(float(norm), whole)
+        penalty = self._ridge(ridge, whole)
+        by_split = path.fit(ridge, penalty)
+        x = self._newton.minimise(whole, penalty, np.mean(by_split, axis=0), precise=True)
+        if norm is None and self._newton.loss(whole.tables(x), self._everything) < 0.01:
+            raise InputError("the classes can be told apart perfectly, so `norm` cannot be None")
+        stage = Stage(whole.tables(x), list(map(Family.tables, splits, by_split)))
+        return stage, x[self._constants :].reshape(-1, self.rows.width)
+
+    def scaled_out_of_fold(self, base: Stage, extra: Stage) -> tuple[Stage, Floats]:
+        """Add to `base` the `extra` tables, each item's with an exponent fitted on held-out rows."""
+        designs = [self._scaling(tables) for tables in extra.by_split]
+        stacked = Family(np.concatenate(base.by_split), vstack(designs).tocsr(), self._folds.test)
+        start = np.zeros(stacked.design.shape[1])
+        x = self._newton.minimise(stacked, self._ridge(1.0, stacked), start, precise=True)
+        by_split = np.split(stacked.tables(x), len(designs))
+        stage = Stage(base.final + self._scaling(extra.final) @ x, by_split)
+        return stage, x[self._constants :].reshape(-1, self.rows.width)
+
+    def refit(self, base: Stage) -> tuple[Stage, float | None]:
+        """Correct every bin's weight under a smoothness penalty, if that helps held-out rows."""
+        design, roughness = self._corrections()
+        if not design.shape[1]:
+            return base, None
+        sides = zip(base.by_split, self._folds.train, strict=True)
+        splits = [Family(tables, design, shares[None]) for tables, shares in sides]
+        path = _Path(self._newton, splits, self._folds.test)
+        best, lowest = None, sum(map(self._newton.loss, base.by_split, self._folds.test))
+        for strength in REFIT_PENALTIES:
+            loss = path.held_out_loss(strength, self._with_constants(strength * roughness))
+            if loss < lowest - _WORTHWHILE_GAIN:
+                best, lowest = strength, loss
+            elif best is not None or loss > lowest + 1:
+                break
+        if best is None:
+            return base, None
+        whole = Family(base.final, design, self._everything[None])
+        penalty = self._with_constants(best * roughness)
+        by_split = path.fit(best, penalty)
+        x = self._newton.minimise(whole, penalty, np.mean(by_split, axis=0), precise=True)
+        return Stage(whole.tables(x), list(map(Family.tables, splits, by_split))), best
+
+    def _evidence_family(self, counts: Floats, shares: Floats) -> Family:
+        (totals,), *by_term = self.split(counts)
+        constant = log_ratios(class_prior(totals), np.ones_like(totals))
+        offset = np.zeros(self.rows.cells * self.rows.width)
+        offset[: len(constant)] = constant
+        tables = (term.evidence(own) for term, own in zip(self.terms, by_term, strict=True))
+        return Family(offset, self._scaling(np.vstack([constant, *tables]).ravel()), shares[None])
+
+    def _scaling(self, tables: Floats) -> csr_array:
+        """The design whose parameters are the constants and each item's factor on its tables."""
+        width = self.rows.width
+        number_of = {item: number for number, item in enumerate(self.items)}
+        items = np.repeat(
+            np.array([number_of[term.item] for term in self.terms], dtype=np.int64),
+            np.diff(self.rows.starts),
+        )
+        factors = self._constants + (items[:, None] * width + np.arange(width)).ravel()
+        constants = np.arange(self._constants)
+        entries = np.append(np.ones(self._constants), tables[width:])
+        at = np.append(constants, np.arange(width, len(tables))), np.append(constants, factors)
+        return csr_array((entries, at), (len(tables), self._constants + len(self.items) * width))
+
+    def _corrections(self) -> tuple[csr_array, csr_array]:
+        """The design with a parameter for each adjustable weight, and the penalty on those."""
+        diagonal, to_next = np.ones(self.rows.cells), np.zeros(self.rows.cells)
+        for term, start in zip(self.terms, self.rows.starts, strict=False):
+            low, high = start + term.ordered.start, start + term.ordered.stop
+            if high > low:
+                stiffness = (high - low) / 4
+                diagonal[low:high] = _INTERVAL_RIDGE
+                diagonal[low : high - 1] += stiffness
+                diagonal[low + 1 : high] += stiffness
+                to_next[low : high - 1] = -stiffness
+        free = np.flatnonzero(np.concatenate([[False], *(term.adjustable for term in self.terms)]))
+        roughness = diags_array([to_next[:-1], diagonal, to_next[:-1]], offsets=(-1, 0, 1))
+        lanes = eye_array(self.rows.width)
+        cells = np.append(0, free) if self._constants else free
+        design = kron(eye_array(self.rows.cells).tocsc()[:, cells], lanes, "csr")
+        return design, kron(roughness.tocsr()[free][:, free], lanes, "csr")
+
+    def _with_constants(self, penalty: csr_array) -> csr_array:
+        constants = np.arange(self._constants)
+        size = self._constants + penalty.shape[0]
+        data = np.append(np.full(self._constants, _NO_PENALTY), penalty.data)
+        columns = np.append(constants, penalty.indices + self._constants)
+        starts = np.append(constants, penalty.indptr + self._constants)
+        return csr_array((data, columns, starts), (size, size))
+
+    def _ridge(self, strength: float, family: Family) -> csr_array:
+        exponents = family.design.shape[1] - self._constants
+        return self._with_constants(2 * strength * eye_array(exponents, format="csr"))
+
+    def _norm(self, x: Floats) -> float:
+        return float(x[self._constants :] @ x[self._constants :])
+
+    def _cross_validated_ridge(self, path: "_Path") -> float:
+        """Walk a coarse grid while the held-out loss falls, then try the points on either side."""
+
+        @cache
+        def loss(power: int) -> float:
+            if power not in _RIDGE_POWERS:
+                return math.inf
+            penalty = self._ridge(2.0**power, path.splits[0])
+            held_out = path.held_out_loss(2.0**power, penalty)
+            too_short = self._norm(np.mean(path.fit(2.0**power, penalty), axis=0)) < LEAST_NORM
+            return math.inf if too_short and power > _FIRST_RIDGE_POWER else held_out
+
+        best = _FIRST_RIDGE_POWER
+        for stride in (2, -2, 1, -1):
+            while loss(best) - _WORTHWHILE_GAIN > loss(best + stride):
+                best += stride
+        return 2.0**best
+
+    def _ridge_for(self, norm: float, whole: Family) -> float:
+        """The ridge penalty whose exponents have squared length `norm`, if they can reach it."""
+        x = np.zeros(whole.design.shape[1])
+
+        def excess(log_ridge: float) -> float:
+            penalty = self._ridge(math.exp(log_ridge), whole)
+            x[:] = self._newton.minimise(whole, penalty, x, precise=True)
+            return self._norm(x) - norm
+
+        weakest, strongest = math.log(_NO_PENALTY), 80.0
+        if excess(weakest) <= 0:
+            return _NO_PENALTY
+        return math.exp(brentq(excess, weakest, strongest, xtol=1e-10))
+
+
+class _Path:
+    """Each split's fit along a path of penalties, each started from the nearest known one."""
+
+    def __init__(self, newton: Newton, splits: list[Family], tests: Floats) -> None:
+        self.splits = splits
+        self._newton, self._tests = newton, tests
+        self._fits: dict[float, list[Floats]] = {}
+
+    def fit(self, strength: float, penalty: csr_array) -> list[Floats]:
+        if strength not in self._fits:
+            nearest = min(self._fits, key=lambda s: abs(math.log(s / strength)), default=None)
+            fits: list[Floats] = []
+            for number, family in enumerate(self.splits):
+                if nearest is not None:
+                    start = self._fits[nearest][number]
+                else:
+                    start = fits[-1] if fits else np.zeros(penalty.shape[0])
+                fits.append(self._newton.minimise(family, penalty, start, precise=False))
+            self._fits[strength] = fits
+        return self._fits[strength]
+
+    def held_out_loss(self, strength: float, penalty: csr_array) -> float:
+        tables = map(Family.tables, self.splits, self.fit(strength, penalty))
+        return sum(map(self._newton.loss, tables, self._tests))

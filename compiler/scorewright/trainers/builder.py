@@ -1,0 +1,102 @@
+"""Collects a trainer's nodes and makes a program of them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import ArrayLike
+
+from scorewright.passes import simplify
+from scorewright.trainers.data import Outcome
+from scorewright_runtime.arithmetic import GRID_STEP, on_grid
+from scorewright_runtime.arrays import Floats
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.names import Namespace
+from scorewright_runtime.nodes import AnyNode, Band, Lookup, Rank, Recode, Sum, renamed
+from scorewright_runtime.program import Extra, Input, Link, Program, Target
+
+
+class Weights(NamedTuple):
+    """One table of an additive score: a row for each cell, a column for each score."""
+
+    title: str
+    keys: tuple[str, ...]
+    table: Floats
+
+
+class ProgramBuilder:
+    """Each method that adds a node returns its name, which is the given one made unique."""
+
+    def __init__(self, inputs: Iterable[Input]) -> None:
+        self.inputs = tuple(inputs)
+        self.nodes: list[AnyNode] = []
+        self._names = Namespace()
+        self._uses: Counter[str] = Counter()
+
+    def add(self, node: AnyNode) -> str:
+        name = self._free(node.name)
+        self.nodes.append(node if name == node.name else replace(node, name=name))
+        return name
+
+    def lookup(self, name: str, keys: Iterable[str], table: ArrayLike) -> str:
+        """Add a table of weights. This is where they are rounded to the grid, once."""
+        return self.add(Lookup(name, tuple(keys), tuple(on_grid(table).ravel().tolist())))
+
+    def recode(self, name: str, keys: Iterable[str], table: ArrayLike, size: int = 0) -> str:
+        codes = np.asarray(table, dtype=np.int64).ravel().tolist()
+        return self.add(Recode(name, tuple(keys), tuple(codes), max(size, max(codes) + 1)))
+
+    def sum(self, name: str, terms: Iterable[str], constant: float = 0.0) -> str:
+        return self.add(Sum(name, tuple(terms), float(on_grid(constant))))
+
+    def include(self, program: Program) -> dict[str, str]:
+        """Add another program's nodes, and return their new names by their old ones."""
+        for column in program.used_inputs:
+            if column not in self.inputs:
+                raise InputError(f"an inner model needs the {column.kind} column {column.name!r}")
+        new_names = {node.name: self._free(node.name) for node in program.nodes}
+        self.nodes += [renamed(node, new_names) for node in program.nodes]
+        return new_names
+
+    def additive_scores(
+        self, outcome: Outcome, constant: Floats, tables: Sequence[Weights]
+    ) -> list[str]:
+        """Add a sum of look-ups for each score. Of two classes, give the second's log odds."""
+        sign = 1.0 if outcome.positive else -1.0
+        suffixes = [""] if outcome.scores == 1 else [f" for {label}" for label in outcome.classes]
+        scores = []
+        for lane, suffix in enumerate(suffixes):
+            terms = [
+                self.lookup(f"weight of {title}{suffix}", keys, sign * table[:, lane])
+                for title, keys, table in tables
+            ]
+            scores.append(self.sum(f"score{suffix}", terms, sign * constant[lane]))
+        return scores
+
+    def target(self, outcome: Outcome, scores: Sequence[str]) -> Target:
+        """Predict the class with the largest score, and the first class on a tie.
+
+        A single score is the log odds of the outcome's positive class.
+        """
+        if len(scores) > 1:
+            decision = self.add(Rank("decision", tuple(scores)))
+        elif outcome.positive:
+            decision = self.add(Band("decision", scores[0], (GRID_STEP,)))
+        else:
+            decision = self.recode("decision", [self.add(Band("side", scores[0], (0.0,)))], [1, 0])
+        return Target(
+            outcome.name, outcome.classes, decision, Link(tuple(scores), outcome.positive)
+        )
+
+    def finish(
+        self, targets: Iterable[Target], extras: Iterable[Extra] = (), *, sequence: bool = False
+    ) -> Program:
+        """Check the program and run the passes on it."""
+        parts = tuple(self.nodes), tuple(targets), tuple(extras)
+        return simplify(Program(self.inputs, *parts, sequence))
+
+    def _free(self, name: str) -> str:
+        self._uses[name] += 1
+        return self._names.claim(name if self._uses[name] == 1 else f"{name} {self._uses[name]}")

@@ -1,0 +1,172 @@
+"""Training rows, checked and put in the form that every trainer uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.utils.validation import column_or_1d
+
+from scorewright_runtime.arrays import Array, Floats, Integers
+from scorewright_runtime.columns import Frame, is_gap
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.limits import MAX_CLASSES, MAX_COLUMNS
+from scorewright_runtime.nodes import is_portable
+from scorewright_runtime.program import Input, Label
+
+MAX_TOTAL_WEIGHT = 1e15
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is predicted. `positive` numbers the class whose log odds the score is, of two."""
+
+    name: str
+    classes: tuple[Label, ...]
+    positive: int = 1
+
+    @property
+    def scores(self) -> int:
+        """How many scores the link takes."""
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The user's table, and the class number and weight of each row that weighs more than 0.
+
+    `rows` gives those rows' positions in the table.
+    """
+
+    table: Any
+    frame: Frame
+    inputs: tuple[Input, ...]
+    outcome: Outcome
+    rows: Integers
+    labels: Integers
+    weights: Floats
+
+    @cached_property
+    def class_weights(self) -> Floats:
+        return self.counts(np.zeros(1, dtype=np.int64), 1)[0]
+
+    @cached_property
+    def uneven_weights(self) -> Floats | None:
+        """The weights, or None if all are 1, which allows faster ways."""
+        return None if (self.weights == 1).all() else self.weights
+
+    def own_rows(self, column: Any) -> Any:
+        """The training rows of a NumPy or Arrow column of the whole table."""
+        return column if len(column) == len(self.rows) else column.take(self.rows)
+
+    def over_table(self, values: Array) -> Array:
+        """A value for each training row, spread over the whole table with 0 for the others."""
+        spread = np.zeros(self.frame.rows, dtype=values.dtype)
+        spread[self.rows] = values
+        return spread
+
+    def counts(self, codes: Array, size: int) -> Floats:
+        """The weight of each class (columns) among the rows with each code (rows)."""
+        classes = len(self.outcome.classes)
+        cells = codes.astype(np.int64) * classes + self.labels
+        counts = np.bincount(cells, self.uneven_weights, size * classes)
+        return counts.reshape(size, classes).astype(np.float64)
+
+
+def training_set(table: Any, outcome: Outcome, labels: Integers, weights: Any) -> TrainingSet:
+    frame = Frame(table)
+    if frame.rows != len(labels):
+        raise InputError(f"there are {frame.rows} rows but {len(labels)} labels")
+    weights = checked_weights(weights, frame.rows)
+    rows = np.flatnonzero(weights)
+    return TrainingSet(table, frame, inputs_of(frame), outcome, rows, labels[rows], weights[rows])
+
+
+def inputs_of(frame: Frame) -> tuple[Input, ...]:
+    if not 0 < len(frame.names) <= MAX_COLUMNS:
+        raise InputError(f"a table needs 1 to {MAX_COLUMNS:,} columns, not {len(frame.names):,}")
+    for name in frame.names:
+        if not is_portable(name):
+            raise InputError(f"{name!r} cannot name a column: it is empty or XML cannot hold it")
+    return tuple(Input(name, frame.kind(name)) for name in frame.names)
+
+
+def checked_weights(weights: Any, rows: int) -> Floats:
+    if weights is None:
+        return np.ones(rows)
+    try:
+        checked = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"weights must be numbers: {error}") from None
+    if checked.shape not in ((), (rows,)):
+        raise InputError(f"there are {rows} rows, but the weights have shape {checked.shape}")
+    checked = np.broadcast_to(checked, rows)
+    if len(bad := np.flatnonzero(~(np.isfinite(checked) & (checked >= 0)))):
+        raise InputError(f"row {bad[0]} has weight {checked[bad[0]]}, not a finite number from 0")
+    if not checked.any():
+        raise InputError("every weight is zero")
+    if checked.sum() > MAX_TOTAL_WEIGHT:
+        raise InputError(f"the weights add up to over {MAX_TOTAL_WEIGHT:g}; they count rows")
+    return checked
+
+
+def encode_labels(y: Any, name: str, classes: Array | None = None) -> tuple[Array, Integers]:
+    """The classes in sorted order, unless they are given, and each row's class number."""
+    if y is None:
+        raise InputError("fitting requires y to be passed, but the target y is None")
+    if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
+        y = np.array(y, dtype=object)  # NumPy would turn a NaN among strings into "nan"
+    values = column_or_1d(np.asarray(y), warn=True)
+    try:
+        encoded = pa.array(values, from_pandas=True).dictionary_encode(null_encoding="encode")
+    except pa.ArrowException:
+        raise InputError(f"Unknown label type: target {name!r} mixes types") from None
+    found, positions = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    for position, label in enumerate(found):
+        if fault := _fault_of(label, None if classes is None else classes.tolist()):
+            raise InputError(f"target {name!r}, row {np.argmax(positions == position)}: {fault}")
+    if classes is None:
+        classes = np.unique(np.array(found, None if _has_own_dtype(found) else values.dtype))
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"target {name!r} has {len(classes):,} classes, over {MAX_CLASSES:,}")
+    number_of = {label: number for number, label in enumerate(classes.tolist())}
+    return classes, np.array([number_of[label] for label in found], dtype=np.int64)[positions]
+
+
+def outcome_of(name: str, classes: Array, positive: Label | None) -> Outcome:
+    labels = tuple(label + 0.0 if isinstance(label, float) else label for label in classes.tolist())
+    if len(labels) < 2:
+        raise InputError(f"target {name!r} has {len(labels)} class(es); 1 class is not enough")
+    if positive is None:
+        return Outcome(name, labels)
+    if len(labels) > 2:
+        raise InputError(f"a positive class needs two classes, but {name!r} has {len(labels)}")
+    if positive not in labels:
+        raise InputError(f"{positive!r} is not a class of {name!r}: {labels[0]!r}, {labels[1]!r}")
+    return Outcome(name, labels, labels.index(positive))
+
+
+def target_name(y: Any) -> str:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and is_portable(name) else "target"
+
+
+def _has_own_dtype(labels: Sequence[object]) -> bool:
+    # scikit-learn's metrics refuse numbers and booleans that are held as objects.
+    return not any(isinstance(label, str) for label in labels)
+
+
+def _fault_of(label: object, classes: list[Label] | None) -> str | None:
+    if is_gap(label) or label == "":
+        return "the label is missing (empty, None or NaN)"
+    if isinstance(label, float) and not label.is_integer():
+        return f"Unknown label type: {label} is continuous or infinite, but classes are needed"
+    if not isinstance(label, bool | int | float | str):
+        return f"Unknown label type: {label!r} is not a number, a boolean or a string"
+    if isinstance(label, str) and not is_portable(label):
+        return f"XML cannot hold the label {label!r}"
+    if classes is not None and label not in classes:
+        return f"{label!r} is not one of the classes"
+    return None

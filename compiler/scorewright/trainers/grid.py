@@ -1,0 +1,168 @@
+"""Bins every column of the training rows on a fine grid, and leaves out the unsafe ones."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import chdtrc
+
+from scorewright.binning.bins import weighted_codes
+from scorewright.binning.quantiles import distinct_values, quantile_edges
+from scorewright.binning.supervised import log_likelihood, mutual_information
+from scorewright.trainers.data import TrainingSet
+from scorewright_runtime.arrays import Codes, Floats
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.evaluator import Evaluator
+from scorewright_runtime.nodes import Bins, Cut, Match, is_portable
+from scorewright_runtime.program import Input
+from scorewright_runtime.threads import in_parallel
+
+FEW_LEVELS = 32  # a column with no more levels than this keeps them all
+LEAST_LEVEL_WEIGHT = 10  # among many levels, one with less is pooled with the unseen
+MOST_LEVELS = 4_096
+_CHANCE = 1e-3  # many levels must differ in class rate beyond this p-value
+_LEAKING_SHARE = 0.98  # of the target's entropy
+_LEAST_ROWS_FOR_THREADS = 20_000
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?")
+_KEY_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|key|no|nr|num|number|index|row)|unnamed: ?\d+|id[\W_].*)|.*[a-z](Id|ID)"
+)
+
+
+class BinnedColumn(NamedTuple):
+    """A column's bins, each training row's code, and the class weights in each bin."""
+
+    bins: Bins
+    codes: Codes
+    counts: Floats
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The columns that a model may use, and why each of the others is left out."""
+
+    columns: tuple[BinnedColumn, ...]
+    left_out: dict[str, str]
+
+
+class _LeftOut(Exception):
+    """Carries the reason why a column must stay out of the model."""
+
+
+def bin_columns(
+    data: TrainingSet,
+    max_bins: int,
+    threads: int | None,
+    inputs: Sequence[Input] | None = None,
+) -> Grid:
+    """Cut numbers at `max_bins` quantiles, and give each common level a bin of its own."""
+
+    def bin_column(column: Input) -> BinnedColumn | str:
+        try:
+            if column.kind == "other":
+                raise _LeftOut("holds dates, times or other values that are not numbers or strings")
+            frame = data.frame.only(column.name)
+            binned = code_column(data, _fine_bins(data, frame, column, max_bins), frame)
+            _require_signal(binned)
+        except _LeftOut as reason:
+            return str(reason)
+        return binned
+
+    inputs = data.inputs if inputs is None else inputs
+    results = in_parallel(bin_column, inputs, threads_for(data, threads))
+    return Grid(
+        tuple(result for result in results if not isinstance(result, str)),
+        {c.name: why for c, why in zip(inputs, results, strict=True) if isinstance(why, str)},
+    )
+
+
+def code_column(data: TrainingSet, bins: Bins, frame: Frame | None = None) -> BinnedColumn:
+    """Put the training rows in given bins, with the kernel that will later score rows."""
+    is_text = isinstance(bins, Match) and any(isinstance(group[0], str) for group in bins.groups)
+    inputs = [Input(bins.column, "string" if is_text else "number")]
+    evaluator = Evaluator(inputs, [bins], codes=[bins.name])
+    codes = data.own_rows(evaluator.run(frame or data.frame, threads=1)[0][0])
+    return BinnedColumn(bins, codes, data.counts(codes, bins.size))
+
+
+def threads_for(data: TrainingSet, threads: int | None) -> int | None:
+    """One thread for few rows, where the work on a column is mostly Python's."""
+    return threads if len(data.rows) >= _LEAST_ROWS_FOR_THREADS else 1
+
+
+def leaks(counts: Floats) -> bool:
+    """Whether a column's bins all but give the class away."""
+    totals = counts.sum(axis=0)
+    entropy = -log_likelihood(totals) / totals.sum()
+    return bool(mutual_information(counts) > _LEAKING_SHARE * entropy > 0)
+
+
+def _fine_bins(data: TrainingSet, frame: Frame, column: Input, max_bins: int) -> Bins:
+    name = f"bin of {column.name}"
+    if column.kind == "string":
+        levels, weights = _string_levels(data, frame.strings(column.name), column.name)
+        return Match(name, column.name, _common_levels(levels, weights))
+    numbers = data.own_rows(frame.numbers(column.name))
+    values, weights = distinct_values(numbers, data.uneven_weights)
+    if frame.is_categorical(column.name):
+        return Match(name, column.name, _common_levels(values.tolist(), weights))
+    all_differ = len(values) == len(numbers) > FEW_LEVELS
+    if all_differ and _KEY_NAME.fullmatch(column.name) and (values == values.round()).all():
+        raise _LeftOut("is an identifier: its name says so, and no number occurs twice")
+    return Cut(name, column.name, quantile_edges(values, weights, max_bins))
+
+
+def _string_levels(
+    data: TrainingSet, strings: pa.ChunkedArray, name: str
+) -> tuple[list[str | float], Floats]:
+    """The levels that are candidates for a bin, in sorted order, and the weight of each."""
+    text = data.own_rows(strings.cast(pa.large_string())).combine_chunks()
+    encoded = text.dictionary_encode(null_encoding="encode")
+    positions = encoded.indices.to_numpy()
+    weights = np.bincount(positions, data.weights)
+    # Only the heaviest levels become Python strings; a column of names has millions of others.
+    heaviest = np.argsort(-weights, kind="stable")[: 2 * MOST_LEVELS]
+    found = zip(encoded.dictionary.take(heaviest).to_pylist(), heaviest, strict=True)
+    position_of = dict(sorted((level, position) for level, position in found if level))
+    if position_of and all(map(_DATE.fullmatch, position_of)):
+        raise _LeftOut("holds dates")
+    for level, position in position_of.items():
+        is_kept = len(position_of) <= FEW_LEVELS or weights[position] >= LEAST_LEVEL_WEIGHT
+        if is_kept and not is_portable(level):
+            row = data.rows[np.argmax(positions == position)]
+            raise InputError(f"column {name!r}, row {row}: XML cannot hold the text {level!r}")
+    return list(position_of), weights[list(position_of.values())]
+
+
+def _common_levels(
+    levels: Sequence[str | float], weights: Floats
+) -> tuple[tuple[str | float, ...], ...]:
+    kept = np.argsort(-weights, kind="stable")[:MOST_LEVELS]
+    if len(levels) > FEW_LEVELS:
+        kept = kept[weights[kept] >= LEAST_LEVEL_WEIGHT]
+        if not len(kept):
+            raise _LeftOut(
+                f"is an identifier or free text: no value occurs {LEAST_LEVEL_WEIGHT} times"
+            )
+    if not len(kept):
+        raise _LeftOut("is empty")
+    return tuple((levels[position],) for position in np.sort(kept))
+
+
+def _require_signal(column: BinnedColumn) -> None:
+    bins, _, counts = column
+    filled = counts.any(axis=1)
+    if filled.sum() < 2:
+        raise _LeftOut("is empty" if filled[0] else "is constant")
+    if isinstance(bins, Match) and len(bins.groups) > FEW_LEVELS:
+        # So many rates would fit noise well enough to earn the column a weight.
+        observed = counts[filled & weighted_codes(bins)]
+        observed = observed[:, observed.any(axis=0)]
+        expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / observed.sum()
+        freedom = (observed.shape[0] - 1) * (observed.shape[1] - 1)
+        if not chdtrc(freedom, ((observed - expected) ** 2 / expected).sum()) < _CHANCE:
+            raise _LeftOut(f"has {len(bins.groups):,} levels, which differ no more than by chance")

@@ -1,0 +1,205 @@
+"""The naive Bayes estimator."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from scorewright.binning.bins import joined, joined_counts
+from scorewright.binning.supervised import class_prior, supervised_codes
+from scorewright.trainers.base import Classifier, one_blas_thread
+from scorewright.trainers.builder import ProgramBuilder, Weights
+from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
+from scorewright.trainers.describe import bin_table, constant_table, describe
+from scorewright.trainers.grid import BinnedColumn, Grid, bin_columns, code_column
+from scorewright.trainers.naive_bayes.attribute import Attribute
+from scorewright.trainers.naive_bayes.functions import classification_functions
+from scorewright.trainers.naive_bayes.selection import CodedRows, select
+from scorewright_runtime.arrays import Floats
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.description import Table
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.model import Model
+from scorewright_runtime.nodes import Bins, Cut
+from scorewright_runtime.program import Input, Label
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """All that the estimator has seen. Rows are kept, as codes, only if selection needs them."""
+
+    inputs: tuple[Input, ...]
+    outcome: Outcome
+    left_out: dict[str, str]
+    attributes: list[Attribute]
+    totals: Floats
+    rows: CodedRows | None
+
+    def __add__(self, other: "_Tally") -> "_Tally":
+        pairs = zip(self.attributes, other.attributes, strict=True)
+        rows = None
+        if self.rows and other.rows:
+            rows = CodedRows(
+                list(map(np.append, self.rows.codes, other.rows.codes)),
+                np.append(self.rows.labels, other.rows.labels),
+                np.append(self.rows.weights, other.rows.weights),
+            )
+        attributes = [Attribute(own.bins, own.counts + more.counts) for own, more in pairs]
+        return replace(self, attributes=attributes, totals=self.totals + other.totals, rows=rows)
+
+
+class NaiveBayesScore(Classifier):
+    """Naive Bayes on binned columns, written as a linear score.
+
+    Parameters
+    ----------
+    selection : "forward" or None
+        Add columns one by one while the leave-one-out log loss falls. None keeps every
+        column, which is the published model.
+    max_bins : int
+        The number of quantiles that a number column's bins are merged from, and the most
+        groups that a string column keeps.
+    bins : sequence of Cut and Match, optional
+        Bins to use as they are, such as another estimator's `bins_`.
+    reference : dict, optional
+        For some columns, a value whose bin is the reference in `classification_functions_`.
+    positive : label, optional
+        The class, of two, whose log odds the `score` output is. By default, `classes_[1]`.
+    n_jobs : int, optional
+        Threads to use; all cores by default. The model does not depend on it.
+
+    Attributes
+    ----------
+    model_ : the trained `Model`.
+    bins_ : the bins of every column that could be used, selected or not.
+    relevance_ : each such column's mutual information with the class, less its bias.
+    classification_functions_ : a `Table` with one linear function for each class.
+    """
+
+    method = "naive-bayes"
+
+    def __init__(
+        self,
+        *,
+        selection: Literal["forward"] | None = "forward",
+        max_bins: int = 20,
+        bins: Sequence[Bins] | None = None,
+        reference: Mapping[str, object] | None = None,
+        positive: Label | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.selection = selection
+        self.max_bins = max_bins
+        self.bins = bins
+        self.reference = reference
+        self.positive = positive
+        self.n_jobs = n_jobs
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. The first call fixes the bins and the classes; selection is redone."""
+        with one_blas_thread():
+            if not hasattr(self, "model_"):
+                known = None if classes is None else np.unique(classes)
+                self.model_ = self._train(self._training_set(X, y, sample_weight, known))
+                return self
+            if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise InputError("classes must be the same as in the first call")
+            seen, table = self._tally, self._scoring_table(X)
+            labels = encode_labels(y, seen.outcome.name, self.classes_)[1]
+            data = training_set(table, seen.outcome, labels, sample_weight)
+            frame = Frame(table, [column.name for column in seen.inputs])
+            grid = Grid(tuple(code_column(data, bins, frame) for bins in self.bins_), {})
+            self.model_ = self._model_of(seen + self._tally_of(data, grid))
+        return self
+
+    def merge(self, other: "NaiveBayesScore") -> Self:
+        """A new estimator that equals one fit to the rows of both. They must share their bins."""
+        if (self.bins_, self._tally.outcome) != (other.bins_, other._tally.outcome):
+            raise InputError("only models with the same bins, target and classes can be merged")
+        merged = copy.copy(self)
+        with one_blas_thread():
+            merged.model_ = merged._model_of(self._tally + other._tally)
+        return merged
+
+    def _train(self, data: TrainingSet) -> Model:
+        self._require("selection", lambda value: value in ("forward", None), "'forward' or None")
+        self._require_count("max_bins", 2, 1_024)
+        if self.bins is not None:
+            unlisted = {column.name: "has no bins" for column in data.inputs}
+            grid = Grid(tuple(code_column(data, bins) for bins in self.bins), unlisted)
+        else:
+            grid = bin_columns(data, self.max_bins, self.n_jobs)
+            grid = replace(grid, columns=tuple(map(self._with_merged_intervals, grid.columns)))
+        return self._model_of(self._tally_of(data, grid))
+
+    def _with_merged_intervals(self, column: BinnedColumn) -> BinnedColumn:
+        bins, codes, counts = column
+        if not isinstance(bins, Cut):
+            return column
+        new = supervised_codes(bins, counts, self.max_bins)
+        return BinnedColumn(
+            joined(bins, new), new.astype(np.uint16).take(codes), joined_counts(counts, new)
+        )
+
+    def _grouped(self, attribute: Attribute) -> Attribute:
+        """Group many levels. This follows selection, which would take their noise for signal."""
+        if isinstance(attribute.bins, Cut):
+            return attribute
+        new = supervised_codes(attribute.bins, attribute.counts, self.max_bins)
+        return Attribute(joined(attribute.bins, new), joined_counts(attribute.counts, new))
+
+    def _tally_of(self, data: TrainingSet, grid: Grid) -> _Tally:
+        rows = CodedRows([column.codes for column in grid.columns], data.labels, data.weights)
+        attributes = [Attribute(column.bins, column.counts) for column in grid.columns]
+        kept_rows = rows if self.selection else None
+        return _Tally(
+            data.inputs, data.outcome, grid.left_out, attributes, data.class_weights, kept_rows
+        )
+
+    def _model_of(self, tally: _Tally) -> Model:
+        outcome, left_out, chosen = tally.outcome, dict(tally.left_out), tally.attributes
+        if self.selection:
+            if tally.rows is None:
+                raise InputError("selection needs every part to have been fitted with it")
+            chosen = [chosen[j] for j in select(chosen, tally.totals, tally.rows, self.n_jobs)]
+        for attribute in tally.attributes:
+            left_out.pop(attribute.bins.column, None)
+        chosen = [self._grouped(attribute) for attribute in chosen]
+        if unknown := set(self.reference or ()) - {column.name for column in tally.inputs}:
+            raise InputError(f"there is no column {min(unknown)!r} to have a reference")
+
+        def as_scores(logs: Floats) -> Floats:
+            return logs if outcome.scores > 1 else logs[..., 1:] - logs[..., :1]
+
+        log_prior = np.log(class_prior(tally.totals))
+        builder = ProgramBuilder(tally.inputs)
+        weights = [
+            Weights(a.bins.column, (builder.add(a.bins),), as_scores(a.log_likelihoods()))
+            for a in chosen
+        ]
+        scores = builder.additive_scores(outcome, as_scores(log_prior), weights)
+        program = builder.finish([builder.target(outcome, scores)])
+
+        self.classification_functions_ = classification_functions(
+            chosen, tally.inputs, log_prior, outcome, self.reference or {}
+        )
+        self._tally = tally
+        self.bins_ = tuple(attribute.bins for attribute in tally.attributes)
+        self.relevance_ = {a.bins.column: float(a.relevance) for a in tally.attributes}
+        ranked = sorted(self.relevance_.items(), key=lambda item: -item[1])
+        tables = [
+            Table("Relevance", ("column", "relevance"), tuple(ranked)),
+            constant_table(as_scores(log_prior), outcome),
+            *(
+                bin_table(a.bins, a.counts, w.table, outcome)
+                for a, w in zip(chosen, weights, strict=True)
+            ),
+            self.classification_functions_,
+        ]
+        counts = [(attribute.bins, attribute.counts) for attribute in chosen]
+        settings, weight = self.get_params(deep=False), tally.totals.sum()
+        return Model(
+            program, describe(self.method, settings, program, weight, counts, left_out, tables)
+        )
