@@ -1,7 +1,14 @@
 """The engines that verify a file by default."""
 
 from scorewright.verifier.engines.base import Engine, Runner
+from scorewright.verifier.engines.java import JPMML, PYPMML
+from scorewright.verifier.engines.onnx import OnnxRuntime
 
-ENGINES: tuple[Engine, ...] = ()
+ENGINES: tuple[Engine, ...] = (
+    OnnxRuntime(optimised=True),
+    OnnxRuntime(optimised=False),
+    JPMML,
+    PYPMML,
+)
 
 __all__ = ["ENGINES", "Engine", "Runner"]

@@ -12,6 +12,7 @@ from scorewright_runtime.program import Program
 # In: a column for each of `program.used_inputs`, in that order. Numbers are float64 and strings
 # are text; a gap is null, NaN or the empty string. With no column, `num_rows` still holds.
 # Out: a column for each name in `program.outputs`, labels in their own type, values as float64.
+# It leaves out an output only if the format cannot hold it, and raises if a file lacks another.
 Runner: TypeAlias = Callable[[pa.Table], Mapping[str, Array]]
 
 

@@ -1,0 +1,82 @@
+"""Assembles the ONNX model: typed inputs and outputs, the graph, and what it says of itself."""
+
+import hashlib
+from typing import Any, get_args
+
+import msgspec
+import onnx
+from onnx import TensorProto, helper
+
+from scorewright.backends.onnx.graph import ML_DOMAIN, Graph
+from scorewright.backends.onnx.inputs import Inputs
+from scorewright.backends.onnx.lowering import Lowering
+from scorewright.backends.onnx.outputs import label_tables, write_result
+from scorewright.backends.onnx.signature import Feed, Layout, Result, feeds, results
+from scorewright_runtime import InputError, Model
+from scorewright_runtime.program import LabelOutput
+
+# Fixed, not the newest that `onnx` knows, so that onnxruntime 1.12 loads every file.
+IR_VERSION = 7
+OPSETS = {"": 13, ML_DOMAIN: 2}
+
+
+def export_onnx(
+    model: Model, *, inputs: Layout = "columns", float32: bool = False
+) -> onnx.ModelProto:
+    """Write a model as an ONNX graph that gives the same bits. See specs/onnx.md.
+
+    The graph takes a vector for each used column or, with `inputs="matrix"`, a matrix of all
+    training columns. With `float32` it takes its numbers as float32 and widens them once.
+    """
+    if inputs not in get_args(Layout):
+        raise InputError(f"inputs must be 'columns' or 'matrix', not {inputs!r}")
+    program = model.program
+    fed, returned = feeds(program, inputs), results(program, inputs)
+    graph = Graph([*(feed.name for feed in fed), *(result.name for result in returned)])
+    lowering = Lowering(program, graph, Inputs(graph, fed, inputs, float32))
+    for result in returned:
+        graph.output(result.name, write_result(result, program, lowering))
+    exported = helper.make_model(
+        helper.make_graph(
+            graph.nodes,
+            "scorewright",
+            [_input_type(feed, inputs, float32) for feed in fed],
+            [_output_type(result) for result in returned],
+            graph.constants,
+        ),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        producer_name="scorewright",
+    )
+    classes = [target.classes for target in program.targets]
+    metadata = {
+        "columns": _json({feed.name: feed.columns for feed in fed}),
+        "targets": _json([target.name for target in program.targets]),
+        "classes": _json(classes if program.sequence else classes[0]),
+        "model_sha256": hashlib.sha256(model.to_json()).hexdigest(),
+    }
+    helper.set_model_props(exported, metadata)
+    return exported
+
+
+def _input_type(feed: Feed, layout: Layout, float32: bool) -> onnx.ValueInfoProto:
+    number = TensorProto.FLOAT if float32 else TensorProto.DOUBLE
+    element = TensorProto.STRING if feed.kind == "string" else number
+    return _typed(feed.name, element, len(feed.columns) if layout == "matrix" else None)
+
+
+def _output_type(result: Result) -> onnx.ValueInfoProto:
+    first = result.outputs[0]
+    element: int = TensorProto.DOUBLE
+    if isinstance(first, LabelOutput):
+        element = helper.np_dtype_to_tensor_dtype(label_tables([first]).dtype)
+    return _typed(result.name, element, len(result.outputs) if result.is_matrix else None)
+
+
+def _typed(name: str, element: int, width: int | None) -> onnx.ValueInfoProto:
+    shape: list[str | int] = ["rows"] if width is None else ["rows", width]
+    return helper.make_tensor_value_info(name, element, shape)
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,217 @@
+"""Lowers a program's nodes, a layer at a time, to operators on stacks of int32 and float64."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
+from operator import add, and_
+from typing import Any, assert_never
+
+import numpy as np
+
+from scorewright.backends.onnx.graph import ML_DOMAIN, Graph, Tensor
+from scorewright.backends.onnx.inputs import Comparison, Inputs
+from scorewright.backends.onnx.rules import checks_of
+from scorewright.backends.onnx.stacks import (
+    Lane,
+    count_edges,
+    for_each_lane,
+    grouped,
+    lanes_of,
+    look_up,
+    padded,
+    stack,
+    width_class,
+)
+from scorewright_runtime.intervals import with_plain_cuts
+from scorewright_runtime.nodes import (
+    MISSING,
+    UNSEEN,
+    AnyNode,
+    Band,
+    Condition,
+    Cut,
+    FirstMatch,
+    Lookup,
+    Match,
+    Rank,
+    Recode,
+    Sum,
+    operands,
+)
+from scorewright_runtime.program import Program, code_sizes
+
+_SHORT_SUM = 3  # sums of up to this many terms are computed side by side
+
+
+class Lowering:
+    """Writes every node that the program's outputs need, and knows the lane of each."""
+
+    def __init__(self, program: Program, graph: Graph, inputs: Inputs) -> None:
+        self._graph = graph
+        self._inputs = inputs
+        self.nodes = {node.name: node for node in with_plain_cuts(program.nodes, program.inputs)}
+        self._sizes = code_sizes(self.nodes.values())
+        self._lanes: dict[str, Lane] = {}
+        for batch in self._batches(program.roots):
+            self._place(batch, self._lower(batch))
+
+    def stack(self, names: Sequence[str]) -> Tensor:
+        """The named nodes as one stack. A look-up is written when it is first asked for."""
+        unwritten = [self.nodes[name] for name in dict.fromkeys(names) if name not in self._lanes]
+        for batch in grouped(unwritten, _batch_key):
+            self._place(batch, self._lower(batch))
+        return stack([self._lanes[name] for name in names])
+
+    def cells(self, tables: Sequence[Lookup | Recode]) -> Tensor:
+        """The cell that each table is read at. The tables have equally many keys."""
+        first, *others = zip(*(table.keys for table in tables), strict=True)
+        cells = self.stack(first)
+        for keys in others:
+            cells = cells * for_each_lane(map(self._sizes.get, keys), np.int32) + self.stack(keys)
+        return cells
+
+    def _place(self, batch: Sequence[AnyNode], tensor: Tensor) -> None:
+        names = (node.name for node in batch)
+        self._lanes.update(zip(names, lanes_of(tensor, len(batch)), strict=True))
+
+    def _batches(self, roots: Sequence[str]) -> Iterator[Sequence[AnyNode]]:
+        """The needed nodes but for look-ups, in groups that read only earlier groups."""
+        needed = set(roots)
+        for node in reversed(self.nodes.values()):
+            if node.name in needed:
+                needed.update(self._reads(node))
+        depths: dict[str, int] = {}
+        for node in self.nodes.values():
+            depths[node.name] = 1 + max(map(depths.__getitem__, operands(node)), default=0)
+        nodes = [n for n in self.nodes.values() if n.name in needed and not isinstance(n, Lookup)]
+        nodes.sort(key=lambda node: depths[node.name])
+        yield from grouped(nodes, lambda node: (depths[node.name], _batch_key(node)))
+
+    def _reads(self, node: AnyNode) -> Sequence[str]:
+        if not isinstance(node, FirstMatch):
+            return operands(node)
+        tests = (check.test for rule in checks_of(node, self.nodes) for check in rule)
+        return [test.key for test in tests if isinstance(test, Condition)]
+
+    def _lower(self, batch: Sequence[Any]) -> Tensor:
+        first: AnyNode = batch[0]
+        match first:
+            case Cut():
+                return self._cuts(batch)
+            case Match():
+                return self._matches(batch)
+            case Band():
+                return count_edges(self.stack([n.value for n in batch]), [n.edges for n in batch])
+            case Recode() | Lookup():
+                dtype = np.int32 if isinstance(first, Recode) else np.float64
+                return look_up(padded([node.table for node in batch], dtype), self.cells(batch))
+            case Sum():
+                return self._sums(batch)
+            case FirstMatch():
+                return self._first_match(first)
+            case Rank():
+                return self._ranks(batch)
+            case _:
+                assert_never(first)
+
+    def _cuts(self, cuts: Sequence[Cut]) -> Tensor:
+        values = self._inputs.numbers([cut.column for cut in cuts])
+        most = max(len(cut.edges) for cut in cuts)
+        # Only a gap fails to reach minus infinity. That edge is free unless it deepens the search.
+        if most == 0 or (most + 1).bit_length() == most.bit_length():
+            return count_edges(values, [(-math.inf, *cut.edges) for cut in cuts])
+        present = values.op("GreaterOrEqual", -math.inf).cast(np.int32)
+        return count_edges(values, [cut.edges for cut in cuts]) + present
+
+    def _matches(self, matches: Sequence[Match]) -> Tensor:
+        coded = []
+        for node in matches:
+            code_of = {"": MISSING, **node.code_of_level()}
+            coded.append(
+                self._inputs.strings(node.column).op(
+                    "LabelEncoder",
+                    domain=ML_DOMAIN,
+                    keys_strings=list(code_of),
+                    values_int64s=list(code_of.values()),
+                    default_int64=UNSEEN,
+                )
+            )
+        return self._graph.concat(coded).reshape(len(matches), -1).cast(np.int32)
+
+    def _sums(self, sums: Sequence[Sum]) -> Tensor:
+        constants = for_each_lane((node.constant for node in sums), np.float64)
+        if len(sums[0].terms) > _SHORT_SUM:
+            parts = list(self._subtotals(sums[0]))
+        else:
+            parts = [self.stack(terms) for terms in zip(*(n.terms for n in sums), strict=True)]
+        if not parts:
+            return self._inputs.repeated(constants)
+        return reduce(add, parts) + constants if constants.any() else reduce(add, parts)
+
+    def _subtotals(self, node: Sum) -> Iterator[Tensor]:
+        # Sums are exact in any order, so take the terms in the order in which their keys lie.
+        def place(term: str) -> tuple[str, int]:
+            source = self.nodes[term]
+            lane = self._lanes[source.keys[0] if isinstance(source, Lookup) else term]
+            return lane.tensor.name, lane.number
+
+        def kind(term: str) -> Hashable:
+            return self._lanes[term].tensor if term in self._lanes else _batch_key(self.nodes[term])
+
+        for terms in grouped(sorted(node.terms, key=place), kind):
+            stacked = self.stack(terms)
+            yield stacked.op("ReduceSum", np.array([0], np.int64)) if len(terms) > 1 else stacked
+
+    def _first_match(self, node: FirstMatch) -> Tensor:
+        *rules, _ = checks_of(node, self.nodes)
+        if not rules:
+            return self._inputs.repeated(for_each_lane([0], np.int32))
+        # Shorter rules repeat a check, so that the n-th checks of all rules form one stack.
+        longest = max(map(len, rules))
+        checks = [rule[slot % len(rule)] for slot in range(longest) for rule in rules]
+        lanes = self._tests(list(dict.fromkeys(check.test for check in checks)))
+        held = stack([lanes[check.test] for check in checks])
+        if any(check.negated for check in checks):
+            held = held.op("Xor", for_each_lane((check.negated for check in checks), np.bool_))
+        fired = reduce(and_, held.split(longest)).cast(np.int32)
+        ahead_of_default = for_each_lane(range(-len(rules), 0), np.int32)
+        return (fired * ahead_of_default).op("ReduceMin", axes=[0]) + np.int32(len(rules))
+
+    def _tests(self, tests: Sequence[Comparison | Condition]) -> dict[Any, Lane]:
+        lanes: dict[Any, Lane] = {}
+        lanes.update(self._inputs.compare([t for t in tests if isinstance(t, Comparison)]))
+        conditions = [test for test in tests if isinstance(test, Condition)]
+        for batch in grouped(conditions, lambda test: width_class(self._sizes[test.key])):
+            tables: list[Any] = [np.isin(range(self._sizes[t.key]), t.codes) for t in batch]
+            held = look_up(padded(tables, np.bool_), self.stack([test.key for test in batch]))
+            lanes.update(zip(batch, lanes_of(held, len(batch)), strict=True))
+        return lanes
+
+    def _ranks(self, ranks: Sequence[Rank]) -> Tensor:
+        # Both operators are specified to put the earlier of equal values first.
+        values = self.stack(ranks[0].values)
+        places = 1 + max(rank.place for rank in ranks)
+        if places == 1:
+            order = values.op("ArgMax", axis=0)
+        else:
+            _, order = self._graph.node("TopK", [values, np.array([places], np.int64)], 2, axis=0)
+        return stack([Lane(order.cast(np.int32), rank.place, places) for rank in ranks])
+
+
+def _batch_key(node: AnyNode) -> Hashable:
+    """Nodes of one layer that share this key are computed together."""
+    match node:
+        case Cut() | Band():
+            return type(node), width_class(len(node.edges))
+        case Match():
+            return Match
+        case Recode() | Lookup():
+            return type(node), len(node.keys), width_class(len(node.table))
+        case Sum() if len(node.terms) <= _SHORT_SUM:
+            return Sum, len(node.terms)
+        case Rank():
+            return Rank, node.values
+        case Sum() | FirstMatch():
+            return node.name
+        case _:
+            assert_never(node)

@@ -1,0 +1,67 @@
+"""The names and shapes of a graph's inputs and outputs, for its writer and its readers alike."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from scorewright_runtime.names import Namespace
+from scorewright_runtime.program import (
+    ColumnKind,
+    Input,
+    LabelOutput,
+    Output,
+    ProbabilityOutput,
+    Program,
+)
+
+Layout: TypeAlias = Literal["columns", "matrix"]
+
+
+class Feed(NamedTuple):
+    """A graph input: one column as a vector, or a matrix of rows by `columns`."""
+
+    name: str
+    kind: ColumnKind
+    columns: tuple[str, ...]
+
+
+class Result(NamedTuple):
+    """A graph output: one of the program's outputs as a vector, or rows by `outputs`."""
+
+    name: str
+    outputs: Sequence[Output]
+    is_matrix: bool
+
+
+def feeds(program: Program, layout: Layout) -> list[Feed]:
+    # A program that reads nothing still needs one input, to know the number of rows.
+    readable = [column for column in program.inputs if column.kind != "other"]
+    used = program.used_inputs or readable[:1] or [Input("rows", "number")]
+    if layout == "columns":
+        return [Feed(column.name, column.kind, (column.name,)) for column in used]
+    kinds = sorted({column.kind for column in used})
+    return [
+        Feed(
+            f"{kind}s",
+            kind,
+            tuple(c.name for c in program.inputs or used if c.kind == kind or len(kinds) == 1),
+        )
+        for kind in kinds
+    ]
+
+
+def results(program: Program, layout: Layout) -> list[Result]:
+    fed = [feed.name for feed in feeds(program, layout)]
+    free = Namespace(fed + [column.name for column in program.inputs]).claim
+    of_targets = program.outputs[: len(program.outputs) - len(program.extras)]
+    labels = [output for output in of_targets if isinstance(output, LabelOutput)]
+    probabilities = [output for output in of_targets if isinstance(output, ProbabilityOutput)]
+    if len({type(output.labels[0]) for output in labels}) == 1:
+        found = [Result(free("prediction"), labels, program.sequence)]
+    else:  # a tensor has one type, and labels keep theirs
+        found = [Result(free(output.name), [output], False) for output in labels]
+    found.append(Result(free("probabilities"), probabilities, True))
+    if len(of_targets) > len(labels) + len(probabilities):
+        found.append(Result(free("score"), of_targets[-1:], False))
+    for extra, output in zip(program.extras, program.outputs[len(of_targets) :], strict=True):
+        found.append(Result(free(extra.name), [output], False))
+    return found

@@ -1,0 +1,155 @@
+"""What the search knows of a program: which columns move which node, and rows for each code."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewright.verifier.edges.probes import Probes, Rows
+from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.evaluator import Evaluator
+from scorewright_runtime.nodes import (
+    Band,
+    Bins,
+    FirstMatch,
+    Lookup,
+    Rank,
+    Recode,
+    Sum,
+    needed_for,
+    operands,
+)
+from scorewright_runtime.program import Program, code_sizes
+
+
+class Sample(NamedTuple):
+    """Rows with their results: a lane for each code node, and for each value that is read."""
+
+    rows: Rows
+    codes: Codes
+    values: Floats
+
+    @property
+    def size(self) -> int:
+        return self.rows.shape[1]
+
+    def take(self, chosen: Integers) -> "Sample":
+        return Sample(self.rows[:, chosen], self.codes[:, chosen], self.values[:, chosen])
+
+    def join(self, other: "Sample") -> "Sample":
+        return Sample._make(map(partial(np.append, axis=1), self, other))
+
+
+class Space:
+    """The rows that can be made of a program's probes. Columns go by their position."""
+
+    def __init__(self, program: Program, probes: Probes) -> None:
+        self.probes = probes
+        self.random = np.random.default_rng(0)
+        self.work_left = 0  # in cells computed, which unlike seconds are the same on every run
+        self.nodes = {node.name: node for node in needed_for(program.nodes, program.roots)}
+        self.sizes = code_sizes(self.nodes.values())
+        self.supports: dict[str, frozenset[int]] = {}  # the columns that each node depends on
+        self.leaves: dict[str, Counter[str]] = {}  # the look-ups that each value adds up
+        position = {column.name: number for number, column in enumerate(probes.columns)}
+        read_values = [name for name in program.roots if name not in self.sizes]
+        conditions = 0
+        for name, node in self.nodes.items():
+            own = [position[node.column]] if isinstance(node, Bins) else []
+            self.supports[name] = frozenset(own).union(*(self.supports[n] for n in operands(node)))
+            if isinstance(node, Lookup):
+                self.leaves[name] = Counter([name])
+            elif isinstance(node, Sum):
+                self.leaves[name] = Counter()
+                for term in node.terms:
+                    self.leaves[name].update(self.leaves[term])
+            elif isinstance(node, Band | Rank):
+                read_values += operands(node)
+            elif isinstance(node, FirstMatch):
+                conditions += sum(map(len, node.rules))
+        self._code_lane = {name: lane for lane, name in enumerate(self.sizes)}
+        self._value_lane = {name: lane for lane, name in enumerate(dict.fromkeys(read_values))}
+        self.width = len(probes.columns) + len(self.sizes) + len(self._value_lane) + conditions
+        self._evaluator = Evaluator(
+            program.inputs, program.nodes, codes=list(self.sizes), values=list(self._value_lane)
+        )
+        self._effects: dict[str, dict[int, Floats]] = {}
+        self.sweep = self.known = self.evaluate(probes.sweep())
+
+    def evaluate(self, rows: Rows) -> Sample:
+        self.work_left -= rows.shape[1] * self.width
+        return Sample(rows, *self._evaluator.run(Frame(self.probes.for_runtime(rows))))
+
+    def codes(self, sample: Sample, name: str) -> Codes:
+        return sample.codes[self._code_lane[name]]
+
+    def values(self, sample: Sample, names: Sequence[str]) -> Floats:
+        return sample.values[[self._value_lane[name] for name in names]]
+
+    def cells(self, sample: Sample, keys: Sequence[str]) -> Integers:
+        """The cell at which each row reads a table with these keys."""
+        cells = np.zeros(sample.size, dtype=np.int64)
+        for key in keys:
+            cells = cells * self.sizes[key] + self.codes(sample, key)
+        return cells
+
+    def only_column(self, name: str) -> int | None:
+        """The column that settles a node by itself, if there is one."""
+        return next(iter(self.supports[name])) if len(self.supports[name]) == 1 else None
+
+    def effects(self, value: str) -> dict[int, Floats]:
+        """What each probe adds to a value, by the look-ups that read its column alone."""
+        if value not in self._effects:
+            effects = self._effects[value] = {}
+            for name, times in self.leaves[value].items():
+                node, column = self.nodes[name], self.only_column(name)
+                if column is not None and isinstance(node, Lookup):
+                    cells = self.cells(self.sweep, node.keys)[: self.probes.counts[column]]
+                    effects[column] = effects.get(column, 0) + times * np.take(node.table, cells)
+        return self._effects[value]
+
+    def possible_codes(self) -> dict[str, Flags]:
+        """For each code node, the codes that are not plainly out of reach."""
+        possible: dict[str, Flags] = {}
+        for name, size in self.sizes.items():
+            node = self.nodes[name]
+            if len(self.supports[name]) <= 1:
+                possible[name] = flags_at(self.codes(self.sweep, name), size)
+            elif isinstance(node, Recode):
+                cells = all_of([possible[key] for key in node.keys])
+                possible[name] = flags_at(np.array(node.table)[cells], size)
+            else:
+                possible[name] = np.ones(size, dtype=np.bool_)
+        return possible
+
+    def random_rows(self, count: int) -> Rows:
+        counts = self.probes.counts[:, None]
+        return self.random.integers(counts, size=(len(counts), count), dtype=np.int32)
+
+    def copy_witnesses(self, rows: Rows, name: str, codes: Integers) -> None:
+        """Give a node the wanted code in each row, by copying its columns from a known row."""
+        witnesses = holders(self.codes(self.known, name), codes, self.random)
+        columns = np.fromiter(self.supports[name], np.int64)
+        found = np.flatnonzero(witnesses >= 0)
+        rows[np.ix_(columns, found)] = self.known.rows[np.ix_(columns, witnesses[found])]
+
+
+def holders(held: Codes | Rows, wanted: Integers, random: np.random.Generator) -> Integers:
+    """For each wanted number, a random position at which it is held, or -1."""
+    order = np.argsort(held, kind="stable")
+    counts = np.bincount(held, minlength=wanted.max(initial=0) + 1)
+    first, count = (np.cumsum(counts) - counts)[wanted], counts[wanted]
+    chosen = first + random.integers(np.maximum(count, 1))
+    return np.where(count > 0, order.take(chosen, mode="clip"), -1)
+
+
+def flags_at(positions: Codes | Integers, size: int) -> Flags:
+    return np.bincount(positions, minlength=size) > 0
+
+
+def all_of(flags_by_key: Sequence[Flags]) -> Flags:
+    """For each cell of a table, whether the code of every key is flagged."""
+    return reduce(lambda cells, flags: np.outer(cells, flags).ravel(), flags_by_key)
