@@ -1,0 +1,125 @@
+"""What every form of file shares: names, the data dictionary, schemas and output fields."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from scorewright.backends.pmml.markup import Element, element, label_type, spelt
+from scorewright.backends.pmml.versions import Version, dropped_outputs
+from scorewright_runtime.names import Namespace
+from scorewright_runtime.nodes import AnyNode, Recode
+from scorewright_runtime.program import LabelOutput, Output, ProbabilityOutput, Program
+
+
+class Document:
+    """A file that is being written. A PMML model has one target: the program's first."""
+
+    def __init__(self, program: Program, version: Version) -> None:
+        self.program = program
+        self.version = version
+        self.nodes = {node.name: node for node in program.nodes}
+        dropped = set(dropped_outputs(program, version))
+        self.outputs = [output for output in program.outputs if output.name not in dropped]
+        self.roots = list(chain.from_iterable(map(_nodes_of, self.outputs)))
+        # Columns, outputs and derived fields share one scope, and a clash changes results.
+        self.names = Namespace(part.name for part in (*program.inputs, *self.outputs))
+        self.target = program.targets[0]
+        self._target_field = self.names.claim(self.target.name)
+        self._step_targets: list[Element] = []
+
+    def source(self, key: str) -> AnyNode:
+        """The node whose code decides that of `key`, past any that only renumber codes."""
+        return self.traced(key)[0]
+
+    def traced(self, key: str) -> tuple[AnyNode, list[int]]:
+        """The source of `key`, and the code of `key` for each of the source's codes."""
+        node, codes = self.nodes[key], list(range(self.program.sizes[key]))
+        while isinstance(node, Recode) and len(node.keys) == 1:
+            codes = [codes[code] for code in node.table]
+            node = self.nodes[node.keys[0]]
+        return node, codes
+
+    def data_dictionary(self) -> Element:
+        # A column lists no values, so that no number or level is invalid.
+        columns = [
+            element("DataField", name=column.name, optype="continuous", dataType="double")
+            if column.kind == "number"
+            else element("DataField", name=column.name, optype="categorical", dataType="string")
+            for column in self.program.used_inputs
+        ]
+        target = element(
+            "DataField",
+            *(element("Value", value=label) for label in self.target.classes),
+            name=self._target_field,
+            optype="categorical",
+            dataType=label_type(self.target.classes),
+        )
+        fields = [*columns, target, *self._step_targets]
+        return element("DataDictionary", *fields, numberOfFields=len(fields))
+
+    def mining_schema(self, earlier: Iterable[str] = ()) -> Element:
+        """The fields of the classifier, which may read the results of `earlier` steps."""
+        return self._schema(self._target_field, earlier)
+
+    def step(self, name: str, optype: str = "continuous") -> tuple[str, list[Element]]:
+        """Begin a model that hands a number to a later one: that field, and its first elements."""
+        result, target = self.names.claim(name), self.names.claim(f"{name}, as a target")
+        self._step_targets.append(
+            element("DataField", name=target, optype=optype, dataType="double")
+        )
+        output = element(
+            "OutputField",
+            name=result,
+            optype="continuous",
+            dataType="double",
+            feature="predictedValue",
+        )
+        return result, [self._schema(target), element("Output", output)]
+
+    def chain(self, models: Sequence[Element]) -> Element:
+        """Models that run in order. The last declares the outputs, as pypmml requires."""
+        segments = (
+            element("Segment", element("True"), model, id=number)
+            for number, model in enumerate(models, 1)
+        )
+        return element(
+            "MiningModel",
+            self.mining_schema(),
+            element("Segmentation", *segments, multipleModelMethod="modelChain"),
+            functionName="classification",
+        )
+
+    def probability_output(self, output: ProbabilityOutput) -> Element:
+        """A probability of the target, as the model itself gives it."""
+        field = output_field(output, "probability")
+        field.set("value", spelt(self.target.classes[output.class_number]))
+        return field
+
+    def _schema(self, target: str, earlier: Iterable[str] = ()) -> Element:
+        usage = "predicted" if self.version == "4.0" else "target"
+        # To JPMML a NaN is invalid, not missing.
+        columns = (
+            element("MiningField", name=column.name, invalidValueTreatment="asMissing")
+            for column in self.program.used_inputs
+        )
+        return element(
+            "MiningSchema",
+            element("MiningField", name=target, usageType=usage),
+            *columns,
+            *(element("MiningField", name=name) for name in earlier),
+        )
+
+
+def output_field(output: Output, feature: str, *expression: Element) -> Element:
+    labels = output.labels if isinstance(output, LabelOutput) else ()
+    return element(
+        "OutputField",
+        *expression,
+        name=output.name,
+        optype="categorical" if labels else "continuous",
+        dataType=label_type(labels) if labels else "double",
+        feature=feature,
+    )
+
+
+def _nodes_of(output: Output) -> tuple[str, ...]:
+    return output.link.scores if isinstance(output, ProbabilityOutput) else (output.node,)

@@ -1,0 +1,66 @@
+"""Chooses the form of a file, and puts its parts together."""
+
+from importlib import metadata
+from typing import Literal, TypeAlias, get_args
+
+from lxml import etree
+
+from scorewright.backends.pmml.document import Document
+from scorewright.backends.pmml.markup import Element, element
+from scorewright.backends.pmml.regression import regression_model
+from scorewright.backends.pmml.rule_lists import (
+    rule_list,
+    rule_set_model,
+    settles_outputs,
+    tree_model,
+)
+from scorewright.backends.pmml.scorecard import scorecard_model
+from scorewright.backends.pmml.verification import model_verification
+from scorewright.backends.pmml.versions import Version
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.model import Model
+
+Form: TypeAlias = Literal["auto", "regression", "scorecard", "tree", "ruleset"]
+
+
+def export_pmml(model: Model, *, version: Version = "4.4", form: Form = "auto") -> str:
+    """Write a model as PMML, to be saved as UTF-8.
+
+    The form "auto" is a tree for a decision list, and a regression for any other model.
+    A version or form that cannot give the model's very results raises `InputError`.
+    """
+    for name, given, known in (("version", version, Version), ("form", form, Form)):
+        if given not in get_args(known):
+            choices = ", ".join(map(repr, get_args(known)))
+            raise InputError(f"the PMML {name} must be one of {choices}, not {given!r}")
+    document = Document(model.program, version)
+    body = _model_element(document, form)
+    body.append(model_verification(model, document.outputs))
+    application = element(
+        "Application", name="scorewright", version=metadata.version("scorewright")
+    )
+    root = element(
+        "PMML",
+        element("Header", application, copyright="" if version == "4.0" else None),
+        document.data_dictionary(),
+        body,
+        xmlns=f"http://www.dmg.org/PMML-{version.replace('.', '_')}",
+        version=version,
+    )
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True).decode()
+
+
+def _model_element(document: Document, form: Form) -> Element:
+    if form == "regression":
+        return regression_model(document)
+    if form == "scorecard":
+        return scorecard_model(document)
+    rules = rule_list(document)
+    if form == "auto":
+        # Only later versions can follow a tree with a second model.
+        if rules and (document.version != "4.0" or settles_outputs(document, rules)):
+            return tree_model(document, rules)
+        return regression_model(document)
+    if rules is None:
+        raise InputError(f"the {form} form needs a list of rules, and this model has none")
+    return tree_model(document, rules) if form == "tree" else rule_set_model(document, rules)

@@ -1,0 +1,80 @@
+"""Writes tests on codes as predicates, on the user's own columns wherever a code is a bin.
+
+A comparison with a missing value is unknown, which `and` and `or` never turn into true.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from scorewright.backends.pmml.document import Document
+from scorewright.backends.pmml.fields import Fields
+from scorewright.backends.pmml.markup import Element, element
+from scorewright.backends.pmml.spans import Span, spans
+from scorewright_runtime.intervals import as_intervals
+from scorewright_runtime.nodes import MISSING, UNSEEN, Bins, Condition, Match
+from scorewright_runtime.program import Label
+
+
+class Predicates:
+    """The predicates of one program."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        inputs = document.program.inputs
+        self._strings = {column.name for column in inputs if column.kind == "string"}
+
+    def rule(self, tests: Iterable[Condition], fields: Fields) -> Element:
+        return _joined("and", [self.test(test.key, test.codes, fields) for test in tests])
+
+    def test(self, key: str, codes: Collection[int], fields: Fields) -> Element:
+        """True where the code of node `key` is one of `codes`."""
+        node, renumbered = self._document.traced(key)
+        wanted = set(codes)
+        accepted = {code for code, new in enumerate(renumbered) if new in wanted}
+        if not isinstance(node, Bins):
+            field = fields.of(node.name)
+            return _joined("or", [_simple(field, "equal", code) for code in sorted(accepted)])
+        if isinstance(node, Match) and node.column in self._strings:
+            present = _of_levels(node, accepted)
+        else:
+            edges, bins = as_intervals(node)
+            parts = spans(edges, [code in accepted for code in bins])
+            present = [_within(node.column, span) for span in parts if span.cell]
+        missing = [_simple(node.column, "isMissing")] if MISSING in accepted else []
+        return _joined("or", missing + present)
+
+
+def _of_levels(node: Match, accepted: set[int]) -> list[Element]:
+    # One comparison for each level: in an Array, engines misread quotes and backslashes.
+    levels = {**node.code_of_level(), "": MISSING}.items()
+    if UNSEEN not in accepted:
+        return [_simple(node.column, "equal", level) for level, code in levels if code in accepted]
+    others = [_simple(node.column, "notEqual", v) for v, code in levels if code not in accepted]
+    return [_joined("and", others or [_simple(node.column, "isNotMissing")])]
+
+
+def _within(column: str, span: Span) -> Element:
+    if span.holds_high:
+        return _simple(column, "equal", span.high)
+    ends = []
+    if span.low is not None:
+        ends.append(
+            _simple(column, "greaterOrEqual" if span.holds_low else "greaterThan", span.low)
+        )
+    if span.high is not None:
+        ends.append(_simple(column, "lessThan", span.high))
+    return _joined("and", ends or [_simple(column, "isNotMissing")])
+
+
+def _simple(field: str, operator: str, value: Label | None = None) -> Element:
+    return element("SimplePredicate", field=field, operator=operator, value=value)
+
+
+def _joined(operator: str, parts: Sequence[Element]) -> Element:
+    if not parts:
+        return element("True" if operator == "and" else "False")
+    if len(parts) == 1:
+        return parts[0]
+    joined = element("CompoundPredicate", booleanOperator=operator)
+    for part in parts:
+        joined.extend(list(part) if part.get("booleanOperator") == operator else [part])
+    return joined

@@ -1,0 +1,154 @@
+"""The PMML engines, JPMML-Evaluator and pypmml.
+
+Both run in one JVM inside this process. So no socket is opened, and nothing outlives the process.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from lxml import etree
+
+from scorewright.backends.pmml import dropped_outputs
+from scorewright.backends.pmml.markup import label_type
+from scorewright.verifier.engines.base import Runner
+from scorewright_runtime.arrays import Array
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.program import LabelOutput, Output, Program
+
+_Scorer: TypeAlias = Callable[[pa.Table], Mapping[str, Sequence[Any]]]
+
+_PACKAGES = ("jpmml_evaluator", "pypmml")
+_JVM_OPTIONS = (
+    "-XX:-UsePerfData",  # or the JVM keeps a file in the temporary folder
+    "-XX:+UseSerialGC",
+    "-Xlog:disable",
+)
+
+
+@dataclass(frozen=True)
+class JavaEngine:
+    """An engine whose jars come in a Python `package`, which the project's `extra` installs."""
+
+    name: str
+    package: str
+    extra: str
+    open_scorer: Callable[[bytes], _Scorer]
+    suffix = ".pmml"
+    slow = True
+
+    def why_unavailable(self) -> str | None:
+        if not (util.find_spec(self.package) and util.find_spec("jpype")):
+            return f"{self.package} is not installed: pip install 'scorewright[{self.extra}]'"
+        import jpype
+
+        try:
+            jpype.getDefaultJVMPath()
+        except (ValueError, jpype.JVMNotSupportedException):
+            return (
+                "Java was not found: install version 11 or later "
+                "(on Debian or Ubuntu, apt install default-jre-headless), or set JAVA_HOME"
+            )
+        return None
+
+    def version(self) -> str:
+        return metadata.version(self.package)
+
+    def load(self, path: Path, program: Program) -> Runner:
+        omitted = omitted_outputs(path, program)
+        outputs = [output for output in program.outputs if output.name not in omitted]
+        _start_jvm()
+        score = self.open_scorer(path.read_bytes())
+
+        def run(rows: pa.Table) -> dict[str, Array]:
+            columns = score(rows)
+            if absent := [output.name for output in outputs if output.name not in columns]:
+                raise InputError(f"the file has no output {absent[0]!r}")
+            return {output.name: _as_array(columns[output.name], output) for output in outputs}
+
+        return run
+
+
+def omitted_outputs(path: Path, program: Program) -> tuple[str, ...]:
+    """The outputs that a PMML file's version cannot hold. It must give all the others."""
+    with path.open("rb") as file:
+        _, root = next(etree.iterparse(file, events=("start",), resolve_entities=False))
+    if root.getroottree().docinfo.doctype:  # it could make an engine fetch other files
+        raise InputError(f"{path} has a DOCTYPE, which PMML does not use")
+    return dropped_outputs(program, root.get("version"))
+
+
+def _as_array(cells: Sequence[Any], output: Output) -> Array:
+    """A column in the type that the engine gave it. With a null, it is one of objects."""
+    if isinstance(output, LabelOutput) and label_type(output.labels) == "string":
+        # Integers that are too wide for PMML travel as digits.
+        label_of = {str(label): label for label in output.labels}
+        cells = [label_of.get(cell, cell) for cell in cells]
+    return np.array(cells, dtype=object if any(isinstance(cell, str) for cell in cells) else None)
+
+
+@cache
+def _start_jvm() -> None:
+    import jpype
+
+    for package in _PACKAGES:
+        if (spec := util.find_spec(package)) and spec.origin:
+            for jar in sorted(Path(spec.origin).parent.glob("*/*.jar")):
+                jpype.addClassPath(jar)
+    if not jpype.isJVMStarted():
+        jpype.startJVM(*_JVM_OPTIONS, interrupt=False)
+
+
+def _open_jpmml(contents: bytes) -> _Scorer:
+    from jpmml_evaluator import PythonEvaluatorUtil, make_evaluator
+
+    # Without `lax`, a model may have at most 1,000 columns.
+    evaluator = make_evaluator(contents, backend="jpype", lax=True)
+
+    def score(rows: pa.Table) -> dict[str, list[Any]]:
+        # No field has an empty name, and that column keeps the count of rows if it is alone.
+        columns = {**rows.to_pydict(), "": [None] * rows.num_rows}
+        # The wrapper's own `evaluateAll` would hide NaNs from the engine, and nulls from us.
+        results = PythonEvaluatorUtil.evaluateAll(
+            evaluator.backend,
+            evaluator.javaEvaluator,
+            {"columns": list(columns), "data": list(columns.values())},
+            dropColumns=None,
+            parallelism=1,
+        )
+        for row, error in enumerate(results["errors"] or ()):
+            if error:
+                raise InputError(f"row {row}: {error}")
+        return dict(zip(results["columns"], results["data"], strict=True))
+
+    return score
+
+
+def _open_pypmml(contents: bytes) -> _Scorer:
+    # pypmml is a thin wrapper around this class. It would start a gateway that listens on a port,
+    # and it rounds the numbers of a data frame.
+    import jpype
+
+    model = jpype.JClass("org.pmml4s.model.Model").fromBytes(contents)
+    inputs, outputs = list(map(str, model.inputNames())), list(map(str, model.outputNames()))
+    java, objects = jpype.java.lang, jpype.JObject[:]
+    plain = {java.Double: float, java.Long: int, java.Boolean: bool, java.String: str}
+
+    def score(rows: pa.Table) -> dict[str, list[Any]]:
+        columns: dict[str, list[Any]] = {name: [] for name in outputs}
+        for row in rows.to_pylist():
+            results = model.predict(objects([row.get(name) for name in inputs]))
+            for column, cell in zip(columns.values(), results, strict=True):
+                column.append(None if cell is None else plain[type(cell)](cell))
+        return columns
+
+    return score
+
+
+JPMML = JavaEngine("JPMML-Evaluator", "jpmml_evaluator", "jpmml", _open_jpmml)
+PYPMML = JavaEngine("pypmml", "pypmml", "pypmml", _open_pypmml)
