@@ -1,3 +1,4 @@
+import faulthandler
 import os
 
 from hypothesis import HealthCheck, settings
@@ -14,3 +15,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.data_too_large],
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    # The JVM of the PMML engines needs the signal handlers that faulthandler would take back.
+    faulthandler.disable()

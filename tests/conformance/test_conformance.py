@@ -1,0 +1,41 @@
+"""On random programs, the runtime and every engine give the reference's bits."""
+
+import pytest
+from hypothesis import given, settings
+
+from scorewright.backends.onnx import export_onnx
+from scorewright.backends.pmml import export_pmml
+from scorewright.passes import simplify
+from scorewright.verifier.engines import ENGINES
+from scorewright_runtime import Model
+from scorewright_runtime.model import from_json
+from tests.conformance.checks import as_columns, assert_same, run_file, run_model, run_reference
+from tests.conformance.programs import programs, rows_for
+
+# A back end joins the suite with a line here, and its engines by being in ENGINES.
+EXPORTERS = {
+    ".onnx": lambda model: export_onnx(model).SerializeToString(),
+    ".pmml": export_pmml,
+}
+
+
+@settings(max_examples=150)
+@given(programs())
+def test_runtime_agrees(program):
+    rows = rows_for(program)
+    expected = run_reference(program, rows)
+    for form in (program, simplify(program)):
+        model = from_json(Model(form).to_json())
+        assert_same(run_model(model.program, rows), expected)
+        assert_same(as_columns([model.score_row(row) for row in rows.to_pylist()]), expected)
+
+
+@pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
+@settings(max_examples=50)
+@given(programs())
+def test_engine_agrees(engine, program):
+    rows = rows_for(program)
+    expected = run_reference(program, rows)
+    for form in (program, simplify(program)):
+        contents = EXPORTERS[engine.suffix](Model(form))
+        assert_same(run_file(engine, contents, form, rows), expected)
