@@ -1,17 +1,18 @@
-"""Reads CSV and its relatives as cells of text."""
+"""Reads CSV and its relatives, a block of lines at a time."""
 
 import codecs
 import csv
+import gzip
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.csv
 import webencodings
 
 from scorewright.tables.source import (
@@ -26,127 +27,133 @@ from scorewright.tables.source import (
 from scorewright_runtime.errors import InputError
 
 _SEPARATORS = ",;\t|"
-_BLOCK_BYTES = 2**22
-_BLOCK_CELLS = 2**19
-_ENCODING_ADVICE = "give its --encoding, such as windows-1252 or utf-16-le"
+_BLOCK_CHARACTERS = 2**23
 
 
 class Delimited(Source):
     def __init__(self, path: Path, options: FileOptions, wanted: Sequence[str]) -> None:
         self.path = path
-        self._encoding = options.encoding or "utf-8"
+        self._encoding = _encoding(options.encoding or "utf-8")
         separators = _SEPARATORS if options.separator is None else _separator(options.separator)
-        csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
-        with self._bytes() as stream:
-            # As on the web, a byte-order mark overrules the stated encoding.
-            stated = webencodings.Encoding(self._encoding, _codec(self._encoding))
-            self._encoding = webencodings.decode(stream.read(4), stated)[1].codec_info.name
-        with self._lines() as lines:
-            head = list(islice(lines, HEAD_ROWS + (options.header_row or 0)))
-        if "\0" in head[0]:
-            raise InputError(f"{path} is not {self._encoding} text; {_ENCODING_ADVICE}")
-        heads = {s: list(csv.reader(head, delimiter=s, skipinitialspace=True)) for s in separators}
-        headers = {s: find_header(heads[s], wanted, options.header_row) for s in separators}
-        self._separator = max(headers, key=lambda s: headers[s][:2])
+        csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+        with self._open() as text:
+            head = list(islice(text, HEAD_ROWS + (options.header_row or 0)))
+            if head and "\0" in head[0]:
+                raise UnicodeError
+        headers = {
+            separator: find_header(
+                list(csv.reader(head, delimiter=separator, skipinitialspace=True)),
+                wanted,
+                options.header_row,
+            )
+            for separator in separators
+        }
+        self._separator = max(headers, key=lambda s: (headers[s].known_names, headers[s].width))
         self.header_row = headers[self._separator].row
         if not self.header_row:
             raise no_header(path, options)
-        self.favours_point = self._separator == ","
+        self.favours_point = options.decimal == "." or (self._separator, options.decimal) == (
+            ",",
+            None,
+        )
         self._pads_quotes = any(f'{self._separator} "' in line for line in head)
         records = csv.reader(head, delimiter=self._separator, skipinitialspace=self._pads_quotes)
         self.names = next(islice(records, self.header_row - 1, None))
         self._header_lines = records.line_num
+        self._schema = {str(position): pl.String for position in range(len(self.names))}
 
-    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
-        for frame, first in self._frames():
-            rows = numbered(first, len(frame))
+    def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+        last = None
+        for frame, rows in self._frames(numbers if self.favours_point else ()):
             if (empty := _empty_rows(frame)) is not None:
                 frame, rows = frame.filter(~empty), rows.filter(~empty)
+            last = (frame.to_series(), rows) if len(rows) else last
             yield Block([frame.to_series(position) for position in positions], rows)
+        if last:
+            self.refuse_totals(*last)
 
-    def _frames(self) -> Iterator[tuple[pl.DataFrame, int]]:
-        """Arrow reads for as long as the file is regular, and Python's strict reader the rest."""
-        schema = {str(position): pl.String for position in range(len(self.names))}
-        row = self.header_row + 1
-        with suppress(pa.ArrowInvalid, UnicodeError), self._bytes() as stream:
-            for batch in self._arrow_batches(stream, list(schema)):
-                if self._pads_quotes or any(map(_has_line_break, batch.columns)):
-                    break
-                yield pl.DataFrame(batch), row
-                row += len(batch)
-            else:
-                if row > self.header_row + 1:
-                    return
-        records = self._records(row)
-        while True:
-            some = list(islice(records, _BLOCK_CELLS // len(schema) + 1))
-            yield pl.DataFrame(some, schema, orient="row"), row
-            row += len(some)
-            if not some:
-                return
+    def _frames(self, numbers: Collection[int]) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+        first = row = self.header_row + 1
+        with self._open() as text:
+            for _ in range(self._header_lines):
+                text.readline()
+            while (block := text.read(_BLOCK_CHARACTERS) + text.readline()) or row == first:
+                frame = self._read_regular(block.encode(), numbers)
+                if frame is None and numbers:
+                    numbers = ()
+                    frame = self._read_regular(block.encode(), numbers)
+                if frame is None:
+                    lines = io.StringIO(block, newline="").readlines()
+                    records = self._records(chain(lines, text), len(lines), row)
+                    frame = pl.DataFrame(list(records), self._schema, orient="row")
+                yield frame, numbered(row, len(frame))
+                row += len(frame) or 1
 
-    def _arrow_batches(self, stream: pa.NativeFile, names: list[str]) -> Iterator[pa.RecordBatch]:
-        return pa.csv.open_csv(
-            stream,
-            pa.csv.ReadOptions(
-                column_names=names,
-                skip_rows=self._header_lines,
-                block_size=_BLOCK_BYTES,
-                encoding=self._encoding,
-            ),
-            pa.csv.ParseOptions(
-                delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pa.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-
-    def _records(self, first: int) -> Iterator[list[str | None]]:
-        width, row = len(self.names), 0
-        with self._lines() as lines:
-            records = csv.reader(
-                lines, delimiter=self._separator, skipinitialspace=self._pads_quotes, strict=True
+    def _read_regular(self, block: bytes, numbers: Collection[int]) -> pl.DataFrame | None:
+        """Parse with polars if each line is a whole row, which polars itself does not check."""
+        if self._pads_quotes or (b'"' in block and _count(block, '"') % 2):
+            return None
+        floats = {str(position): pl.Float64 for position in numbers}
+        try:
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                separator=self._separator,
+                schema=self._schema | floats,
+                null_values={name: "NA" if name in floats else "" for name in self._schema},
             )
+        except pl.exceptions.PolarsError:
+            return None
+        if len(frame) != _count(block, "\n") + (not block.endswith(b"\n")):
+            return None
+        if frame.to_series(-1).has_nulls():  # as it has after a row that is too short
+            between = _count(block, self._separator)
+            if b'"' in block:
+                inside = pl.col(pl.String).str.count_matches(self._separator, literal=True).sum()
+                between -= sum(column.sum() for column in frame.select(inside))
+            if between != len(frame) * (frame.width - 1):
+                return None
+        return frame
+
+    def _records(self, lines: Iterable[str], count: int, row: int) -> Iterator[list[str | None]]:
+        """Parse `count` lines strictly, and any more that a quoted cell runs into."""
+        width = len(self.names)
+        records = csv.reader(
+            lines, delimiter=self._separator, skipinitialspace=self._pads_quotes, strict=True
+        )
+        while records.line_num < count:
             try:
-                for row, cells in enumerate(records, 1):
-                    if row < first:
-                        continue
-                    if len(cells) == width:
-                        yield [cell or None for cell in cells]
-                    elif not "".join(cells).strip():
-                        yield [None] * width
-                    else:
-                        raise InputError(
-                            f"{self.path}, row {row}: {len(cells)} cells where the header in row "
-                            f"{self.header_row} has {width}; mend the row, which starts with "
-                            f"{cells[0][:40]!r}, or give --separator or --header-row"
-                        )
+                cells = next(records)
             except csv.Error as error:
+                complaint = f"a quoted cell is not closed properly ({error})"
+                raise InputError(f"{self.path}, row {row}: {complaint}") from None
+            if len(cells) != width and "".join(cells).strip():
                 raise InputError(
-                    f"{self.path}, row {row + 1}: a quoted cell is not closed properly ({error})"
-                ) from None
+                    f"{self.path}, row {row}: the header in row {self.header_row} has {width} "
+                    f"cells, but this row, which starts with {cells[0][:40]!r}, has {len(cells)}; "
+                    "mend it, or give --separator or --header-row"
+                )
+            yield [cell or None for cell in cells] if len(cells) == width else [None] * width
+            row += 1
 
     @contextmanager
-    def _bytes(self) -> Iterator[pa.NativeFile]:
-        compression = "gzip" if self.path.suffix.lower() == ".gz" else None
+    def _open(self) -> Iterator[IO[str]]:
+        is_packed = self.path.suffix.lower() == ".gz"
+        encoding = self._encoding
         try:
-            with pa.input_stream(pa.OSFile(bytes(self.path)), compression) as stream:
-                yield stream
-        except OSError as error:
+            with gzip.GzipFile(self.path) if is_packed else self.path.open("rb") as stream:
+                # As on the web, a byte-order mark overrules the stated encoding.
+                encoding = webencodings.decode(stream.peek(3)[:3], encoding)[1]
+                text = io.TextIOWrapper(stream, encoding.codec_info.name, newline="")
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
+                yield text
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{self.path} is damaged or cut short: {error}") from None
-
-    @contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
-        try:
-            with self._bytes() as stream:
-                text = io.TextIOWrapper(stream, self._encoding, newline="")
-                yield chain([text.readline().removeprefix("\ufeff")], text)
         except UnicodeError:
             raise InputError(
-                f"{self.path} is not {self._encoding} text; {_ENCODING_ADVICE}"
+                f"{self.path} is not {encoding.name} text; "
+                "give its --encoding, such as windows-1252 or utf-16-le"
             ) from None
 
 
@@ -157,17 +164,17 @@ def _separator(given: str) -> str:
     return separator
 
 
-def _codec(name: str) -> codecs.CodecInfo:
+def _encoding(name: str) -> webencodings.Encoding:
     try:
-        "".encode(name)  # refuses codecs that are not for text, too
+        " ".encode(name)  # also refuses the codecs that are not for text
     except LookupError:
         raise InputError(f"--encoding {name!r} is unknown; try windows-1252 or utf-16") from None
-    return codecs.lookup(name)
+    return webencodings.Encoding(name, codecs.lookup(name))
 
 
-def _has_line_break(column: pa.StringArray) -> bool:
-    # Arrow lets a quote that is never closed swallow the rows after it.
-    return bool(np.frombuffer(column.buffers()[2] or b"", np.uint8).min(initial=255) <= ord("\r"))
+def _count(block: bytes, character: str) -> int:
+    # Several times as fast as bytes.count, and other threads can run meanwhile.
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
 
 
 def _empty_rows(frame: pl.DataFrame) -> pl.Series | None:
@@ -176,7 +183,8 @@ def _empty_rows(frame: pl.DataFrame) -> pl.Series | None:
         return None
     empty = pl.Series([True])
     for column in frame.iter_columns():
-        empty = empty & (column.str.strip_chars() == "").fill_null(True)
+        is_text = column.dtype == pl.String
+        empty &= (column.str.strip_chars() == "").fill_null(True) if is_text else column.is_null()
         if not empty.any():
             return None
     return empty

@@ -5,6 +5,7 @@ import polars as pl
 from scorewright.tables.numbers import parse, tidy
 
 _STRAY_SHARE = 0.05
+_MIXED_SHARE = 0.2
 _FEW_WORDS = 10
 _MANY_NUMBERS = 20
 _SAMPLE = 100
@@ -22,28 +23,39 @@ _DATE_FORMATS = {
 def holds_numbers(cells: pl.Series) -> bool:
     """Whether a column is meant as numbers, even if a few stray words will then be refused.
 
+    Few numbers beside words that recur are levels; many different numbers hardly ever are.
+
     >>> holds_numbers(pl.Series(["2", "4", "more"] * 9)), holds_numbers(pl.Series(["01", "10"]))
     (False, False)
     """
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() == cells.null_count():
-        return (numbers != numbers.floor()).any() or not _are_codes(cells.drop_nulls())
-    counts = cells.alias("cell").value_counts()
-    counts = counts.with_columns(cell=tidy(counts["cell"])).drop_nulls()
-    text = counts["cell"]
-    if text.is_empty():
+        return (numbers != numbers.floor()).any() or not _are_codes(cells)
+    if not cells.str.contains("(?i)[0-9]|true|false").any():
         return False
-    is_number = parse(text, ".").is_not_null() | parse(text, ",").is_not_null()
-    if _are_codes(text.filter(is_number)):
+    is_plain = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).is_finite()
+    is_plain = is_plain.fill_null(False)
+    text = tidy(cells.filter(~is_plain)).drop_nulls()
+    distinct = text.unique()
+    words = distinct.filter(parse(distinct, ".").is_null() & parse(distinct, ",").is_null())
+    is_word = text.is_in(words.implode())
+    numbers = pl.concat([cells.filter(is_plain), text.filter(~is_word)])
+    strays = is_word.sum()
+    if _are_codes(numbers):
         return False
-    words, rows = counts["count"].filter(~is_number), counts["count"].sum()
-    are_rare = words.sum() <= max(_STRAY_SHARE * rows, 1) and 2 * words.sum() < rows
-    return are_rare or (len(words) <= _FEW_WORDS and is_number.sum() > _MANY_NUMBERS)
+    share = strays / max(len(numbers) + strays, 1)
+    if numbers.n_unique() > _MANY_NUMBERS:
+        return share <= _MIXED_SHARE or len(words) <= _FEW_WORDS
+    never_repeat = strays == len(words) <= _FEW_WORDS
+    return len(numbers) > strays and (share <= _STRAY_SHARE or never_repeat)
 
 
 def as_dates(cells: pl.Series) -> pl.Series | None:
     """The column as dates, if nearly all of it is. No model reads one, so day-first is a guess."""
-    for some in (cells.drop_nulls().head(_SAMPLE), cells):
+    sample = cells.drop_nulls().head(_SAMPLE)
+    if not sample.str.contains(r"\d\d").any():
+        return None
+    for some in (sample, cells):
         text = tidy(some)
         dates = _dates(text)
         if dates.count() <= text.count() * (1 - _STRAY_SHARE):
@@ -57,8 +69,6 @@ def _are_codes(text: pl.Series) -> bool:
 
 def _dates(text: pl.Series) -> pl.Series:
     dates = pl.Series([None], dtype=pl.Date).new_from_index(0, len(text))
-    if not text.str.contains(r"\d\d").any():
-        return dates
     parts = text.str.replace(_TIME, "").str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
     parts = parts.str.replace_all(r"[-/.,\s]+", " ")
     for shape, formats in _DATE_FORMATS.items():

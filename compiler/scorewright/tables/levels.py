@@ -38,6 +38,8 @@ class Spellings:
     def respell(self, cells: pl.Series) -> pl.Series:
         """Give each cell the spelling of its only match. Blank cells become gaps."""
         strange = cells.filter(~cells.is_in(self._known)).unique().to_list()
+        if not strange:
+            return cells
         changes = {
             text: self._known[found[0]] if text.strip() else None
             for text, found in zip(strange, self.candidates(strange), strict=True)
@@ -48,6 +50,9 @@ class Spellings:
 
 def unify(cells: pl.Series) -> pl.Series:
     """Give the spellings of one level the commonest of them. Blank cells become gaps."""
+    distinct = cells.unique().drop_nulls()
+    if fold(distinct).is_unique().all() and (distinct.str.strip_chars() == distinct).all():
+        return cells
     counts = cells.alias("text").drop_nulls().value_counts()
     text, key, trimmed = pl.col("text"), pl.col("key"), pl.col("text").str.strip_chars()
     is_word = (key.str.len_chars() > _LONGEST_CODE) | key.is_in([*_YES_OR_NO, ""]).all()
@@ -57,7 +62,7 @@ def unify(cells: pl.Series) -> pl.Series:
     commonest = trimmed.first().over(level)
     changes = (
         counts.with_columns(key=fold(counts["text"]))
-        .sort("count", "text", descending=[True, False])
+        .sort("count", "text", descending=True)
         .with_columns(
             new=pl.when(key != "").then(pl.when(is_padded).then(commonest).otherwise(text))
         )

@@ -10,13 +10,21 @@ GAP_MARKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", r
 TRUTHS = {"false": 0.0, "true": 1.0}
 
 _OTHER = {".": ",", ",": "."}
+_SAMPLE = 1000
+_SHOWS = {
+    mark: rf"[{mark}](?:\d\d?|\d{{4,}})(?:[^\d.,]|$)"  # not three digits after it
+    rf"|(?:^\D*0?|\d{{4}}|[{other}'\u2019\s]\d{{3}})[{mark}]\d"  # no first group before it
+    rf"|[{mark}]\d+[eE][-+]?\d"  # an exponent after it
+    rf"|[{other}]\d+[{other}]\d"  # the other mark twice
+    for mark, other in _OTHER.items()
+}
 _CURRENCY = r"(?:\p{Sc}|usd|eur|gbp|chf)"
 
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Trim and lower the cells, and make every mark of a gap null."""
     text = cells.str.strip_chars().str.to_lowercase()
-    return text.set(text.is_in(GAP_MARKS), None)
+    return text.set(text.is_in(GAP_MARKS).fill_null(False), None)
 
 
 def parse(text: pl.Series, decimal: str) -> pl.Series:
@@ -40,6 +48,12 @@ def parse(text: pl.Series, decimal: str) -> pl.Series:
     return plain.cast(pl.Float64, strict=False).fill_null(truths)
 
 
+def narrow(numbers: pl.Series) -> pl.Series:
+    """Float64 as Int64, if every number is whole."""
+    whole = numbers.cast(pl.Int64, strict=False)
+    return whole if whole.eq_missing(numbers).all() else numbers
+
+
 class NumberReader:
     """Reads the number columns of one file, block after block.
 
@@ -48,75 +62,72 @@ class NumberReader:
     """
 
     def __init__(self, source: Source, decimal: str | None, advice: str = "") -> None:
-        self._advice = advice
         self._source = source
         self._given = decimal
-        self._shown: dict[str, str] = {}
+        self._advice = advice
+        self._marks: dict[str, str] = {}
 
     def read(self, columns: Mapping[str, pl.Series], rows: pl.Series) -> dict[str, pl.Series]:
-        """Each column as Float64, with null for a gap."""
-        numbers = self._cast(columns)
-        # Plain numbers need no second look, unless their points may separate thousands.
-        trusted = self._given == "." or (self._given is None and self._source.favours_point)
-        doubtful = [
-            name
-            for name, cells in columns.items()
-            if numbers[name].null_count() > cells.null_count()
-            or (cells.dtype == pl.String and not self._is_plain(name, cells, trusted))
-        ]
-        readings = {name: self._readings(name, columns[name]) for name in doubtful}
-        if readings and not self._given and not self._shown:
-            for name in columns.keys() - readings.keys():
-                if columns[name].dtype == pl.String:
-                    self._readings(name, columns[name].head(1000))
-        for name, reading in readings.items():
-            numbers[name] = self._choose(name, reading, columns[name].cast(pl.String), rows)
+        """Each column as Float64, with null or NaN for a gap."""
+        numbers = {}
+        for name, cells in columns.items():
+            if cells.dtype.is_integer() or cells.dtype.is_float() or cells.dtype == pl.Boolean:
+                numbers[name] = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
+                continue
+            text = self._source.text(name, cells)
+            mark = "." if cells.dtype == pl.Decimal else self._given
+            mark = mark or self._marks.get(name) or self._settle(name, text, columns, rows)
+            plain = _parse_plain(text, mark)
+            is_all = plain.null_count() == text.null_count()
+            numbers[name] = plain if is_all else self._complete(name, plain, text, mark, rows)
         return numbers
 
-    def _cast(self, columns: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
-        frame = pl.DataFrame(dict(columns))
-        return frame.cast(pl.Float64, strict=False).to_dict()
-
-    def _is_plain(self, name: str, cells: pl.Series, trusted: bool) -> bool:
-        mark = self._given or self._shown.get(name)
-        if mark == "." or (trusted and mark is None):
-            return True
-        return not cells.str.contains(".", literal=True).any()
-
-    def _readings(self, name: str, cells: pl.Series) -> pl.DataFrame:
-        """Read each distinct cell with both marks, and note which mark more of them need."""
-        distinct = cells.cast(pl.String).unique().drop_nulls()
-        text = tidy(distinct)
-        readings = pl.DataFrame({"cell": distinct} | {mark: parse(text, mark) for mark in _OTHER})
-        readings = readings.filter(text.is_not_null())
-        failures = {mark: readings[mark].null_count() for mark in _OTHER}
-        if failures["."] != failures[","]:
-            self._shown.setdefault(name, min(failures, key=failures.__getitem__))
-        return readings
-
-    def _choose(
-        self, name: str, readings: pl.DataFrame, cells: pl.Series, rows: pl.Series
+    def _complete(
+        self, name: str, numbers: pl.Series, cells: pl.Series, mark: str, rows: pl.Series
     ) -> pl.Series:
-        marks = set(self._shown.values())
-        mark = self._given or self._shown.get(name) or (marks.pop() if len(marks) == 1 else None)
+        """Fill in the cells that are not plain numbers."""
+        places = (numbers.is_null() & cells.is_not_null()).arg_true()
+        text = tidy(cells.gather(places))
+        parsed = parse(text, mark)
+        if len(failed := (parsed.is_null() & text.is_not_null()).arg_true()):
+            place = places[failed[0]]
+            fits_other = parse(text[failed[:1]], _OTHER[mark]).count()
+            advice = f" with {mark!r} as the --decimal mark" if fits_other else self._advice
+            complaint = f"{cells[place][:60]!r} is not a number{advice.format(name)}"
+            raise self._source.cell_error(name, rows[place], complaint)
+        return numbers.scatter(places, parsed)
 
-        def refuse(among: pl.Series, complaint: str) -> None:
-            if among.any():
-                first = cells.is_in(readings["cell"].filter(among).implode()).arg_true()[0]
-                raise self._source.cell_error(
-                    name, rows[first], f"{cells[first][:60]!r} {complaint}"
-                )
-
-        point, comma = readings["."], readings[","]
-        refuse(point.is_null() & comma.is_null(), "is not a number" + self._advice.format(name))
-        if self._source.favours_point and not (self._given or self._shown.get(name)):
-            mark = mark if readings["cell"].str.contains(",", literal=True).any() else "."
+    def _settle(
+        self, name: str, cells: pl.Series, columns: Mapping[str, pl.Series], rows: pl.Series
+    ) -> str:
+        """Find a column's decimal mark, and remember it unless no cell needs one."""
+        mark = _shown_mark(cells.head(_SAMPLE))
         if mark is None:
-            refuse(
-                point != comma, "may be a fraction or thousands; give --decimal . or --decimal ,"
-            )
-        numbers = readings[mark or "."]
-        refuse(numbers.is_null(), f"is not a number with {mark!r} as the --decimal mark")
-        return cells.replace_strict(
-            readings["cell"], numbers, default=None, return_dtype=pl.Float64
-        )
+            places = cells.str.contains(r"[.,][0-9]").arg_true()
+            if places.is_empty():
+                return "."
+            mark = _shown_mark(marked := cells.gather(places))
+        if mark is None and self._source.favours_point and not marked.str.contains(",").any():
+            mark = "."
+        if mark is None:
+            others = (c.head(_SAMPLE) for c in columns.values() if c.dtype == pl.String)
+            marks = {*self._marks.values(), *filter(None, map(_shown_mark, others))}
+            if len(marks) != 1:
+                complaint = "may hold decimals or thousands; give --decimal . or --decimal ,"
+                raise self._source.cell_error(name, rows[places[0]], f"{marked[0]!r} {complaint}")
+            mark = marks.pop()
+        self._marks[name] = mark
+        return mark
+
+
+def _parse_plain(cells: pl.Series, decimal: str) -> pl.Series:
+    """The quick way, for digits with a sign, a decimal mark and an exponent at most."""
+    if decimal == ",":
+        cells = cells.str.replace_many([".", ","], [",", "."])
+    return cells.cast(pl.Float64, strict=False)
+
+
+def _shown_mark(cells: pl.Series) -> str | None:
+    """The decimal mark of most of the cells that can be read in only one way."""
+    counts = {mark: cells.str.contains(pattern).sum() for mark, pattern in _SHOWS.items()}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None

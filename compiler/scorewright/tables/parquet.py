@@ -1,6 +1,6 @@
 """Reads Parquet, whose columns bring their own names and types."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +21,7 @@ class Parquet(Source):
             self._schema = file.schema_arrow
         self.names = self._schema.names
 
-    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
         names = [self.names[position] for position in positions]
         distinct = list(dict.fromkeys(names))
         row = 1

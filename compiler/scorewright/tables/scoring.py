@@ -1,6 +1,7 @@
 """Reads a table for a model that exists, whose kinds and levels say what each cell means."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import polars as pl
 from scorewright.tables.formats import open_source
 from scorewright.tables.levels import Spellings
 from scorewright.tables.numbers import NumberReader, tidy
-from scorewright.tables.source import FileOptions, FilePath
+from scorewright.tables.source import Block, FileOptions, FilePath
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import Match
 from scorewright_runtime.program import Label, Program
@@ -38,12 +39,18 @@ def read_scoring_batches(
             raise InputError(f"{source.path} has no column {name!r}")
     spellings = _spellings(program)
     reader = NumberReader(source, options.decimal)
-    for columns, rows in source.blocks(positions + source.find(keep)):
+    kept_at = source.find(keep)
+    numbers = {at for at, name in zip(positions, names, strict=True) if name not in spellings}
+    blocks = source.blocks(positions + kept_at, numbers.difference(kept_at))
+    for columns, rows in _read_ahead(blocks):
         cells = dict(zip(names, columns, strict=False))
         cells |= reader.read({name: cells[name] for name in names if name not in spellings}, rows)
-        cells |= {name: known.respell(as_text(cells[name])) for name, known in spellings.items()}
+        cells |= {
+            name: known.respell(source.text(name, cells[name])) for name, known in spellings.items()
+        }
         kept = dict(zip(keep, columns[len(names) :], strict=True))
-        yield Batch(pl.DataFrame(cells, height=len(rows)), pl.DataFrame(kept, height=len(rows)))
+        # A frame without columns still has to say how many rows there are.
+        yield Batch(*(pl.DataFrame(part or None, height=len(rows)) for part in (cells, kept)))
 
 
 def read_labels(
@@ -54,7 +61,7 @@ def read_labels(
     [cells], rows = source.whole(source.find([column]))
     known = pl.Series(classes)
     if known.dtype == pl.String:
-        labels = Spellings(known.to_list()).respell(as_text(cells))
+        labels = Spellings(known.to_list()).respell(source.text(column, cells))
         labels = labels.set(tidy(labels).is_null() & ~labels.is_in(known.implode()), None)
     else:
         numbers = NumberReader(source, options.decimal).read({column: cells}, rows)
@@ -67,11 +74,13 @@ def read_labels(
     return labels.cast(known.dtype).alias(column)
 
 
-def as_text(cells: pl.Series) -> pl.Series:
-    """A column of any type as text. A whole number has no decimals, whatever its type."""
-    if cells.dtype.is_float():
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String)
+def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Read the next block while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 def _spellings(program: Program) -> dict[str, Spellings]:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,6 +17,7 @@ from scorewright_runtime.errors import InputError
 FilePath: TypeAlias = str | os.PathLike[str]
 
 HEAD_ROWS = 100  # the header is looked for among this many rows
+_TOTALS = "^(grand )?totals?:?$"
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Source(ABC):
     favours_point = True  # whether 1.234 is a fraction when nothing else settles it
 
     @abstractmethod
-    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
-        """Read the given columns in at least one block."""
+    def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+        """Read columns in at least one block. Those among `numbers` may come parsed already."""
 
     def whole(self, positions: Sequence[int]) -> Block:
         columns, rows = zip(*self.blocks(positions), strict=True)
@@ -71,6 +72,23 @@ class Source(ABC):
                 raise InputError(f"{self.path} has no column {name!r}; {self._advice(name)}")
             positions.append(found[0])
         return positions
+
+    def text(self, name: str, cells: pl.Series) -> pl.Series:
+        """A column as text. A whole number has no decimals, whatever its type."""
+        if cells.dtype.is_float() or cells.dtype == pl.Decimal:
+            return cells.cast(pl.String).replace("NaN", None).str.replace(r"\.0+$", "")
+        try:
+            return cells.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            complaint = f"holds {cells.dtype}, which is neither numbers nor text"
+            raise InputError(f"{self.path}: column {name!r} {complaint}") from None
+
+    def refuse_totals(self, first_column: pl.Series, rows: pl.Series) -> None:
+        """Refuse a last row that sums up the others. A level named "Total" comes up before."""
+        if fold(first_column.tail(1).cast(pl.String)).str.contains(_TOTALS).any():
+            label = first_column[-1]
+            if (first_column == label).sum() == 1:
+                raise InputError(f"{self.path}, row {rows[-1]}: {label!r} sums up rows; delete it")
 
     def cell_error(self, column: str, row: int, complaint: str) -> InputError:
         return InputError(f"{self.path}, column {column!r}, row {row}: {complaint}")

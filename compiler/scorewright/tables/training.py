@@ -7,12 +7,13 @@ import polars as pl
 
 from scorewright.tables.formats import open_source
 from scorewright.tables.kinds import as_dates, holds_numbers
-from scorewright.tables.levels import unify
-from scorewright.tables.numbers import TRUTHS, NumberReader, tidy
-from scorewright.tables.scoring import as_text
+from scorewright.tables.levels import fold, unify
+from scorewright.tables.numbers import NumberReader, narrow, tidy
 from scorewright.tables.source import FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import ColumnKind
+
+_ADVICE = "; mend it, or read the column as levels with --kind {}=string"
 
 
 def read_training_table(
@@ -33,25 +34,23 @@ def read_training_table(
     table, numeric = {}, {}
     for (position, name), column in zip(names.items(), cells, strict=True):
         kind = forced.get(position)
-        is_untyped = column.dtype == pl.String and source.header_row > 0
+        is_text = column.dtype == pl.String
+        is_untyped = is_text and source.header_row > 0
         if not name:
             _require_empty(source, position, column, rows)
         elif kind == "number" or (kind is None and is_untyped and holds_numbers(column)):
             table[name] = numeric[name] = column
         elif kind == "other":
-            table[name] = column.cast(pl.String).cast(pl.Binary)
+            table[name] = source.text(name, column).cast(pl.Binary)
         elif kind == "string":
-            table[name] = unify(column) if is_untyped else as_text(column)
-        elif (
-            column.dtype == pl.String
-            and name not in required
-            and ((dates := as_dates(column)) is not None)
-        ):
+            table[name] = unify(column) if is_untyped else source.text(name, column)
+        elif is_text and name not in required and (dates := as_dates(column)) is not None:
             table[name] = dates
         else:
             table[name] = unify(column) if is_untyped else column
-    advice = "; mend it, or read the column as levels with --kind {}=string"
-    for name, numbers in NumberReader(source, options.decimal, advice).read(numeric, rows).items():
+            if is_untyped and name in required:
+                _refuse_gap_marks(source, name, table[name], rows)
+    for name, numbers in NumberReader(source, options.decimal, _ADVICE).read(numeric, rows).items():
         table[name] = _narrowed(numbers.fill_nan(None), numeric[name])
     return pl.DataFrame(table)
 
@@ -91,11 +90,19 @@ def _require_empty(source: Source, position: int, cells: pl.Series, rows: pl.Ser
         )
 
 
+def _refuse_gap_marks(source: Source, name: str, cells: pl.Series, rows: pl.Series) -> None:
+    """In a target, `NA` may be a gap or a class, and a wrong guess changes the whole model."""
+    levels = cells.unique().drop_nulls()
+    marks = levels.filter(tidy(levels).is_null() & (fold(levels) != "none"))
+    if len(marks):
+        first = cells.is_in(marks.implode()).arg_true()[0]
+        complaint = f"{cells[first]!r} may be a gap or a value{_ADVICE.format(name)}"
+        raise source.cell_error(name, rows[first], complaint)
+
+
 def _narrowed(numbers: pl.Series, cells: pl.Series) -> pl.Series:
     """Make booleans of true and false, and integers of whole numbers, as labels need."""
-    whole = numbers.cast(pl.Int64, strict=False)
-    if not whole.eq_missing(numbers).all():
-        return numbers
-    if whole.is_between(0, 1).all() and tidy(as_text(cells).unique()).is_in(list(TRUTHS)).all():
-        return whole.cast(pl.Boolean) if whole.count() else numbers
-    return whole
+    whole = narrow(numbers)
+    if cells.dtype != pl.String or whole.min() not in (0, 1) or whole.max() not in (0, 1):
+        return whole
+    return whole if cells.str.contains("[0-9]").any() else whole.cast(pl.Boolean)

@@ -1,12 +1,13 @@
 """Reads one sheet of an xlsx workbook."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from scorewright.tables.numbers import narrow
 from scorewright.tables.source import HEAD_ROWS, Block, FileOptions, Source, find_header, no_header
 from scorewright_runtime.errors import InputError
 
@@ -39,15 +40,16 @@ class Workbook(Source):
             if row > self.header_row and (len(cells) == 1 or any(str(c).strip() for c in cells))
         }
 
-    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
-        columns = ([cells[position] for cells in self._rows.values()] for position in positions)
-        yield Block(list(map(self._series, columns)), pl.Series(list(self._rows), dtype=pl.Int64))
+    def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+        columns = ([cells[at] for cells in self._rows.values()] for at in (0, *positions))
+        first, *series = map(self._series, columns)
+        rows = pl.Series(list(self._rows), dtype=pl.Int64)
+        self.refuse_totals(first, rows)
+        yield Block(series, rows)
 
     def _series(self, cells: list[Any]) -> pl.Series:
         if all(type(cell) in (int, float) or cell == "" for cell in cells):
-            numbers = pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
-            whole = numbers.cast(pl.Int64, strict=False)
-            return whole if whole.eq_missing(numbers).all() else numbers
+            return narrow(pl.Series([None if c == "" else c for c in cells], dtype=pl.Float64))
         return pl.Series([self._among_text(cell) or None for cell in cells], dtype=pl.String)
 
     def _among_text(self, cell: object) -> str:

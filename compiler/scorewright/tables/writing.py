@@ -52,6 +52,8 @@ def write_batches(batches: Iterable[pl.DataFrame], path: FilePath | None) -> Non
 
 def _write_text(batches: Iterator[pl.DataFrame], file: Any, separator: str = ",") -> None:
     for number, batch in enumerate(batches):
+        if nested := [column.name for column in batch if column.dtype.is_nested()]:
+            raise InputError(f"CSV cannot hold the cells of column {nested[0]!r}; write .parquet")
         # Written by Python, a closed pipe or a full disk raises the usual error.
         text = io.BytesIO()
         batch.write_csv(text, separator=separator, include_header=number == 0)
@@ -74,11 +76,11 @@ def _write_workbook(batches: Iterator[pl.DataFrame], file: Any) -> None:
     import xlsxwriter
 
     first = next(batches)
-    rows = chain([first.columns], first.iter_rows(), *[(r for b in batches for r in b.iter_rows())])
+    body = chain.from_iterable(batch.iter_rows() for batch in chain([first], batches))
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
         book.set_properties({"created": datetime(2000, 1, 1)})  # the same rows, the same bytes
         sheet = book.add_worksheet()
-        for row, cells in enumerate(rows):
+        for row, cells in enumerate(chain([tuple(first.columns)], body)):
             for column, cell in enumerate(cells):
                 if cell is not None and _write_cell(sheet, row, column, cell):
                     raise InputError(

@@ -1,0 +1,41 @@
+"""Small files and programs for the tests of the readers."""
+
+import polars as pl
+
+from scorewright.tables import FileOptions, read_scoring_batches, read_training_table
+from scorewright_runtime.nodes import Band, Cut, Match, Sum
+from scorewright_runtime.program import Input, Link, Program, Target
+
+NUMBER = None
+
+
+def program_reading(columns):
+    """A program that reads each column as a `NUMBER`, or as a string with the listed levels."""
+    inputs = [Input(name, "string" if levels else "number") for name, levels in columns.items()]
+    bins = [
+        Match(f"bins {name}", name, (tuple(levels),)) if levels else Cut(f"bins {name}", name, ())
+        for name, levels in columns.items()
+    ]
+    nodes = (*bins, Sum("score", ()), Band("decision", "score", (0.0,)))
+    return Program(tuple(inputs), nodes, (Target("y", (0, 1), "decision", Link(("score",))),))
+
+
+def save(folder, contents, name="rows.csv"):
+    path = folder / name
+    path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    return path
+
+
+def save_column(folder, cells, separator=";"):
+    """A file with `cells` in column x, beside a column y of zeros."""
+    quoted = (f'"{cell}"' if separator in cell else cell for cell in cells)
+    return save(folder, f"x{separator}y\n" + "".join(f"{cell}{separator}0\n" for cell in quoted))
+
+
+def trained(path, **options):
+    return read_training_table(path, FileOptions(**options), required=["y"])
+
+
+def scored(path, columns, **options):
+    batches = read_scoring_batches(path, program_reading(columns), FileOptions(**options))
+    return pl.concat(batch.inputs for batch in batches).fill_nan(None)
