@@ -19,6 +19,7 @@ class Tensor:
 
     graph: "Graph"
     name: str
+    __array_ufunc__ = None  # or NumPy would take over when it is the left operand
 
     def op(self, op_type: str, *others: Any, **attributes: Any) -> "Tensor":
         """Apply an operator that takes this tensor as its first input."""
@@ -60,6 +61,12 @@ class Tensor:
 
     def __and__(self, other: Any) -> "Tensor":
         return self.op("And", other)
+
+    def __or__(self, other: Any) -> "Tensor":
+        return self.op("Or", other)
+
+    def __xor__(self, other: Any) -> "Tensor":
+        return self.op("Xor", other)
 
 
 class Graph:

@@ -1,14 +1,24 @@
 """Reads a program's columns from a graph's inputs, in either layout."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from scorewright.backends.onnx.graph import Graph, Tensor
+from scorewright.backends.onnx.graph import ML_DOMAIN, Graph, Tensor
 from scorewright.backends.onnx.signature import Feed, Layout
-from scorewright.backends.onnx.stacks import Lane, for_each_lane, grouped, lanes_of, stack
+from scorewright.backends.onnx.stacks import (
+    Lane,
+    for_each_lane,
+    grouped,
+    lanes_of,
+    look_up,
+    stack,
+)
 from scorewright_runtime.arrays import Array
+from scorewright_runtime.nodes import FIRST_GROUP, MISSING, UNSEEN, Match
+
+_MOST_SHARED_CELLS = 2**18  # columns times levels, past which a shared vocabulary bloats the file
 
 
 class Comparison(NamedTuple):
@@ -20,9 +30,11 @@ class Comparison(NamedTuple):
 
 
 class Inputs:
+    """The first layer of a graph, which alone knows how the columns arrive."""
+
     def __init__(self, graph: Graph, feeds: Sequence[Feed], layout: Layout, float32: bool) -> None:
+        self.is_matrix = layout == "matrix"
         self._graph = graph
-        self._is_matrix = layout == "matrix"
         self._float32 = float32
         self._first = Tensor(graph, feeds[0].name)
         self._places = {
@@ -34,29 +46,62 @@ class Inputs:
     def numbers(self, columns: Sequence[str]) -> Tensor:
         """A float64 stack of number columns."""
         places = [self._places[column] for column in columns]
-        if self._is_matrix:
-            lanes = places[0].tensor.op("Transpose", perm=[1, 0])
-            stacked = stack([place._replace(tensor=lanes) for place in places])
-        else:
-            stacked = self._graph.concat([place.tensor for place in places])
-            stacked = stacked.reshape(len(columns), -1)
-        return stacked.cast(np.float64) if self._float32 else stacked
-
-    def strings(self, column: str) -> Tensor:
-        """One string column, as a vector."""
-        tensor, number, _ = self._places[column]
-        return tensor.op("Gather", np.int64(number), axis=1) if self._is_matrix else tensor
+        if self.is_matrix:
+            return self._widened(_columns_of(places[0].tensor, places))
+        joined = self._graph.concat([place.tensor for place in places])
+        return self._widened(joined.reshape(len(columns), -1))
 
     def compare(self, comparisons: Sequence[Comparison]) -> dict[Comparison, Lane]:
-        # A named column is compared where it lies, since copying it costs more than testing it.
+        """The result of each comparison. That of a named column is a vector, not a stack."""
         lanes: dict[Comparison, Lane] = {}
-        for batch in grouped(comparisons, lambda c: (c.operator, self._is_matrix or c.column)):
-            values = self.numbers([c.column for c in (batch if self._is_matrix else batch[:1])])
-            held = values.op(batch[0].operator, for_each_lane((c.edge for c in batch), np.float64))
-            lanes.update(zip(batch, lanes_of(held, len(batch)), strict=True))
+        if self.is_matrix:
+            for batch in grouped(comparisons, lambda comparison: comparison.operator):
+                columns, operators, edges = zip(*batch, strict=True)
+                held = self.numbers(columns).op(operators[0], for_each_lane(edges, np.float64))
+                lanes.update(zip(batch, lanes_of(held, len(batch)), strict=True))
+            return lanes
+        # Copying a column costs more than testing it. Its tests in a row find it in the cache.
+        for test in sorted(comparisons):
+            values = self._widened(self._places[test.column].tensor)
+            lanes[test] = Lane(values.op(test.operator, float(test.edge)), 0, 1)
         return lanes
+
+    def match(self, nodes: Sequence[Match]) -> Tensor:
+        """A stack of the codes of string columns."""
+        places = [self._places[node.column] for node in nodes]
+        codes = [node.code_of_level() for node in nodes]
+        levels = list(dict.fromkeys(level for code_of in codes for level in code_of))
+        if self.is_matrix and len(nodes) * len(levels) <= _MOST_SHARED_CELLS:
+            # Taking a column out of the matrix would copy its strings, so all are numbered at once.
+            numbered = _encode(places[0].tensor, {v: n for n, v in enumerate(levels, FIRST_GROUP)})
+            tables = [[MISSING, UNSEEN, *(of.get(v, UNSEEN) for v in levels)] for of in codes]
+            return look_up(np.array(tables, dtype=np.int32), _columns_of(numbered, places))
+        vectors = [
+            tensor.op("Gather", np.int64(number), axis=1) if self.is_matrix else tensor
+            for tensor, number, _ in places
+        ]
+        joined = self._graph.concat(list(map(_encode, vectors, codes)))
+        return joined.reshape(len(nodes), -1).cast(np.int32)
 
     def repeated(self, constants: Array) -> Tensor:
         """A stack with the same constant in every row of each lane."""
         rows = self._first.op("Shape").op("Gather", np.array([0], dtype=np.int64))
         return self._graph.op("Expand", constants, rows)
+
+    def _widened(self, numbers: Tensor) -> Tensor:
+        return numbers.cast(np.float64) if self._float32 else numbers
+
+
+def _columns_of(matrix: Tensor, places: Sequence[Lane]) -> Tensor:
+    transposed = matrix.op("Transpose", perm=[1, 0])
+    return stack([place._replace(tensor=transposed) for place in places])
+
+
+def _encode(strings: Tensor, code_of: Mapping[str | float, int]) -> Tensor:
+    return strings.op(
+        "LabelEncoder",
+        domain=ML_DOMAIN,
+        keys_strings=["", *code_of],
+        values_int64s=[MISSING, *code_of.values()],
+        default_int64=UNSEEN,
+    )

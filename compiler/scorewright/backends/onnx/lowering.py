@@ -3,14 +3,14 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
-from operator import add, and_
+from operator import add
 from typing import Any, assert_never
 
 import numpy as np
 
-from scorewright.backends.onnx.graph import ML_DOMAIN, Graph, Tensor
+from scorewright.backends.onnx.graph import Graph, Tensor
 from scorewright.backends.onnx.inputs import Comparison, Inputs
-from scorewright.backends.onnx.rules import checks_of
+from scorewright.backends.onnx.rules import Test, checks_of, first_in_few_bytes, first_in_few_nodes
 from scorewright.backends.onnx.stacks import (
     Lane,
     count_edges,
@@ -24,8 +24,6 @@ from scorewright.backends.onnx.stacks import (
 )
 from scorewright_runtime.intervals import with_plain_cuts
 from scorewright_runtime.nodes import (
-    MISSING,
-    UNSEEN,
     AnyNode,
     Band,
     Condition,
@@ -41,6 +39,7 @@ from scorewright_runtime.nodes import (
 from scorewright_runtime.program import Program, code_sizes
 
 _SHORT_SUM = 3  # sums of up to this many terms are computed side by side
+_MOST_RULES_IN_A_PRODUCT = 100  # the product's work grows with the square of this
 
 
 class Lowering:
@@ -99,7 +98,7 @@ class Lowering:
             case Cut():
                 return self._cuts(batch)
             case Match():
-                return self._matches(batch)
+                return self._inputs.match(batch)
             case Band():
                 return count_edges(self.stack([n.value for n in batch]), [n.edges for n in batch])
             case Recode() | Lookup():
@@ -122,21 +121,6 @@ class Lowering:
             return count_edges(values, [(-math.inf, *cut.edges) for cut in cuts])
         present = values.op("GreaterOrEqual", -math.inf).cast(np.int32)
         return count_edges(values, [cut.edges for cut in cuts]) + present
-
-    def _matches(self, matches: Sequence[Match]) -> Tensor:
-        coded = []
-        for node in matches:
-            code_of = {"": MISSING, **node.code_of_level()}
-            coded.append(
-                self._inputs.strings(node.column).op(
-                    "LabelEncoder",
-                    domain=ML_DOMAIN,
-                    keys_strings=list(code_of),
-                    values_int64s=list(code_of.values()),
-                    default_int64=UNSEEN,
-                )
-            )
-        return self._graph.concat(coded).reshape(len(matches), -1).cast(np.int32)
 
     def _sums(self, sums: Sequence[Sum]) -> Tensor:
         constants = for_each_lane((node.constant for node in sums), np.float64)
@@ -163,21 +147,15 @@ class Lowering:
             yield stacked.op("ReduceSum", np.array([0], np.int64)) if len(terms) > 1 else stacked
 
     def _first_match(self, node: FirstMatch) -> Tensor:
-        *rules, _ = checks_of(node, self.nodes)
+        rules = checks_of(node, self.nodes)
         if not rules:
             return self._inputs.repeated(for_each_lane([0], np.int32))
-        # Shorter rules repeat a check, so that the n-th checks of all rules form one stack.
-        longest = max(map(len, rules))
-        checks = [rule[slot % len(rule)] for slot in range(longest) for rule in rules]
-        lanes = self._tests(list(dict.fromkeys(check.test for check in checks)))
-        held = stack([lanes[check.test] for check in checks])
-        if any(check.negated for check in checks):
-            held = held.op("Xor", for_each_lane((check.negated for check in checks), np.bool_))
-        fired = reduce(and_, held.split(longest)).cast(np.int32)
-        ahead_of_default = for_each_lane(range(-len(rules), 0), np.int32)
-        return (fired * ahead_of_default).op("ReduceMin", axes=[0]) + np.int32(len(rules))
+        tests = self._tests(list(dict.fromkeys(check.test for rule in rules for check in rule)))
+        if self._inputs.is_matrix and len(rules) <= _MOST_RULES_IN_A_PRODUCT:
+            return first_in_few_nodes(rules, tests)
+        return first_in_few_bytes(rules, tests)
 
-    def _tests(self, tests: Sequence[Comparison | Condition]) -> dict[Any, Lane]:
+    def _tests(self, tests: Sequence[Test]) -> dict[Any, Lane]:
         lanes: dict[Any, Lane] = {}
         lanes.update(self._inputs.compare([t for t in tests if isinstance(t, Comparison)]))
         conditions = [test for test in tests if isinstance(test, Condition)]
