@@ -110,7 +110,7 @@ class Delimited(Source):
             between = _count(block, self._separator)
             if b'"' in block:
                 inside = pl.col(pl.String).str.count_matches(self._separator, literal=True).sum()
-                between -= sum(column.sum() for column in frame.select(inside))
+                between -= sum(int(column.sum()) for column in frame.select(inside))
             if between != len(frame) * (frame.width - 1):
                 return None
         return frame

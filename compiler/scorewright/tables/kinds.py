@@ -40,7 +40,7 @@ def holds_numbers(cells: pl.Series) -> bool:
     words = distinct.filter(parse(distinct, ".").is_null() & parse(distinct, ",").is_null())
     is_word = text.is_in(words.implode())
     numbers = pl.concat([cells.filter(is_plain), text.filter(~is_word)])
-    strays = is_word.sum()
+    strays = int(is_word.sum())
     if _are_codes(numbers):
         return False
     share = strays / max(len(numbers) + strays, 1)

@@ -10,7 +10,7 @@ import polars as pl
 from scorewright.tables.formats import open_source
 from scorewright.tables.levels import Spellings
 from scorewright.tables.numbers import NumberReader, tidy
-from scorewright.tables.source import Block, FileOptions, FilePath
+from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import Match
 from scorewright_runtime.program import Label, Program
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 def read_scoring_batches(
     path: FilePath,
     program: Program,
-    options: FileOptions = FileOptions(),
+    options: FileOptions = NO_OPTIONS,
     *,
     keep: Sequence[str] = (),
 ) -> Iterator[Batch]:
@@ -54,7 +54,7 @@ def read_scoring_batches(
 
 
 def read_labels(
-    path: FilePath, column: str, classes: Sequence[Label], options: FileOptions = FileOptions()
+    path: FilePath, column: str, classes: Sequence[Label], options: FileOptions = NO_OPTIONS
 ) -> pl.Series:
     """Read a target column as the given classes, with null for a gap."""
     source = open_source(path, options, [column])

@@ -37,6 +37,9 @@ class FileOptions:
             raise InputError(f"--header-row counts from 1, so it cannot be {self.header_row}")
 
 
+NO_OPTIONS = FileOptions()
+
+
 class Block(NamedTuple):
     """Consecutive rows: a series for each column that was asked for, and the rows' numbers."""
 

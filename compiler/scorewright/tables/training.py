@@ -9,7 +9,7 @@ from scorewright.tables.formats import open_source
 from scorewright.tables.kinds import as_dates, holds_numbers
 from scorewright.tables.levels import fold, unify
 from scorewright.tables.numbers import NumberReader, narrow, tidy
-from scorewright.tables.source import FileOptions, FilePath, Source
+from scorewright.tables.source import NO_OPTIONS, FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import ColumnKind
 
@@ -18,7 +18,7 @@ _ADVICE = "; mend it, or read the column as levels with --kind {}=string"
 
 def read_training_table(
     path: FilePath,
-    options: FileOptions = FileOptions(),
+    options: FileOptions = NO_OPTIONS,
     *,
     required: Sequence[str] = (),
     ignore: Sequence[str] = (),

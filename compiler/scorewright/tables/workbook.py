@@ -69,7 +69,9 @@ def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
                 raise InputError(f"{path} has no sheet {chosen!r}; --sheet may be {listed}")
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             return {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for name in (shown if chosen is None else [chosen])
             }
     except CalamineError as error:
