@@ -1,0 +1,218 @@
+"""The cascade boosting estimator."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, Literal, get_args
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from scorewright.binning.supervised import class_prior
+from scorewright.trainers.base import Classifier
+from scorewright.trainers.cascade.assembly import DecisionList, assemble
+from scorewright.trainers.cascade.black_box import BlackBox
+from scorewright.trainers.cascade.inner_models import (
+    ADDITIVE,
+    CLASSIFIERS,
+    inner_classifier,
+    reweighted,
+    segment_models,
+)
+from scorewright.trainers.cascade.listing import inner_tables, rule_table
+from scorewright.trainers.cascade.rules import Rows
+from scorewright.trainers.cascade.segments import Segmenter, cross_validated
+from scorewright.trainers.cascade.stages import Length, Observe, Segments, Settings
+from scorewright.trainers.cascade.statistics import Criterion, class_rates, drawn
+from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.describe import describe
+from scorewright.trainers.grid import bin_columns, code_column
+from scorewright_runtime.arrays import Floats
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.model import Model
+from scorewright_runtime.nodes import Bins
+from scorewright_runtime.program import Label
+
+_LEAST_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing
+_PRICE_OF_MODEL = 10  # in rules: a segment has to be large to carry a model
+
+
+class CascadeBoosting(Classifier):
+    """A short decision list, each rule with a guaranteed accuracy.
+
+    Parameters
+    ----------
+    segments : "exclusive", "intersecting" or "intersecting-all"
+        A stage's segments are the leaves of one tree, or those of several. The last choice also
+        keeps each segment that intersects a best one, as published.
+    segment_model : additive classifier or its method's name, optional
+        Fitted inside each rule, where it beats a constant.
+    black_box : classifier or its method's name, optional
+        Fitted at each stage. The rules then say which stage's model answers.
+    criterion : "log_loss" or "errors"
+        What pruning and simplifying lower. Counting errors is the published way.
+    penalty : "auto", "cv" or float
+        The loss that a rule must save. A larger one gives a shorter list.
+    max_depth, max_stages : int, optional
+        By default 6 and 15, or 3 and 6 with a black box.
+    max_bins : int
+        The number of quantiles at which a number column may be cut.
+    observe : "training" or "reserved"
+        Segments are ranked on the rows that they were fitted to, or on a reserved third.
+    exclusion : float
+        The probability that a row covered by a kept rule is left out of later stages.
+    stop_margin : float, optional
+        Stop when no segment's error bound is this share below the stage's error.
+    length : "penalty", "observed" or "bound"
+        Choose the last stage by penalised loss, by observed errors, or by their bound.
+    simplify : bool
+        Drop tests and rules that save too little. Those that change no row always go.
+    holdout : float
+        The share of rows kept out of the fit for the guarantees. With 0 there are none.
+    confidence : float
+        That of the guarantees, and of the bounds that rank segments.
+    positive : label, optional
+        The class, of two, whose log odds the `score` output is. By default, `classes_[1]`.
+    random_state : int, optional
+        Draws the held-out rows and every other subset.
+    n_jobs : int, optional
+        Threads to use; all cores by default. The model does not depend on it.
+
+    Attributes
+    ----------
+    model_ : the trained `Model`. Its output `rule` numbers the rule that fired, from 1.
+    rules_ : a `Table` of the rules, with their rows, accuracy and guarantee.
+    held_out_ : for each row of the table, how much of its weight was held out.
+    penalty_ : the penalty that was used.
+    """
+
+    method = "cascade"
+
+    def __init__(
+        self,
+        *,
+        segments: Segments = "exclusive",
+        segment_model: Classifier | str | None = None,
+        black_box: Classifier | str | None = None,
+        criterion: Criterion = "log_loss",
+        penalty: float | Literal["auto", "cv"] = "auto",
+        max_depth: int | None = None,
+        max_stages: int | None = None,
+        max_bins: int = 64,
+        observe: Observe = "training",
+        exclusion: float = 1.0,
+        stop_margin: float | None = None,
+        length: Length = "penalty",
+        simplify: bool = True,
+        holdout: float = 0.2,
+        confidence: float = 0.95,
+        positive: Label | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.segments = segments
+        self.segment_model = segment_model
+        self.black_box = black_box
+        self.criterion = criterion
+        self.penalty = penalty
+        self.max_depth = max_depth
+        self.max_stages = max_stages
+        self.max_bins = max_bins
+        self.observe = observe
+        self.exclusion = exclusion
+        self.stop_margin = stop_margin
+        self.length = length
+        self.simplify = simplify
+        self.holdout = holdout
+        self.confidence = confidence
+        self.positive = positive
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _train(self, data: TrainingSet) -> Model:
+        self._check_parameters()
+        additive = inner_classifier("segment_model", self.segment_model, ADDITIVE, self.n_jobs)
+        black_box = inner_classifier("black_box", self.black_box, CLASSIFIERS, self.n_jobs)
+        random = check_random_state(self.random_state)
+        held_out = self._held_out(data.weights, random)
+
+        # Nothing from here to the finished program sees a held-out row, not even the bins.
+        making = reweighted(data, data.weights - held_out)
+        grid = bin_columns(making, self.max_bins, self.n_jobs)
+        rows = Rows(grid.columns, making.labels, len(data.outcome.classes))
+        settings = self._settings(making)
+        if self.penalty == "cv":
+            settings = cross_validated(rows, making.weights, settings, random)
+        if black_box is None:
+            short = Segmenter(rows, making.weights, settings, random).boosted()
+            models = segment_models(additive, making, short.owners, random) if additive else []
+        else:
+            short, models = BlackBox(black_box, making, rows, settings, random).boosted()
+        rates = class_rates(short.counts, class_prior(making.class_weights))
+        made = DecisionList(rows.bins, short.rules, rates, models)
+        program = assemble(made, making)
+
+        self.penalty_ = settings.penalty
+        self.held_out_ = data.over_table(held_out)
+        self.rules_ = rule_table(made, program, data, held_out, self.confidence, self.n_jobs)
+        used = [node for node in program.nodes if isinstance(node, Bins)]
+        counts = [(bins, code_column(data, bins).counts) for bins in used]
+        given, weight = self.get_params(deep=False), data.weights.sum()
+        tables = [self.rules_, *inner_tables(made)]
+        return Model(
+            program, describe(self.method, given, program, weight, counts, grid.left_out, tables)
+        )
+
+    def _held_out(self, weights: Floats, random: np.random.RandomState) -> Floats:
+        # The draw ignores the labels, so that a rule's held-out hits are binomial.
+        held_out = drawn(weights, self.holdout, random)
+        is_enough = max(weights.sum(), len(weights)) >= _LEAST_ROWS_TO_HOLD_OUT
+        return held_out * (is_enough and (held_out < weights).any())
+
+    def _settings(self, data: TrainingSet) -> Settings:
+        depth, stages = (6, 15) if self.black_box is None else (3, 6)
+        # It grows with the rows, or a large table would earn hundreds of rules.
+        automatic = 2 + math.sqrt(data.weights.sum()) / 30
+        if self.segment_model is not None:
+            automatic *= _PRICE_OF_MODEL
+        return Settings(
+            segments=self.segments,
+            criterion=self.criterion,
+            penalty=automatic if isinstance(self.penalty, str) else float(self.penalty),
+            max_depth=self.max_depth or depth,
+            max_stages=self.max_stages or stages,
+            observe=self.observe,
+            exclusion=self.exclusion,
+            stop_margin=self.stop_margin,
+            length=self.length,
+            simplify=self.simplify,
+            confidence=self.confidence,
+        )
+
+    def _check_parameters(self) -> None:
+        for name, kind in (
+            ("segments", Segments),
+            ("criterion", Criterion),
+            ("observe", Observe),
+            ("length", Length),
+        ):
+            words = get_args(kind)
+            self._require(name, words.__contains__, "one of " + ", ".join(map(repr, words)))
+        for name, most in (("max_depth", 10), ("max_stages", 100)):
+            if getattr(self, name) is not None:
+                self._require_count(name, 1, most)
+        self._require_count("max_bins", 2, 1_024)
+        self._require("simplify", lambda value: isinstance(value, bool | np.bool_), "True or False")
+        if self.penalty not in ("auto", "cv"):
+            self._require_number("penalty", lambda x: 0 <= x < math.inf, "from 0, 'auto' or 'cv'")
+        if self.stop_margin is not None:
+            self._require_number("stop_margin", lambda x: 0 <= x < 1, "from 0 to below 1, or None")
+        self._require_number("exclusion", lambda x: 0 < x <= 1, "above 0 and up to 1")
+        self._require_number("holdout", lambda x: 0 <= x < 1, "from 0 to below 1")
+        self._require_number("confidence", lambda x: 0.5 <= x < 1, "from 0.5 to below 1")
+        has_segments = self.segment_model is not None or self.segments != "exclusive"
+        if self.black_box is not None and (has_segments or self.penalty == "cv"):
+            raise InputError("black_box cannot go with segments, segment_model or penalty='cv'")
+
+    def _require_number(self, name: str, is_valid: Callable[[Any], bool], limits: str) -> None:
+        self._require(name, lambda x: isinstance(x, Real) and is_valid(x), f"a number {limits}")

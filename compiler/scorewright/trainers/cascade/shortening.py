@@ -1,0 +1,95 @@
+"""Drops the tests and rules of a list that do not earn their place."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scorewright.trainers.cascade.rules import Rows, Rule
+from scorewright.trainers.cascade.statistics import Criterion, loss
+from scorewright_runtime.arrays import Floats, Integers
+
+_PRICE = 1 / 4  # of a rule, and of each of its tests, as a share of the penalty
+
+
+class Shortener:
+    """A list, and the rule that takes each row. It starts without what changes no row's rule."""
+
+    def __init__(self, rules: Sequence[Rule], rows: Rows, weights: Floats) -> None:
+        self.rows, self.weights = rows, weights
+        self.rules = [*rules[:-1], Rule((), rules[-1].stage)]
+        self.owners = np.full(len(weights), -1)
+        subset = np.flatnonzero(weights > 0)
+        self.owners[subset] = rows.owners(self.rules, subset)
+        self.counts = rows.tally(self.owners[subset], len(rules), subset, weights)
+        self._drop_idle()
+
+    def shorten(self, criterion: Criterion, penalty: float) -> None:
+        """Drop tests and rules while that lowers the loss plus their price."""
+        while self._drop_rule(criterion, penalty) or self._drop_tests(criterion, penalty):
+            pass
+        self._drop_idle()
+
+    def _drop_idle(self) -> None:
+        taken = np.bincount(self.owners + 1, minlength=len(self.rules) + 1)[1:]
+        for number in reversed(np.flatnonzero(taken == 0).tolist()):
+            self._remove(number)
+        self.rules[-1] = Rule((), self.rules[-1].stage)
+        for number in range(len(self.rules) - 1):
+            later = np.flatnonzero(self.owners > number)
+            for position in reversed(range(len(self.rules[number].tests))):
+                wider = _without(self.rules[number], position)
+                if self.rows.owners([wider], later).all():
+                    self.rules[number] = wider
+
+    def _drop_tests(self, criterion: Criterion, penalty: float) -> bool:
+        dropped = False
+        for number in range(len(self.rules) - 1):
+            while len((rule := self.rules[number]).tests) > 1:
+                later = np.flatnonzero(self.owners > number)
+                wider = [_without(rule, position) for position in range(len(rule.tests))]
+                taken = [later[self.rows.owners([one], later) == 0] for one in wider]
+                moves = [(rows, np.full(len(rows), number)) for rows in taken]
+                costs = [self._cost(*move, criterion) for move in moves]
+                best = int(np.argmin(costs))
+                if costs[best] > _PRICE * penalty:
+                    break
+                self._move(*moves[best])
+                self.rules[number], dropped = wider[best], True
+        return dropped
+
+    def _drop_rule(self, criterion: Criterion, penalty: float) -> bool:
+        moves, savings = [], []
+        for number, rule in enumerate(self.rules[:-1]):
+            own = np.flatnonzero(self.owners == number)
+            moves.append((own, number + 1 + self.rows.owners(self.rules[number + 1 :], own)))
+            price = (1 + len(rule.tests)) * _PRICE * penalty
+            savings.append(price - self._cost(*moves[-1], criterion))
+        if max(savings, default=-1) < 0:
+            return False
+        best = int(np.argmax(savings))
+        self._move(*moves[best])
+        self._remove(best)
+        return True
+
+    def _after(self, moved: Integers, owners: Integers) -> Floats:
+        size = len(self.rules)
+        lost = self.rows.tally(self.owners[moved], size, moved, self.weights)
+        # Fractions that should cancel may not quite.
+        return (self.counts - lost).clip(0) + self.rows.tally(owners, size, moved, self.weights)
+
+    def _cost(self, moved: Integers, owners: Integers, criterion: Criterion) -> float:
+        rises = loss(self._after(moved, owners), criterion) - loss(self.counts, criterion)
+        return float(rises.sum())
+
+    def _move(self, moved: Integers, owners: Integers) -> None:
+        self.counts = self._after(moved, owners)
+        self.owners[moved] = owners
+
+    def _remove(self, number: int) -> None:
+        del self.rules[number]
+        self.counts = np.delete(self.counts, number, axis=0)
+        self.owners -= self.owners > number
+
+
+def _without(rule: Rule, position: int) -> Rule:
+    return Rule(rule.tests[:position] + rule.tests[position + 1 :], rule.stage)

@@ -1,0 +1,170 @@
+"""An entropy tree on binned rows, pruned as it is grown. Its leaves are the segments."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit, uint64
+
+from scorewright.trainers.cascade.rules import Rows, Rule, Test
+from scorewright.trainers.cascade.statistics import Criterion, loss
+from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
+
+# About what the best split of a column gains by chance, beyond what a fixed split would.
+_CHANCE_OF_CUTS = 0.5  # times the log of their number
+_CHANCE_OF_LEVEL = 0.4  # for each level past two
+
+
+class _Split(NamedTuple):
+    sides: tuple[Test, Test]
+    counts: tuple[Floats, Floats]
+    chance: float
+
+
+class Trees:
+    """Grows trees on subsets of `rows`. All columns' codes are numbered end to end, as cells."""
+
+    def __init__(self, rows: Rows, criterion: Criterion, penalty: float, depth: int) -> None:
+        self.rows, self.criterion, self.penalty, self.depth = rows, criterion, penalty, depth
+        sizes = np.array([bins.size for bins in rows.bins], dtype=np.int64)
+        self.starts = np.cumsum(sizes) - sizes
+        self.column_of = np.repeat(np.arange(len(sizes)), sizes)
+        self.is_number = np.array([isinstance(bins, Cut) for bins in rows.bins], dtype=np.bool_)
+
+    def leaves(self, weights: Floats) -> list[Rule]:
+        """The leaves of the subtree with the least loss + penalty * leaves."""
+        subset = np.flatnonzero(weights > 0)
+        counts = self.rows.counts([Rule()], weights)[0]
+        return self._grown(Rule(), subset, weights, counts)[0]
+
+    def _grown(
+        self, path: Rule, subset: Integers, weights: Floats, counts: Floats
+    ) -> tuple[list[Rule], float]:
+        as_leaf = float(loss(counts, self.criterion)) + self.penalty
+        may_gain = len(path.tests) < self.depth and as_leaf > 2 * self.penalty
+        if not may_gain or not (split := self._best_split(subset, weights, counts)):
+            return [path], as_leaf
+        column, allowed = split.sides[0]
+        goes_first = allowed[self.rows.codes[subset, column]]
+        branches = [
+            self._grown(Rule((*path.tests, test)), subset.compress(side), weights, side_counts)
+            for test, side, side_counts in zip(
+                split.sides, (goes_first, ~goes_first), split.counts, strict=True
+            )
+        ]
+        # In a list, the second branch does without its test. So the larger branch comes second.
+        (few, one_cost), (many, other_cost) = sorted(branches, key=lambda branch: len(branch[0]))
+        cost = one_cost + other_cost + (split.chance if self.criterion == "log_loss" else 0.0)
+        return (few + many, cost) if cost < as_leaf else ([path], as_leaf)
+
+    def _best_split(self, subset: Integers, weights: Floats, totals: Floats) -> _Split | None:
+        rows = self.rows
+        counts = np.zeros((len(self.column_of), rows.classes))
+        _count(rows.codes, rows.labels, weights, subset, self.starts, counts)
+        sizes = counts @ np.ones(rows.classes)
+        cells = np.flatnonzero(sizes > 0)
+        filled = np.bincount(self.column_of[cells], minlength=len(self.starts)).clip(2)
+        chance = np.where(
+            self.is_number, _CHANCE_OF_CUTS * np.log(filled - 1), _CHANCE_OF_LEVEL * (filled - 2)
+        )
+        best, best_order, last = -math.inf, cells, 0
+        for order in self._orders(cells, counts, sizes, totals):
+            merit, position = _best_cut(
+                counts, order, self.column_of, chance, totals, np.empty((2, rows.classes))
+            )
+            if merit > best:
+                best, best_order, last = merit, order, position
+        if best == -math.inf:
+            return None
+        column = int(self.column_of[best_order[last]])
+        groups = [part[self.column_of[part] == column] for part in np.split(best_order, [last + 1])]
+        light, heavy = sorted(groups, key=lambda group: sizes[group].sum())
+        one, other = self._sides(column, light - self.starts[column], heavy - self.starts[column])
+        return _Split(
+            (Test(column, one), Test(column, other)),
+            (counts[light].sum(axis=0), counts[heavy].sum(axis=0)),
+            float(chance[column]),
+        )
+
+    def _orders(
+        self, cells: Integers, counts: Floats, sizes: Floats, totals: Floats
+    ) -> Iterator[Integers]:
+        """Orders of cells, column by column, in which a split parts the first from the last."""
+        of_number = self.is_number[self.column_of[cells]]
+        numbers, levels = cells[of_number], cells[~of_number]
+        yield numbers
+        has_gaps = sizes[self.starts + MISSING] > 0
+        if len(gapped := numbers[has_gaps[self.column_of[numbers]]]):
+            columns = self.column_of[gapped]
+            yield gapped[np.lexsort((gapped == self.starts[columns] + MISSING, columns))]
+        present = np.flatnonzero(totals)
+        if len(levels):
+            for label in present[:1] if len(present) == 2 else present:
+                rates = counts[levels, label] / sizes[levels]
+                yield levels[np.lexsort((rates, self.column_of[levels]))]
+
+    def _sides(self, column: int, light: Integers, heavy: Integers) -> tuple[Flags, Flags]:
+        """Extend a split of the codes that have rows to those that have none."""
+        size = self.rows.bins[column].size
+        one, other = np.zeros((2, size), dtype=np.bool_)
+        one[light] = other[heavy] = True
+        if not self.is_number[column]:
+            # Either side then prints as a short list: `in` one, or `not in` it.
+            return (one, ~one) if len(light) <= len(heavy) else (~other, other)
+        # Each empty interval joins its nearest neighbour. A gap that no row has fails both tests.
+        intervals = np.arange(FIRST_INTERVAL, size)
+        filled = intervals[(one | other)[intervals]]
+        nearest = filled[np.searchsorted((filled[:-1] + filled[1:]) / 2, intervals)]
+        one[intervals], other[intervals] = one[nearest], other[nearest]
+        return one, other
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _count(
+    codes: Codes, labels: Integers, weights: Floats, rows: Integers, starts: Integers, out: Floats
+) -> None:
+    for row in rows:
+        label, weight, own = uint64(labels[row]), weights[row], codes[row]
+        for column in range(len(starts)):
+            out[uint64(starts[column] + own[column]), label] += weight
+
+
+@njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+def _best_cut(
+    counts: Floats,
+    order: Integers,
+    column_of: Integers,
+    chance: Floats,
+    totals: Floats,
+    scratch: Floats,
+) -> tuple[float, int]:
+    """The best log likelihood less chance, and the position in `order` that the cut follows."""
+    before, terms = scratch[0], scratch[1]
+    total = 0.0
+    for label in range(len(totals)):
+        total += totals[label]
+    best, best_position = -math.inf, 0
+    for position in range(len(order) - 1):
+        cell, column = order[position], column_of[order[position]]
+        is_first = position == 0 or column_of[order[position - 1]] != column
+        weight = likelihood = 0.0
+        for label in range(len(totals)):
+            if is_first or counts[cell, label]:  # among many classes, few change
+                before[label] = counts[cell, label] + (0.0 if is_first else before[label])
+                terms[label] = _both_sides(before[label], totals[label])
+            weight += before[label]
+            likelihood += terms[label]
+        merit = likelihood - _both_sides(weight, total) - chance[column]
+        if merit > best and column_of[order[position + 1]] == column:
+            best, best_position = merit, position
+    return best, best_position
+
+
+@njit(cache=True, inline="always", _nrt=False)
+def _both_sides(part: float, whole: float) -> float:
+    rest = whole - part
+    return (part * math.log(part) if part > 0 else 0.0) + (
+        rest * math.log(rest) if rest > 0 else 0.0
+    )
