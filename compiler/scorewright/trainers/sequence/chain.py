@@ -1,0 +1,118 @@
+"""Fits the positions in order, each on the columns and the labels of those before it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from scorewright.binning.bins import weighted_codes
+from scorewright.trainers.grid import BinnedColumn
+from scorewright.trainers.sequence.boosting import Boosted, Rows, Rules, Stump, boost
+from scorewright.trainers.sequence.calibration import calibration
+from scorewright_runtime.arrays import Array, Codes, Flags, Floats
+from scorewright_runtime.nodes import Bins, Cut
+
+Earlier: TypeAlias = Literal["predicted", "observed"] | None
+
+
+class Position(NamedTuple):
+    """A fitted position. Its vote is `constant` plus its stumps, which average 0 over the rows.
+
+    Row k of `lines` is the slope and intercept that turn the vote into log odds when the first
+    k outcomes are known. `counts` gives the class weights in the bins of each column used.
+    """
+
+    constant: float
+    stumps: list[Stump]
+    lines: Floats
+    counts: dict[int, Floats]
+
+    def tables(self) -> dict[int, Floats]:
+        """The votes of each column's stumps, added up."""
+        tables = {column: np.zeros(len(counts)) for column, counts in self.counts.items()}
+        for column, votes in self.stumps:
+            tables[column] += votes
+        return tables
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Sequences to fit. Earlier positions are numbered as further columns, after the binned."""
+
+    columns: Sequence[BinnedColumn]
+    labels: Codes
+    present: Flags
+    earlier: Earlier
+    known_outcomes: bool
+
+    def fit(self, counts: Floats, rules: Rules) -> Iterator[tuple[Position, Floats]]:
+        """Each position, and every row's log odds there. Rows that count 0 are only scored."""
+        bins, length = [column.bins for column in self.columns], len(self.labels)
+        codes = np.vstack([*(column.codes for column in self.columns), self.labels])
+        starts = np.cumsum([0, *(column.size for column in bins), *[2] * length])
+        ordered = np.array([isinstance(column, Cut) for column in bins] + [False] * length)
+        trains_on_predictions = self.earlier == "predicted" and not self.known_outcomes
+        # The earlier labels that scoring sees when no outcome is known, when one is, and so on.
+        views: list[list[Array]] = [[]]
+        margins = np.zeros(len(counts))
+        for number, labels in enumerate(self.labels):
+            width = len(bins) + (number if self.earlier else 0)
+            taken = self.present[number] & (counts > 0)
+            own = slice(None) if taken.all() else np.flatnonzero(taken)
+            rows = Rows(
+                codes[:width] if taken.all() else codes[:width].compress(taken, axis=1),
+                starts[: width + 1],
+                ordered,
+                labels[own],
+                counts[own],
+                margins[own] / max(number, 1),
+            )
+            # A predicted label is a coarse copy of the columns, and would crowd them out.
+            boosted = boost(rows, rules, len(bins) if rules.real and trains_on_predictions else 0)
+            position = _centred(boosted, rows, bins)
+            tables = position.tables()
+            of_columns = position.constant + _votes(tables, codes[: len(bins)], 0)
+            if rules.xi < 1 and boosted.stumps:
+                reach = abs(boosted.start) + sum(np.abs(s.votes).max() for s in boosted.stumps)
+                votes = of_columns + _votes(tables, codes[len(bins) :], len(bins))
+                margins += (2.0 * labels - 1) * votes / reach
+            with_intercept, lines = rules.real or not boosted.stumps, []
+            for view in views:
+                votes = np.broadcast_to(of_columns + _votes(tables, view, len(bins)), len(counts))
+                line = calibration(
+                    votes[own], rows.labels, rows.counts, boosted.optimism, with_intercept
+                )
+                log_odds = line[0] * votes + line[1]
+                lines.append(line)
+                view.append(log_odds > 0)
+            yield position._replace(lines=np.array(lines)), log_odds
+            if self.known_outcomes:
+                views.append(list(self.labels[: number + 1]))
+            elif trains_on_predictions:
+                codes[len(bins) + number] = views[0][number]
+
+
+def _centred(boosted: Boosted, rows: Rows, bins: Sequence[Bins]) -> Position:
+    """Move each stump's mean to the constant, so that 0 is neutral for what was never met."""
+    counts, shares, is_met = {}, {}, {}
+    for column in sorted({stump.column for stump in boosted.stumps}):
+        counts[column] = rows.class_counts(column)
+        totals = counts[column].sum(axis=1)
+        is_met[column] = totals > 0
+        if column < len(bins):
+            is_met[column] &= weighted_codes(bins[column])
+            is_met[column][1:] |= rows.ordered[column]  # an empty interval still lies on a side
+        shares[column] = totals * is_met[column] / (totals @ is_met[column] or 1.0)
+    means = [float(votes @ shares[column]) for column, votes in boosted.stumps]
+    stumps = [
+        Stump(column, (votes - mean) * is_met[column])
+        for (column, votes), mean in zip(boosted.stumps, means, strict=True)
+    ]
+    return Position(boosted.start + sum(means), stumps, np.zeros(0), counts)
+
+
+def _votes(tables: dict[int, Floats], codes: Iterable[Array], first_column: int) -> Floats | float:
+    """What the tables give each row, over the columns that `codes` holds."""
+    keys = enumerate(codes, first_column)
+    return sum(tables[column].take(key) for column, key in keys if column in tables)

@@ -1,0 +1,257 @@
+"""The AdaBoostSeq estimator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from msgspec import structs
+from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.utils import Tags
+
+from scorewright.trainers.base import Estimator, one_blas_thread
+from scorewright.trainers.baseline import with_baseline
+from scorewright.trainers.data import (
+    Outcome,
+    TrainingSet,
+    checked_weights,
+    outcome_of,
+    training_set,
+)
+from scorewright.trainers.describe import describe
+from scorewright.trainers.folds import make_folds
+from scorewright.trainers.grid import Grid, bin_columns, leaks
+from scorewright.trainers.sequence.boosting import Rules
+from scorewright.trainers.sequence.chain import Chain, Earlier, Position
+from scorewright.trainers.sequence.program import explain, outcome_input, program_of
+from scorewright.trainers.sequence.targets import Targets, read_targets, with_two_classes
+from scorewright_runtime.arrays import Array, Floats
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.limits import MAX_NODES
+from scorewright_runtime.model import Model
+from scorewright_runtime.program import Label, Program
+
+XI_GRID = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
+MOST_POSITIONS = 200
+MOST_POSITIONS_WITH_KNOWN_OUTCOMES = 60  # the model grows with the square of their number
+_OVERVIEW = Outcome("share of the second class", (0, 1, 2, 3))
+
+
+class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
+    """Boosted stumps for each position of a sequence; earlier labels feed later positions.
+
+    Parameters
+    ----------
+    stumps : "real" or "discrete"
+        Whether each side of a stump has a vote of its own size, or both have one, as published.
+    rounds : int
+        The most stumps at a position.
+    min_gain : float
+        Stop when no stump gains more than this, on the scale of a chi-square statistic.
+        0 runs every round.
+    xi : float or "cv"
+        The weight, up to 1, of a position's own loss against that of the earlier positions.
+    chain : "predicted", "observed" or None
+        The earlier labels that a position is trained on. None fits independent positions.
+    known_outcomes : bool
+        Let scoring take earlier outcomes, in columns named as the targets, in place of its own
+        predictions. Positions are then trained on observed labels.
+    max_bins : int
+        The most bins of a number column.
+    cv : int, splitter or iterable of splits
+        The folds on which `xi="cv"` is chosen.
+    positive : label, optional
+        The class whose probability the model's files give. By default, each position's second.
+    random_state : int, optional
+        Shuffles the folds.
+    n_jobs : int, optional
+        Threads to use; all cores by default. The model does not depend on it.
+
+    Attributes
+    ----------
+    model_ : the trained `Model`.
+    classes_ : a list with the two classes of each position; for a single target, just those.
+    n_outputs_ : the number of positions.
+    rounds_ : the number of stumps at each position.
+    xi_ : the weight that was given or chosen.
+    """
+
+    method = "sequence"
+
+    def __init__(
+        self,
+        *,
+        stumps: Literal["real", "discrete"] = "real",
+        rounds: int = 1_000,
+        min_gain: float = 3.0,
+        xi: float | Literal["cv"] = 1.0,
+        chain: Earlier = "predicted",
+        known_outcomes: bool = False,
+        max_bins: int = 64,
+        cv: Any = 5,
+        positive: Label | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.stumps = stumps
+        self.rounds = rounds
+        self.min_gain = min_gain
+        self.xi = xi
+        self.chain = chain
+        self.known_outcomes = known_outcomes
+        self.max_bins = max_bins
+        self.cv = cv
+        self.positive = positive
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a column of `y` for each position. A shorter sequence has gaps at its end."""
+        table, targets = self._training_table(X), with_two_classes(read_targets(y))
+        self._check_parameters(len(targets.names))
+        outcomes = [
+            outcome_of(name, classes, self.positive)
+            for name, classes in zip(targets.names, targets.classes, strict=True)
+        ]
+        data = _training_set(table, targets, sample_weight)
+        features = [column for column in data.inputs if column.name not in targets.names]
+        grid = bin_columns(data, self.max_bins, self.n_jobs, features)
+        labels, present = targets.labels.take(data.rows, 1), targets.present.take(data.rows, 1)
+        chain = Chain(grid.columns, labels, present, self.chain, self.known_outcomes)
+        rules = Rules(self.stumps == "real", self.rounds, self.min_gain, 1.0, self.n_jobs)
+        with one_blas_thread():
+            self.xi_ = self._best_xi(chain, data, rules) if self.xi == "cv" else float(self.xi)
+            positions = [fit for fit, _ in chain.fit(data.weights, rules._replace(xi=self.xi_))]
+        self.n_outputs_ = len(outcomes)
+        self.classes_ = self._per_output(targets.classes)
+        self.rounds_ = [len(position.stumps) for position in positions]
+        model = self._model_of(data, grid, chain, outcomes, positions)
+        table = self._with_outcomes(table, model.program)
+        self.model_ = with_baseline(model, table, data.over_table(data.weights), self.n_jobs)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The labels, with a column for each position. The first class wins a tie."""
+        table = self._scoring_table(X)
+        decisions = self.model_.scorer.decisions(table, self.n_jobs)
+        if self.n_outputs_ == 1:
+            return self.classes_.take(decisions[0])
+        return np.array(list(map(np.take, self.classes_, decisions))).T
+
+    def predict_proba(self, X: Any) -> Floats | list[Floats]:
+        """For each position, the probabilities of its two classes."""
+        table = self._scoring_table(X)
+        probabilities = self.model_.scorer.probabilities(table, self.n_jobs)
+        return self._per_output([pair.T for pair in np.split(probabilities, self.n_outputs_)])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of sequences that are right at every position that they have."""
+        predicted = self.predict(X).reshape(-1, self.n_outputs_).T
+        targets = read_targets(y)
+        if targets.labels.shape != predicted.shape:
+            raise InputError(f"y has shape {targets.labels.T.shape}, not {predicted.T.shape}")
+        wrong = list(map(np.not_equal, predicted, targets.values())) & targets.present
+        weights = checked_weights(sample_weight, predicted.shape[1]) * targets.present[0]
+        return float(np.average(~wrong.any(axis=0), weights=weights))
+
+    def _per_output(self, items: list[Array]) -> Any:
+        return items if self.n_outputs_ > 1 else items[0]
+
+    def _scoring_table(self, X: Any) -> Any:
+        return self._with_outcomes(super()._scoring_table(X), self.model_.program)
+
+    def _with_outcomes(self, table: Any, program: Program) -> Any:
+        """A known outcome's column may be absent, which is the same as empty."""
+        outcomes = {target.name for target in program.targets}
+        if outcomes.isdisjoint(column.name for column in program.inputs):
+            return table
+        frame = Frame(table, [column.name for column in program.inputs[: self.n_features_in_]])
+        gaps = np.full(frame.rows, np.nan)
+        columns = {program.inputs[0].name: gaps}  # gives the number of rows if no column is used
+        for name, kind in map(structs.astuple, program.used_inputs):
+            if name in outcomes and name not in frame.names:
+                columns[name] = gaps
+            else:
+                columns[name] = frame.numbers(name) if kind == "number" else frame.strings(name)
+        return columns
+
+    def _check_parameters(self, positions: int) -> None:
+        most = MOST_POSITIONS_WITH_KNOWN_OUTCOMES if self.known_outcomes else MOST_POSITIONS
+        if positions > most:
+            raise InputError(f"there are {positions:,} targets, over the limit of {most}")
+        self._require("stumps", lambda v: v in ("real", "discrete"), "'real' or 'discrete'")
+        self._require_count("rounds", 1, min(10_000, MAX_NODES // 2 // positions))
+        self._require("min_gain", lambda v: isinstance(v, Real) and float(v) >= 0, "0 or more")
+        self._require("xi", _is_xi, "'cv' or a number above 0 and at most 1")
+        chains = ("predicted", "observed", None)
+        self._require("chain", chains.__contains__, "'predicted', 'observed' or None")
+        self._require("known_outcomes", (True, False).__contains__, "True or False")
+        self._require_count("max_bins", 2, 1_024)
+        if self.known_outcomes and self.chain is None:
+            raise InputError("known_outcomes needs a chain: with chain=None nothing reads them")
+
+    def _best_xi(self, chain: Chain, data: TrainingSet, rules: Rules) -> float:
+        """The weight of least held-out log loss over all positions; the largest on a tie."""
+        folds = make_folds(self.cv, data, self.random_state)
+        losses = np.zeros(len(XI_GRID))
+        for shares in zip(folds.train, folds.test, strict=True):
+            train, test = (data.weights * side[folds.part_of_row] for side in shares)
+            for number, xi in enumerate(XI_GRID):
+                log_odds = np.array([odds for _, odds in chain.fit(train, rules._replace(xi=xi))])
+                loss = np.logaddexp(0, np.where(chain.labels, -log_odds, log_odds))
+                losses[number] += (loss * chain.present).sum(axis=0) @ test
+        return XI_GRID[losses.astype(np.float32).argmin()]
+
+    def _model_of(
+        self,
+        data: TrainingSet,
+        grid: Grid,
+        chain: Chain,
+        outcomes: Sequence[Outcome],
+        positions: Sequence[Position],
+    ) -> Model:
+        inputs = {column.name: column for column in data.inputs}
+        if self.known_outcomes:
+            inputs |= {outcome.name: outcome_input(outcome) for outcome in outcomes[:-1]}
+        bins = [column.bins for column in grid.columns]
+        program = program_of([*inputs.values()], bins, outcomes, positions, self.known_outcomes)
+        first = replace(data, outcome=outcomes[0], labels=chain.labels[0].astype(np.int64))
+        description = describe(
+            self.method,
+            self.get_params(deep=False),
+            program,
+            data.weights.sum(),
+            [(bins, first.counts(codes, bins.size)) for bins, codes, _ in grid.columns],
+            grid.left_out | {outcome.name: "is a target" for outcome in outcomes},
+            explain(bins, outcomes, positions),
+        )
+        leaking = [
+            f"column {bins[column].column!r} alone all but gives {outcome.name!r} away; "
+            "leave it out unless it is known before the outcome"
+            for outcome, position in zip(outcomes, positions, strict=True)
+            for column, counts in position.counts.items()
+            if column < len(bins) and leaks(counts)
+        ]
+        return Model(program, structs.replace(description, warnings=tuple(leaking)))
+
+
+def _training_set(table: Any, targets: Targets, sample_weight: Any) -> TrainingSet:
+    """The rows that have an outcome. For bins and folds, a class sums up a whole sequence."""
+    lengths = targets.present.sum(axis=0)
+    thirds = 3 * (targets.labels * targets.present).sum(axis=0) / np.maximum(lengths, 1)
+    data = training_set(table, _OVERVIEW, thirds.round().astype(np.int64), sample_weight)
+    if not (kept := lengths[data.rows] > 0).any():
+        raise InputError("no row that weighs more than 0 has an outcome")
+    return replace(data, rows=data.rows[kept], labels=data.labels[kept], weights=data.weights[kept])
+
+
+def _is_xi(xi: object) -> bool:
+    return xi == "cv" or (isinstance(xi, Real) and 0 < float(xi) <= 1)
