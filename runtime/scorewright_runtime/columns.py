@@ -99,7 +99,8 @@ class LevelCoder:
 
     def __init__(self, node: Match) -> None:
         self.column = node.column
-        self._code_of = {"": MISSING, None: MISSING, **node.code_of_level()}
+        self._code_of: dict[Any, int] = {"": MISSING, None: MISSING}
+        self._code_of.update(node.code_of_level())
         self._levels = pa.array(list(self._code_of), pa.large_string())
         self._codes = np.array([*self._code_of.values(), UNSEEN], dtype=np.uint16)
 
@@ -166,7 +167,7 @@ def _by_position(table: Any, names: Sequence[str] | None) -> dict[str, Any]:
         if matrix.ndim != 2:
             raise InputError(f"expected a table of rows and columns, not {type(table).__name__}")
         if np.ma.is_masked(table):
-            matrix = np.where(table.mask, None, matrix)
+            matrix = np.where(table.mask, np.nan, matrix.astype(object))
         columns = list(matrix.T)
     if names is None:
         names = [f"x{position}" for position in range(len(columns))]

@@ -1,6 +1,6 @@
 """Numbers for people. They sit beside the program in a model file and never affect a score."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from msgspec import field
 
@@ -24,10 +24,14 @@ class Table(Record, frozen=True):
 
 
 class ColumnCounts(Record, frozen=True):
-    """The training weight in each bin of a column: a row for each code, a cell for each class."""
+    """The training weight in each bin of a column: a row for each code, a cell for each class.
+
+    `settings` are those that the modeller gave for the column.
+    """
 
     bins: Bins
     counts: tuple[tuple[float, ...], ...]
+    settings: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.counts) != self.bins.size or len(set(map(len, self.counts))) != 1:
@@ -53,5 +57,6 @@ class Description(Record, frozen=True):
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     columns: tuple[ColumnCounts, ...] = ()
+    outputs: tuple[ColumnCounts, ...] = ()  # the training rows' results, in one class
     tables: tuple[Table, ...] = ()
     quality: tuple[Quality, ...] = ()

@@ -2,7 +2,7 @@
 
 import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -89,7 +89,7 @@ class _RowBuffers(threading.local):
 
     def __init__(self, assembly: Assembly) -> None:
         numbers, matches = len(assembly.number_columns), len(assembly.matches)
-        self.pack = struct.Struct(f"{numbers}d{matches}H").pack_into
+        self.pack: Callable[..., None] = struct.Struct(f"{numbers}d{matches}H").pack_into
         self.cells = np.empty(numbers + matches)
         self.codes = np.empty(assembly.code_outputs, dtype=np.uint16)
         self.values = np.empty(assembly.value_outputs)

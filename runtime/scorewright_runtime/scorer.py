@@ -43,9 +43,17 @@ class Scorer:
         )
 
     def score(self, table: object, threads: int | None = None) -> dict[str, Array]:
+        columns = self.score_coded(table, threads)
+        for name, _, labels in self._outputs:
+            if labels:
+                columns[name] = label_array(labels).take(columns[name])
+        return columns
+
+    def score_coded(self, table: object, threads: int | None = None) -> dict[str, Array]:
+        """Like `score`, but a label is given as its position among the output's labels."""
         codes, values = self._evaluator.run(Frame(table, self._input_names), threads)
         return {
-            name: label_array(labels).take(codes[position]) if labels else values[position]
+            name: (codes if labels else values)[position]
             for name, position, labels in self._outputs
         }
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
 from math import inf
 
@@ -79,7 +79,7 @@ def _back_to(cut: Cut, edges: Sequence[float], specials: Sequence[float]) -> tup
     return (MISSING, *map(interval, (-inf, *edges)), *of_specials)
 
 
-def bin_labels(bins: Bins) -> list[str]:
+def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> list[str]:
     """A label for each code. Edges are printed in full, so a printed table is the model.
 
     >>> bin_labels(Cut("bin", "age", (25.0, 40.5)))
@@ -89,7 +89,9 @@ def bin_labels(bins: Bins) -> list[str]:
         groups = (", ".join(map(level_text, group)) for group in bins.groups)
         return ["(missing)", "(other)", *groups]
     intervals = (interval_text(low, high) for low, high in pairwise((-inf, *bins.edges, inf)))
-    return ["(missing)", *intervals, *(f"= {level_text(value)}" for value in bins.specials)]
+    names = {value: f" ({name})" for name, value in (special_names or {}).items()}
+    specials = (f"= {level_text(value)}{names.get(value, '')}" for value in bins.specials)
+    return ["(missing)", *intervals, *specials]
 
 
 def interval_text(low: float, high: float) -> str:

@@ -8,13 +8,14 @@ from numba import njit
 from scipy.special import xlogy
 
 from scorewright.binning.bins import code_map, ordinary_codes
-from scorewright.binning.quantiles import quantile_groups
+from scorewright.binning.quantiles import quantile_groups, quantile_starts
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.nodes import Bins, Cut
 
 Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
 
 PRIOR_WEIGHT = 10.0
+_QUANTILE_SHARE = 20 / 32  # of a column's bins; the rest are for steps
 
 
 def class_prior(totals: Floats) -> Floats:
@@ -39,29 +40,69 @@ def mutual_information(counts: Floats) -> float:
     return float(gain / counts.sum()) if counts.any() else 0.0
 
 
+def information_value(counts: Floats) -> float:
+    """Each class against the rest, on average. Half a row in each cell keeps it finite."""
+    filled = counts[counts.any(axis=1)]
+    own, rest = filled + 0.5, filled.sum(axis=1, keepdims=True) - filled + 0.5
+    own, rest = own / own.sum(axis=0), rest / rest.sum(axis=0)
+    return float(((own - rest) * np.log(own / rest)).sum(axis=0).mean())
+
+
 def supervised_codes(bins: Bins, counts: Floats, most_groups: int) -> Integers:
     """A `code_map` that joins the intervals, or the levels beyond `most_groups`, by class rate."""
     ordinary = counts[ordinary_codes(bins)]
-    if not isinstance(bins, Cut):
-        return code_map(bins, level_groups(ordinary, most_groups))
+    if isinstance(bins, Cut):
+        return code_map(bins, interval_groups(ordinary))
+    return code_map(bins, level_groups(ordinary, most_groups))
+
+
+def interval_groups(counts: Floats) -> Integers:
+    """Join intervals along the likeliest trend or, with many classes, into the likeliest runs."""
     if counts.shape[1] == 2:
-        return code_map(bins, trend_groups(ordinary, likeliest_trend(ordinary)))
-    return code_map(bins, _likeliest_runs(ordinary))
+        return trend_groups(counts, likeliest_trend(counts))
+    return _likeliest_runs(counts)
+
+
+def quantiles_and_steps(counts: Floats, most: int) -> Integers:
+    """Join fine intervals into at most `most` runs: quantiles, split where the rate clearly steps.
+
+    Quantiles alone blur a cliff in a tail, or a single amount that behaves unlike its
+    neighbours. A split has to gain far more than the best of many would by chance.
+    """
+    if len(counts) <= most:
+        return np.arange(len(counts))
+    before = np.vstack([np.zeros(counts.shape[1]), np.cumsum(counts, axis=0)])
+    quantiles = quantile_starts(counts.sum(axis=1), max(2, round(most * _QUANTILE_SHARE)))
+    bounds = np.concatenate([[0], quantiles, [len(counts)]])
+    least_gain = counts.shape[1] - 1 + math.log(len(counts))
+    while len(bounds) <= most:
+        run = np.searchsorted(bounds, np.arange(len(counts)), "right")
+        low, at, high = before[bounds[run - 1]], before[:-1], before[bounds[run]]
+        gains = log_likelihood(at - low) + log_likelihood(high - at) - log_likelihood(high - low)
+        best = gains.argmax()
+        if gains[best] < least_gain:
+            break
+        bounds = np.insert(bounds, run[best], best)
+    return np.searchsorted(bounds, np.arange(len(counts)), "right") - 1
 
 
 def level_groups(counts: Floats, most: int) -> Integers:
     """Keep up to `most` levels apart; put more into groups of like weight and like class rates."""
     if len(counts) <= most:
         return np.arange(len(counts))
+    order = level_order(counts)
+    groups = np.empty(len(counts), dtype=np.int64)
+    groups[order] = quantile_groups(counts[order].sum(axis=1), most)
+    return groups
+
+
+def level_order(counts: Floats) -> Integers:
+    """Levels along the main direction in which their rates differ; of two classes, by rate."""
     prior = class_prior(counts.sum(axis=0))
     deviations = smoothed_rates(counts, prior) - prior
-    weights = counts.sum(axis=1)
-    # With two classes, the main direction in which the levels differ is the event rate.
-    direction = np.linalg.eigh(deviations.T @ (deviations * weights[:, None]))[1][:, -1]
-    order = np.argsort(deviations @ (direction * np.copysign(1, direction[-1])), kind="stable")
-    groups = np.empty(len(counts), dtype=np.int64)
-    groups[order] = quantile_groups(weights[order], most)
-    return groups
+    scatter = deviations.T @ (deviations * counts.sum(axis=1, keepdims=True))
+    direction = np.linalg.eigh(scatter)[1][:, -1]
+    return np.argsort(deviations @ (direction * np.copysign(1, direction[-1])), kind="stable")
 
 
 def likeliest_trend(counts: Floats, *, may_turn: bool = True) -> Trend:

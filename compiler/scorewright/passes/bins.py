@@ -8,7 +8,7 @@ import numpy as np
 
 from scorewright.binning.bins import joined, refinement
 from scorewright.passes.tables import table_of, with_table
-from scorewright_runtime.arrays import Integers
+from scorewright_runtime.arrays import Array, Integers
 from scorewright_runtime.limits import MAX_CODES
 from scorewright_runtime.names import Namespace
 from scorewright_runtime.nodes import (
@@ -70,7 +70,7 @@ def merge_equal_bins(program: Program) -> Iterator[AnyNode]:
 
 def _uses_of_codes(bins: Bins, readers: Sequence[AnyNode], sizes: Mapping[str, int]) -> list[bytes]:
     """For each code, all that the readers do with it."""
-    uses = [np.zeros((bins.size, 0))]
+    uses: list[Array] = [np.zeros((bins.size, 0))]
     for reader in readers:
         if isinstance(reader, Lookup | Recode):
             table = table_of(reader, sizes)

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import ThreadpoolController
 
+from scorewright.trainers.baseline import with_baseline
 from scorewright.trainers.data import (
     TrainingSet,
     encode_labels,
@@ -44,8 +45,8 @@ class Estimator(BaseEstimator):
 
     def _training_table(self, X: Any) -> Any:
         """Check a table for fitting, and note its columns as scikit-learn expects."""
-        vars(self).pop("model_", None)
-        vars(self).pop("feature_names_in_", None)
+        for stale in {"model_", "feature_names_in_"}.intersection(vars(self)):
+            delattr(self, stale)
         names = column_names(X)
         if names is None:
             X = _as_matrix(X, least_rows=1)
@@ -90,7 +91,8 @@ class Classifier(ClassifierMixin, Estimator):
         if np.count_nonzero(data.class_weights) < 2:
             raise InputError("only 1 class has rows that weigh more than 0; two are needed")
         with one_blas_thread():
-            self.model_ = self._train(data)
+            model = self._train(data)
+        self.model_ = with_baseline(model, data.table, data.over_table(data.weights), self.n_jobs)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -114,6 +116,9 @@ class Classifier(ClassifierMixin, Estimator):
     def _train(self, data: TrainingSet) -> Model:
         raise NotImplementedError
 
+    def _positive(self) -> Label | None:
+        return self.positive
+
     def _training_set(
         self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None
     ) -> TrainingSet:
@@ -121,7 +126,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_, labels = encode_labels(y, name, classes)
         if not len(labels):
             raise InputError("there are no rows to fit")
-        outcome = outcome_of(name, self.classes_, self.positive)
+        outcome = outcome_of(name, self.classes_, self._positive())
         return training_set(table, outcome, labels, sample_weight)
 
 

@@ -75,17 +75,20 @@ class ProgramBuilder:
             scores.append(self.sum(f"score{suffix}", terms, sign * constant[lane]))
         return scores
 
-    def target(self, outcome: Outcome, scores: Sequence[str]) -> Target:
+    def target(self, outcome: Outcome, scores: Sequence[str], cutoff: float = 0.0) -> Target:
         """Predict the class with the largest score, and the first class on a tie.
 
-        A single score is the log odds of the outcome's positive class.
+        A single score is the log odds of the outcome's positive class, and is compared with
+        `cutoff`, which is on the grid.
         """
         if len(scores) > 1:
             decision = self.add(Rank("decision", tuple(scores)))
         elif outcome.positive:
-            decision = self.add(Band("decision", scores[0], (GRID_STEP,)))
+            decision = self.add(Band("decision", scores[0], (cutoff + GRID_STEP,)))
         else:
-            decision = self.recode("decision", [self.add(Band("side", scores[0], (0.0,)))], [1, 0])
+            decision = self.recode(
+                "decision", [self.add(Band("side", scores[0], (cutoff,)))], [1, 0]
+            )
         return Target(
             outcome.name, outcome.classes, decision, Link(tuple(scores), outcome.positive)
         )

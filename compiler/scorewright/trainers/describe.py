@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from scorewright.binning.bins import bin_labels, code_map, joined, joined_counts, ordinary_codes
+from scorewright.binning.controls import NO_CONTROL, Control
 from scorewright.trainers.data import Outcome
 from scorewright.trainers.grid import leaks
 from scorewright_runtime.arithmetic import on_grid
@@ -23,10 +25,15 @@ def describe(
     counts: Iterable[tuple[Bins, Floats]],
     left_out: Mapping[str, str],
     tables: Iterable[Table],
+    controls: Mapping[str, Control] | None = None,
 ) -> Description:
     """Describe a program. `counts` may cover columns that it does not use, which are dropped."""
     used = {column.name for column in program.used_inputs}
     kept = [(bins, table) for bins, table in counts if bins.column in used]
+
+    def settings_of(column: str) -> dict[str, Any]:
+        return msgspec.json.decode(msgspec.json.encode((controls or {}).get(column, NO_CONTROL)))
+
     return Description(
         method=method,
         # The number of threads changes nothing, so it must not change the file.
@@ -43,20 +50,30 @@ def describe(
             for bins, table in kept
             if leaks(table)
         ),
-        columns=tuple(ColumnCounts(bins, tuple(map(tuple, t.tolist()))) for bins, t in kept),
+        columns=tuple(
+            ColumnCounts(bins, tuple(map(tuple, table.tolist())), settings_of(bins.column))
+            for bins, table in kept
+        ),
         tables=tuple(tables),
     )
 
 
 def bin_table(bins: Bins, counts: Floats, weights: Floats, outcome: Outcome) -> Table:
     """A column's bins with their counts and weights. Equal neighbours are shown as one."""
-    if isinstance(bins, Cut):
-        steps = np.diff(on_grid(weights[ordinary_codes(bins)]), axis=0).any(axis=1)
-        codes = code_map(bins, np.append(0, np.cumsum(steps)))
-        weights = weights[np.unique(codes, return_index=True)[1]]
-        bins, counts = joined(bins, codes), joined_counts(counts, codes)
+    bins, counts, weights = without_equal_neighbours(bins, counts, weights)
     labels = [(label,) for label in bin_labels(bins)]
     return weight_table(bins.column, ("bin",), labels, counts, weights, outcome)
+
+
+def without_equal_neighbours(
+    bins: Bins, counts: Floats, weights: Floats
+) -> tuple[Bins, Floats, Floats]:
+    if not isinstance(bins, Cut):
+        return bins, counts, weights
+    steps = np.diff(on_grid(weights[ordinary_codes(bins)]), axis=0).any(axis=1)
+    codes = code_map(bins, np.append(0, np.cumsum(steps)))
+    firsts = np.unique(codes, return_index=True)[1]
+    return joined(bins, codes), joined_counts(counts, codes), weights[firsts]
 
 
 def weight_table(

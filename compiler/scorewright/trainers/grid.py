@@ -1,7 +1,7 @@
 """Bins every column of the training rows on a fine grid, and leaves out the unsafe ones."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import chdtrc
 
-from scorewright.binning.bins import weighted_codes
+from scorewright.binning.bins import code_map, joined, joined_counts, ordinary_codes, weighted_codes
+from scorewright.binning.controls import NO_CONTROL, Control
+from scorewright.binning.levels import FEW_LEVELS, LEAST_LEVEL_WEIGHT, MOST_LEVELS, level_bins
 from scorewright.binning.quantiles import distinct_values, quantile_edges
 from scorewright.binning.supervised import log_likelihood, mutual_information
 from scorewright.trainers.data import TrainingSet
-from scorewright_runtime.arrays import Codes, Floats
+from scorewright_runtime.arrays import Codes, Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.evaluator import Evaluator
@@ -21,9 +23,6 @@ from scorewright_runtime.nodes import Bins, Cut, Match, is_portable
 from scorewright_runtime.program import Input
 from scorewright_runtime.threads import in_parallel
 
-FEW_LEVELS = 32  # a column with no more levels than this keeps them all
-LEAST_LEVEL_WEIGHT = 10  # among many levels, one with less is pooled with the unseen
-MOST_LEVELS = 4_096
 _CHANCE = 1e-3  # many levels must differ in class rate beyond this p-value
 _LEAKING_SHARE = 0.98  # of the target's entropy
 _LEAST_ROWS_FOR_THREADS = 20_000
@@ -39,6 +38,13 @@ class BinnedColumn(NamedTuple):
     bins: Bins
     codes: Codes
     counts: Floats
+
+    def joined(self, new_codes: Integers) -> "BinnedColumn":
+        """The column in the coarser bins of a `code_map`."""
+        codes = new_codes.astype(np.uint16).take(self.codes)
+        return BinnedColumn(
+            joined(self.bins, new_codes), codes, joined_counts(self.counts, new_codes)
+        )
 
 
 @dataclass(frozen=True)
@@ -58,18 +64,28 @@ def bin_columns(
     max_bins: int,
     threads: int | None,
     inputs: Sequence[Input] | None = None,
+    merge: Callable[[Floats], Integers] | None = None,
+    controls: Mapping[str, Control] | None = None,
 ) -> Grid:
-    """Cut numbers at `max_bins` quantiles, and give each common level a bin of its own."""
+    """Cut numbers at `max_bins` quantiles, and give each common level a bin of its own.
+
+    `merge` may then join a number column's intervals, given their class counts.
+    `controls` may fix a column's cuts, special values, groups or order.
+    """
 
     def bin_column(column: Input) -> BinnedColumn | str:
+        control = (controls or {}).get(column.name, NO_CONTROL)
         try:
             if column.kind == "other":
                 raise _LeftOut("holds dates, times or other values that are not numbers or strings")
             frame = data.frame.only(column.name)
-            binned = code_column(data, _fine_bins(data, frame, column, max_bins), frame)
+            binned = code_column(data, _fine_bins(data, frame, column, max_bins, control), frame)
             _require_signal(binned)
         except _LeftOut as reason:
             return str(reason)
+        if merge and isinstance(binned.bins, Cut) and not control.is_manual:
+            groups = merge(binned.counts[ordinary_codes(binned.bins)])
+            return binned.joined(code_map(binned.bins, groups))
         return binned
 
     inputs = data.inputs if inputs is None else inputs
@@ -101,19 +117,37 @@ def leaks(counts: Floats) -> bool:
     return bool(mutual_information(counts) > _LEAKING_SHARE * entropy > 0)
 
 
-def _fine_bins(data: TrainingSet, frame: Frame, column: Input, max_bins: int) -> Bins:
+def _fine_bins(
+    data: TrainingSet, frame: Frame, column: Input, max_bins: int, control: Control
+) -> Bins:
     name = f"bin of {column.name}"
     if column.kind == "string":
         levels, weights = _string_levels(data, frame.strings(column.name), column.name)
-        return Match(name, column.name, _common_levels(levels, weights))
+        return _match(name, column, levels, weights, control)
+    specials = tuple((control.specials or {}).values())
+    if control.cuts is not None:
+        return Cut(name, column.name, control.cuts, specials)
     numbers = data.own_rows(frame.numbers(column.name))
     values, weights = distinct_values(numbers, data.uneven_weights)
-    if frame.is_categorical(column.name):
-        return Match(name, column.name, _common_levels(values.tolist(), weights))
-    all_differ = len(values) == len(numbers) > FEW_LEVELS
+    if control.has_levels or (frame.is_categorical(column.name) and control.type is None):
+        return _match(name, column, values.tolist(), weights, control)
+    all_differ = len(values) == len(numbers) > FEW_LEVELS and control.type is None
     if all_differ and _KEY_NAME.fullmatch(column.name) and (values == values.round()).all():
         raise _LeftOut("is an identifier: its name says so, and no number occurs twice")
-    return Cut(name, column.name, quantile_edges(values, weights, max_bins))
+    if specials:
+        is_ordinary = ~np.isin(values, specials)
+        values, weights = values[is_ordinary], weights[is_ordinary]
+    return Cut(name, column.name, quantile_edges(values, weights, max_bins), specials)
+
+
+def _match(
+    name: str, column: Input, levels: Sequence[str | float], weights: Floats, control: Control
+) -> Match:
+    if not levels:
+        raise _LeftOut("is empty")
+    if groups := level_bins(column, levels, weights, control):
+        return Match(name, column.name, groups)
+    raise _LeftOut(f"is an identifier or free text: no value occurs {LEAST_LEVEL_WEIGHT} times")
 
 
 def _string_levels(
@@ -123,7 +157,7 @@ def _string_levels(
     text = data.own_rows(strings.cast(pa.large_string())).combine_chunks()
     encoded = text.dictionary_encode(null_encoding="encode")
     positions = encoded.indices.to_numpy()
-    weights = np.bincount(positions, data.weights)
+    weights = np.bincount(positions, data.weights).astype(np.float64)
     # Only the heaviest levels become Python strings; a column of names has millions of others.
     heaviest = np.argsort(-weights, kind="stable")[: 2 * MOST_LEVELS]
     found = zip(encoded.dictionary.take(heaviest).to_pylist(), heaviest, strict=True)
@@ -138,24 +172,9 @@ def _string_levels(
     return list(position_of), weights[list(position_of.values())]
 
 
-def _common_levels(
-    levels: Sequence[str | float], weights: Floats
-) -> tuple[tuple[str | float, ...], ...]:
-    kept = np.argsort(-weights, kind="stable")[:MOST_LEVELS]
-    if len(levels) > FEW_LEVELS:
-        kept = kept[weights[kept] >= LEAST_LEVEL_WEIGHT]
-        if not len(kept):
-            raise _LeftOut(
-                f"is an identifier or free text: no value occurs {LEAST_LEVEL_WEIGHT} times"
-            )
-    if not len(kept):
-        raise _LeftOut("is empty")
-    return tuple((levels[position],) for position in np.sort(kept))
-
-
 def _require_signal(column: BinnedColumn) -> None:
     bins, _, counts = column
-    filled = counts.any(axis=1)
+    filled = counts.sum(axis=1) > 0
     if filled.sum() < 2:
         raise _LeftOut("is empty" if filled[0] else "is constant")
     if isinstance(bins, Match) and len(bins.groups) > FEW_LEVELS:

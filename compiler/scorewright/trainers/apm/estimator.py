@@ -1,35 +1,26 @@
 """The adjusted probability estimator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from scorewright.trainers.apm.inner_models import model_terms
+from scorewright.binning.shaping import following
+from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable
+from scorewright.trainers.apm.evidence import collect_evidence
 from scorewright.trainers.apm.pairs import best_pairs
-from scorewright.trainers.apm.stages import Stage, Stages
-from scorewright.trainers.apm.terms import Term, column_term, pair_term
-from scorewright.trainers.base import Classifier
-from scorewright.trainers.builder import ProgramBuilder, Weights
+from scorewright.trainers.apm.stages import Stages
+from scorewright.trainers.apm.terms import pair_term
 from scorewright.trainers.data import TrainingSet
-from scorewright.trainers.describe import (
-    bin_table,
-    constant_table,
-    describe,
-    score_names,
-    weight_table,
-)
-from scorewright.trainers.folds import Folds, make_folds
-from scorewright.trainers.grid import BinnedColumn, Grid, bin_columns
-from scorewright_runtime.arrays import Floats
+from scorewright.trainers.describe import score_names
+from scorewright.trainers.folds import make_folds
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
 from scorewright_runtime.program import Label
 
 
-class AdjustedProbability(Classifier):
+class AdjustedProbability(AdditiveClassifier):
     """Naive Bayes with a fitted exponent on each item of evidence: one table for each column.
 
     Parameters
@@ -50,6 +41,8 @@ class AdjustedProbability(Classifier):
         The most bins of a number column, and the most groups in a string column's evidence.
     cv : int, splitter or iterable of splits
         The folds on which penalties are chosen.
+    columns, monotone, min_iv, max_columns
+        Control of the bins and of which columns are used; see `AdditiveClassifier`.
     positive : label, optional
         The class, of two, whose log odds the `score` output is. By default, `classes_[1]`.
     random_state : int, optional
@@ -78,6 +71,10 @@ class AdjustedProbability(Classifier):
         fit_intercept: bool = True,
         max_bins: int = 32,
         cv: Any = 5,
+        columns: Mapping[str, Any] | None = None,
+        monotone: bool | None = None,
+        min_iv: float = 0.0,
+        max_columns: int | None = None,
         positive: Label | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -89,108 +86,55 @@ class AdjustedProbability(Classifier):
         self.fit_intercept = fit_intercept
         self.max_bins = max_bins
         self.cv = cv
+        self.columns = columns
+        self.monotone = monotone
+        self.min_iv = min_iv
+        self.max_columns = max_columns
         self.positive = positive
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _train(self, data: TrainingSet) -> Model:
+    def _fit_tables(self, data: TrainingSet) -> AdditiveFit:
         self._require("norm", _is_norm, "'cv', None or a number above 0")
         self._require_count("pairs", 0, 1_000)
         self._require_count("max_bins", 2, 1_024)
+        if self.pairs and self.monotone:
+            raise InputError("`pairs` would undo a monotone model's trends; set monotone to false")
         folds = make_folds(self.cv, data, self.random_state)
-        builder = ProgramBuilder(data.inputs)
-        grid, columns, terms = self._terms(data, folds, builder)
-        stages = Stages(terms, data, folds, self.fit_intercept, self.n_jobs)
+        rules = self._rules(data.inputs, data.outcome)
+        found = collect_evidence(self.evidence, data, folds, rules, self.max_bins, self.n_jobs)
+        stages = Stages(found.terms, data, folds, self.fit_intercept, self.n_jobs)
         stage, exponents = stages.exponents(self.norm)
         self.norm_ = float((exponents**2).sum())
         by_item = dict(zip(stages.items, exponents, strict=True))
         stage, self.refit_penalty_ = stages.refit(stage) if self.refit else (stage, None)
 
-        pairs = best_pairs(columns, stages.rows, stage.final, self.pairs) if self.pairs else []
-        self.pairs_ = [(terms[pair.left].item, terms[pair.right].item) for pair in pairs]
+        free = found.free_columns
+        pairs = best_pairs(free, stages.rows, stage.final, self.pairs) if self.pairs else []
+        self.pairs_ = [(free[p.left].bins.column, free[p.right].bins.column) for p in pairs]
         if pairs:
-            found = [pair_term(columns[p.left], columns[p.right], builder) for p in pairs]
-            stages = Stages([*terms, *found], data, folds, self.fit_intercept, self.n_jobs)
-            *by_split, final = (
-                np.concatenate(
-                    [
-                        np.zeros_like(stage.final),
-                        *(
-                            (pair.table(shares) * term.adjustable[:, None]).ravel()
-                            for pair, term in zip(pairs, found, strict=True)
-                        ),
-                    ]
-                )
-                for shares in (*folds.train, np.ones(folds.parts))
-            )
-            stage, exponents = stages.scaled_out_of_fold(
-                stage.padded(len(final)), Stage(final, by_split)
-            )
+            terms = [*found.terms, *(pair_term(free[p.left], free[p.right]) for p in pairs)]
+            stages = Stages(terms, data, folds, self.fit_intercept, self.n_jobs)
+            stage, exponents = stages.with_pairs(stage, pairs)
             by_item = dict(zip(stages.items, exponents, strict=True)) | by_item
             if self.refit:
                 stage = stages.refit(stage)[0]
         self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in by_item.items()}
-        return self._model_of(data, grid, builder, stages, stage.final, by_item)
 
-    def _terms(
-        self, data: TrainingSet, folds: Folds, builder: ProgramBuilder
-    ) -> tuple[Grid, list[BinnedColumn], list[Term]]:
-        """The grid, the columns that are items, and the terms: those columns' come first."""
-        items = [c.name for c in data.inputs] if self.evidence is None else list(self.evidence)
-        singles = [item for item in items if isinstance(item, str)]
-        doubles = [item for item in items if isinstance(item, tuple | list)]
-        models = [item for item in items if not isinstance(item, str | tuple | list)]
-        if odd := [pair for pair in doubles if len(pair) != 2]:
-            raise InputError(f"a pair in evidence needs two column names, not {odd[0]!r}")
-        named = {*singles, *(name for pair in doubles for name in pair)}
-        if unknown := named - {column.name for column in data.inputs}:
-            raise InputError(f"evidence names {min(map(str, unknown))!r}, which is not a column")
-        inputs = [column for column in data.inputs if column.name in named]
-        grid = bin_columns(data, self.max_bins, self.n_jobs, inputs)
-        binned = {column.bins.column: column for column in grid.columns}
-        columns = [binned[name] for name in dict.fromkeys(singles) if name in binned]
-        terms = [column_term(c, builder.add(c.bins), self.max_bins) for c in columns]
-        for left, right in doubles:
-            if left in binned and right in binned:
-                terms.append(pair_term(binned[left], binned[right], builder))
-        for number, model in enumerate(models, 1):
-            terms += model_terms(model, f"model {number}", data, folds, builder, self.max_bins)
-        unlisted = {c.name: "is not in `evidence`" for c in data.inputs if c.name not in named}
-        return Grid(grid.columns, grid.left_out | unlisted), columns, terms
-
-    def _model_of(
-        self,
-        data: TrainingSet,
-        grid: Grid,
-        builder: ProgramBuilder,
-        stages: Stages,
-        fitted: Floats,
-        exponents: dict[str, Floats],
-    ) -> Model:
-        outcome = data.outcome
-        (constant,), *tables = stages.split(fitted)
-        weights = [Weights(t.item, t.keys, w) for t, w in zip(stages.terms, tables, strict=True)]
-        scores = builder.additive_scores(outcome, constant, weights)
-        program = builder.finish([builder.target(outcome, scores)])
-
-        def explain() -> Iterator[Table]:
-            rows = tuple((item, *values.tolist()) for item, values in exponents.items())
-            yield Table("Exponents", ("evidence", *score_names("exponent", outcome)), rows)
-            yield constant_table(constant, outcome)
-            all_counts = stages.split(stages.rows.counts().sum(axis=0))[1:]
-            for term, counts, table in zip(stages.terms, all_counts, tables, strict=True):
-                if len(term.bins) == 1:
-                    yield bin_table(term.bins[0], counts, table, outcome)
-                else:
-                    keys = tuple(bins.column for bins in term.bins) or (" & ".join(term.keys),)
-                    title = term.item if term.bins else f"{term.item}: {keys[0]}"
-                    yield weight_table(title, keys, term.labels(), counts, table, outcome)
-
-        counts = [(column.bins, column.counts) for column in grid.columns]
-        settings, weight = self.get_params(deep=False), data.class_weights.sum()
-        return Model(
-            program,
-            describe(self.method, settings, program, weight, counts, grid.left_out, explain()),
+        (constant,), *weights = stages.split(stage.final)
+        _, *counts = stages.split(stages.rows.counts().sum(axis=0))
+        tables = []
+        for term, own, table in zip(stages.terms, counts, weights, strict=True):
+            if self.refit and self.fit_intercept:
+                table, mean = term.centred(table, own)
+                constant = constant + mean
+            # A bound that is met exactly may be missed by a rounding error.
+            table = following(term.chain, table, own)
+            tables.append(ScoreTable(term.item, term.bins, own, table, term.keys))
+        header = ("evidence", *score_names("exponent", data.outcome))
+        note = Table("Exponents", header, tuple((k, *a.tolist()) for k, a in by_item.items()))
+        return AdditiveFit(
+            rules, data.class_weights, constant, tables, found.left_out, [note], found.nodes
         )
 
 

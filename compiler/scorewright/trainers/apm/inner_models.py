@@ -1,6 +1,7 @@
 """Other scorewright models as evidence, compiled into the same program."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,10 +72,11 @@ def _scaled(
         cells = np.ravel_multi_index(tuple(codes), [program.sizes[key] for key in keys])
         return Term(
             item,
-            tuple(new_names[key] for key in keys),
+            (),
             data.own_rows(cells).astype(np.uint16),
             lambda _: sign * table,
             np.zeros(len(table), dtype=np.bool_),
+            keys=tuple(new_names[key] for key in keys),
         )
 
     return [term(keys, table) for keys, table in scores.tables.items()]
@@ -87,7 +89,7 @@ def _binned(
     column = code_column(data, Cut(item, item, edges), Frame({item: values}))
     band = builder.add(Band(f"band of {item}", node, edges))
     key = builder.recode(f"bin of {item}", [band], FIRST_INTERVAL + np.arange(len(edges) + 1))
-    return column_term(column, key, max_bins)
+    return replace(column_term(column, max_bins, is_ordered=True), keys=(key,))
 
 
 def _fitted(estimator: Classifier, data: TrainingSet, weights: Floats) -> Model:

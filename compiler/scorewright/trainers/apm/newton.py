@@ -20,12 +20,13 @@ _TRUSTED_WEIGHT_MOVE = 1.5  # and no weight moves more than this.
 class Family(NamedTuple):
     """The tables `offset + design @ x`, to be fitted to the rows that `shares` picks.
 
-    `shares` has a row for each model in the tables: usually one.
+    `shares` has a row for each model in the tables: usually one. `lower` bounds x from below.
     """
 
     offset: Floats
     design: csr_array
     shares: Floats
+    lower: Floats | None = None
 
     def tables(self, x: Floats) -> Floats:
         return self.offset + self.design @ x
@@ -43,7 +44,8 @@ class Newton:
         self, family: Family, penalty: csr_array, start: Floats, *, precise: bool
     ) -> Floats:
         """The best parameters; or, if not `precise`, near enough to compare penalties by."""
-        x, step, lowest = start, np.zeros_like(start), np.inf
+        x = start if family.lower is None else np.maximum(start, family.lower)
+        step, lowest = np.zeros_like(start), np.inf
         tables = family.tables(x)
         local = self._kept(family, tables) or self._fresh(family, tables)
         for _ in range(_MOST_STEPS):
@@ -55,8 +57,10 @@ class Newton:
             else:
                 slope = local.gradient if is_exact else _slope(local, tables)
                 gradient = family.design.T @ slope + penalty @ x
-                step = local.solve(family.design, penalty, gradient)
-                step *= _LONGEST_STEP / max(np.abs(family.design @ step).max(), _LONGEST_STEP)
+                step = _step(local, family, penalty, gradient, x)
+                step *= _LONGEST_STEP / max(
+                    np.abs(family.design @ step).max(initial=0), _LONGEST_STEP
+                )
                 x, lowest = x - step, value
                 if is_exact and gradient @ step < _SETTLED:
                     break
@@ -87,6 +91,32 @@ class Newton:
             return False
         of_all_rows = local.diagonal.reshape(-1, self.rows.cells, self.rows.width)[:, 0].sum()
         return bool(move @ local.times(move) <= _TRUSTED_SCORE_MOVE**2 * of_all_rows)
+
+
+def _step(
+    local: Quadratic, family: Family, penalty: csr_array, gradient: Floats, x: Floats
+) -> Floats:
+    """The Newton step to subtract from x. Bounds are met by the primal-dual active set method."""
+    design = family.design
+    if not len(x):
+        return x
+    if family.lower is None:
+        return local.solve(design, penalty, gradient)
+
+    def gradient_after(step: Floats) -> Floats:
+        return gradient - design.T @ local.times(design @ step) - penalty @ step
+
+    room = x - family.lower
+    pinned = (room < 1e-12) & (gradient > 0)
+    for _ in range(_MOST_STEPS):
+        step, free = np.where(pinned, room, 0.0), np.flatnonzero(~pinned)
+        if len(free):
+            remaining = gradient_after(step)[free]
+            step[free] = local.solve(design[:, free], penalty[free][:, free], remaining)
+        was_pinned, pinned = pinned, np.where(pinned, gradient_after(step) > 0, step > room)
+        if (pinned == was_pinned).all():
+            break
+    return np.minimum(step, room)
 
 
 def _slope(local: Quadratic, tables: Floats) -> Floats:

@@ -7,10 +7,12 @@ from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.sparse import csr_array, diags_array, eye_array, kron, vstack
+from scipy.sparse import csr_array, eye_array, vstack
 
 from scorewright.binning.supervised import class_prior
+from scorewright.trainers.apm.corrections import Corrections
 from scorewright.trainers.apm.newton import Family, Newton
+from scorewright.trainers.apm.pairs import Pair
 from scorewright.trainers.apm.rows import Rows
 from scorewright.trainers.apm.terms import Term, log_ratios
 from scorewright.trainers.data import TrainingSet
@@ -20,7 +22,6 @@ from scorewright_runtime.errors import InputError
 
 LEAST_NORM = 0.1
 REFIT_PENALTIES = (300.0, 60.0, 12.0, 2.5, 0.5, 0.1, 0.02)
-_INTERVAL_RIDGE = 0.05
 _NO_PENALTY = 1e-7  # keeps the constant of a class without rows finite
 _FIRST_RIDGE_POWER, _RIDGE_POWERS = 2, range(-10, 21)  # ridge penalties are powers of two
 _WORTHWHILE_GAIN = 0.05  # in nats, over all held-out rows
@@ -32,11 +33,6 @@ class Stage:
 
     final: Floats
     by_split: list[Floats]
-
-    def padded(self, length: int) -> "Stage":
-        """The same tables, with zeros for the cells of further terms."""
-        final, *by_split = (np.pad(t, (0, length - len(t))) for t in (self.final, *self.by_split))
-        return Stage(final, by_split)
 
 
 class Stages:
@@ -56,6 +52,7 @@ class Stages:
         self._newton = Newton(self.rows)
         self._folds = folds
         self._everything = np.ones(folds.parts)
+        self._sides = (*folds.train, self._everything)
         self._constants = self.rows.width if fit_intercept else 0
 
     def split(self, tables: Floats) -> list[Floats]:
@@ -67,8 +64,7 @@ class Stages:
         counts = self.rows.counts()
         # Evidence is rebuilt inside each split, or columns with many levels would be overrated.
         *splits, whole = (
-            self._evidence_family(np.tensordot(shares, counts, 1), shares)
-            for shares in (*self._folds.train, self._everything)
+            self._evidence_family(np.tensordot(shares, counts, 1), shares) for shares in self._sides
         )
         path = _Path(self._newton, splits, self._folds.test)
         if norm == "cv":
@@ -83,23 +79,35 @@ class Stages:
         stage = Stage(whole.tables(x), list(map(Family.tables, splits, by_split)))
         return stage, x[self._constants :].reshape(-1, self.rows.width)
 
-    def scaled_out_of_fold(self, base: Stage, extra: Stage) -> tuple[Stage, Floats]:
-        """Add to `base` the `extra` tables, each item's with an exponent fitted on held-out rows."""
-        designs = [self._scaling(tables) for tables in extra.by_split]
-        stacked = Family(np.concatenate(base.by_split), vstack(designs).tocsr(), self._folds.test)
-        start = np.zeros(stacked.design.shape[1])
+    def with_pairs(self, base: Stage, pairs: Sequence[Pair]) -> tuple[Stage, Floats]:
+        """Add `pairs`, the last terms, to the others' tables, with exponents fitted out of fold."""
+        terms = self.terms[-len(pairs) :]
+
+        def scaling(shares: Floats) -> csr_array:
+            own = [
+                p.table(shares) * t.adjustable[:, None] for p, t in zip(pairs, terms, strict=True)
+            ]
+            return self._scaling(np.append(np.zeros_like(base.final), np.vstack(own)))
+
+        *designs, design = map(scaling, self._sides)
+        *offsets, offset = (
+            np.pad(tables, (0, design.shape[0] - len(tables)))
+            for tables in (*base.by_split, base.final)
+        )
+        stacked = Family(np.concatenate(offsets), vstack(designs).tocsr(), self._folds.test)
+        start = np.zeros(design.shape[1])
         x = self._newton.minimise(stacked, self._ridge(1.0, stacked), start, precise=True)
-        by_split = np.split(stacked.tables(x), len(designs))
-        stage = Stage(base.final + self._scaling(extra.final) @ x, by_split)
+        stage = Stage(offset + design @ x, np.split(stacked.tables(x), len(designs)))
         return stage, x[self._constants :].reshape(-1, self.rows.width)
 
     def refit(self, base: Stage) -> tuple[Stage, float | None]:
         """Correct every bin's weight under a smoothness penalty, if that helps held-out rows."""
-        design, roughness = self._corrections()
-        if not design.shape[1]:
-            return base, None
-        sides = zip(base.by_split, self._folds.train, strict=True)
-        splits = [Family(tables, design, shares[None]) for tables, shares in sides]
+        corrections = Corrections(self.terms, self.rows, self._constants > 0)
+        design, roughness = corrections.design, corrections.roughness
+        *splits, whole = (
+            Family(tables, design, shares[None], corrections.lower(tables))
+            for tables, shares in zip((*base.by_split, base.final), self._sides, strict=True)
+        )
         path = _Path(self._newton, splits, self._folds.test)
         best, lowest = None, sum(map(self._newton.loss, base.by_split, self._folds.test))
         for strength in REFIT_PENALTIES:
@@ -110,7 +118,6 @@ class Stages:
                 break
         if best is None:
             return base, None
-        whole = Family(base.final, design, self._everything[None])
         penalty = self._with_constants(best * roughness)
         by_split = path.fit(best, penalty)
         x = self._newton.minimise(whole, penalty, np.mean(by_split, axis=0), precise=True)
@@ -122,7 +129,11 @@ class Stages:
         offset = np.zeros(self.rows.cells * self.rows.width)
         offset[: len(constant)] = constant
         tables = (term.evidence(own) for term, own in zip(self.terms, by_term, strict=True))
-        return Family(offset, self._scaling(np.vstack([constant, *tables]).ravel()), shares[None])
+        design, lower = self._scaling(np.vstack([constant, *tables]).ravel()), None
+        if chained := {term.item for term in self.terms if len(term.chain)}:
+            of_items = (0.0 if item in chained else -np.inf for item in self.items)
+            lower = np.array([*[-np.inf] * self._constants, *of_items])
+        return Family(offset, design, shares[None], lower)
 
     def _scaling(self, tables: Floats) -> csr_array:
         """The design whose parameters are the constants and each item's factor on its tables."""
@@ -137,24 +148,6 @@ class Stages:
         entries = np.append(np.ones(self._constants), tables[width:])
         at = np.append(constants, np.arange(width, len(tables))), np.append(constants, factors)
         return csr_array((entries, at), (len(tables), self._constants + len(self.items) * width))
-
-    def _corrections(self) -> tuple[csr_array, csr_array]:
-        """The design with a parameter for each adjustable weight, and the penalty on those."""
-        diagonal, to_next = np.ones(self.rows.cells), np.zeros(self.rows.cells)
-        for term, start in zip(self.terms, self.rows.starts, strict=False):
-            low, high = start + term.ordered.start, start + term.ordered.stop
-            if high > low:
-                stiffness = (high - low) / 4
-                diagonal[low:high] = _INTERVAL_RIDGE
-                diagonal[low : high - 1] += stiffness
-                diagonal[low + 1 : high] += stiffness
-                to_next[low : high - 1] = -stiffness
-        free = np.flatnonzero(np.concatenate([[False], *(term.adjustable for term in self.terms)]))
-        roughness = diags_array([to_next[:-1], diagonal, to_next[:-1]], offsets=(-1, 0, 1))
-        lanes = eye_array(self.rows.width)
-        cells = np.append(0, free) if self._constants else free
-        design = kron(eye_array(self.rows.cells).tocsc()[:, cells], lanes, "csr")
-        return design, kron(roughness.tocsr()[free][:, free], lanes, "csr")
 
     def _with_constants(self, penalty: csr_array) -> csr_array:
         constants = np.arange(self._constants)

@@ -1,13 +1,11 @@
 """The terms of the score: one table each, grouped into items of evidence."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from scorewright.binning.bins import (
-    bin_labels,
     code_map,
     joined,
     joined_counts,
@@ -15,13 +13,13 @@ from scorewright.binning.bins import (
     weighted_codes,
 )
 from scorewright.binning.quantiles import quantile_groups
+from scorewright.binning.shaping import following
 from scorewright.binning.supervised import (
     class_prior,
+    interval_groups,
     level_groups,
     smoothed_rates,
-    supervised_codes,
 )
-from scorewright.trainers.builder import ProgramBuilder
 from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.nodes import Bins, Cut
@@ -34,30 +32,34 @@ class Term:
     """A table of the score, and the cell of each training row.
 
     `evidence` turns the cells' class counts into the table that an exponent scales; terms of
-    one `item` share their exponent. Only `adjustable` cells are corrected by the refit.
+    one `item` share their exponent. Only `adjustable` cells are corrected by the refit, which
+    smooths across the `ordered` ones. Weights must rise along the `chain`.
     """
 
     item: str
-    keys: tuple[str, ...]
+    bins: tuple[Bins, ...]
     codes: Codes
     evidence: Callable[[Floats], Floats]
     adjustable: Flags
-    bins: tuple[Bins, ...] = ()  # for each key, where the term's cells have labels
+    ordered: range = range(0)
+    chain: Integers = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    keys: tuple[str, ...] = ()  # as in `ScoreTable`
 
     @property
     def size(self) -> int:
         return len(self.adjustable)
 
-    @property
-    def ordered(self) -> slice:
-        """The cells that are neighbouring intervals."""
-        is_number = len(self.bins) == 1 and isinstance(self.bins[0], Cut)
-        return ordinary_codes(self.bins[0]) if is_number else slice(0, 0)
+    def centred(self, table: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """The table less its mean over the rows, and that mean.
 
-    def labels(self) -> list[tuple[str, ...]]:
-        if not self.bins:
-            return [(f"cell {cell}",) for cell in range(self.size)]
-        return list(product(*map(bin_labels, self.bins)))
+        The refit is free to shift a whole table. After this, the 0 of an unseen level or of a
+        new gap is again that of an average row.
+        """
+        sizes = counts.sum(axis=1) * self.adjustable
+        shifted = sizes > 0
+        shifted[self.ordered] = True
+        mean = sizes @ table / sizes.sum() if sizes.any() else np.zeros(table.shape[1])
+        return table - np.outer(shifted, mean), mean
 
 
 def log_ratios(rates: Floats, prior: Floats) -> Floats:
@@ -66,15 +68,28 @@ def log_ratios(rates: Floats, prior: Floats) -> Floats:
     return logs if len(prior) > 2 else logs[..., 1:] - logs[..., :1]
 
 
-def column_term(column: BinnedColumn, key: str, most_groups: int) -> Term:
-    """A binned column as evidence. Node `key` gives the same codes as the column's bins."""
-    weighted = weighted_codes(column.bins)
+def column_term(
+    column: BinnedColumn,
+    most_groups: int,
+    *,
+    is_ordered: bool,
+    chain: Sequence[int] | Integers = (),
+) -> Term:
+    """A binned column as evidence. Bins with a `chain` are final; others are merged by rate."""
+    bins, weighted, rising = column.bins, weighted_codes(column.bins), np.array(chain, np.int64)
+    ordinary = ordinary_codes(bins)
 
     def evidence(counts: Floats) -> Floats:
-        merged = supervised_codes(column.bins, counts, most_groups)
+        if len(rising):
+            return following(rising, _rate_evidence(counts), counts) * weighted[:, None]
+        own = counts[ordinary]
+        merged = code_map(
+            bins, interval_groups(own) if is_ordered else level_groups(own, most_groups)
+        )
         return _rate_evidence(joined_counts(counts, merged))[merged] * weighted[:, None]
 
-    return Term(column.bins.column, (key,), column.codes, evidence, weighted, (column.bins,))
+    ordered = range(bins.size)[ordinary] if is_ordered else range(0)
+    return Term(bins.column, (bins,), column.codes, evidence, weighted, ordered, rising)
 
 
 def coarse_codes(column: BinnedColumn) -> Integers:
@@ -85,7 +100,7 @@ def coarse_codes(column: BinnedColumn) -> Integers:
     return code_map(column.bins, level_groups(counts, BINS_IN_A_PAIR))
 
 
-def pair_term(left: BinnedColumn, right: BinnedColumn, builder: ProgramBuilder) -> Term:
+def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:
     """The combinations of two columns' coarse bins as evidence."""
     maps = coarse_codes(left), coarse_codes(right)
     bins = joined(left.bins, maps[0]), joined(right.bins, maps[1])
@@ -93,11 +108,10 @@ def pair_term(left: BinnedColumn, right: BinnedColumn, builder: ProgramBuilder) 
     weighted = np.outer(*map(weighted_codes, bins)).ravel()
     return Term(
         f"{left.bins.column} & {right.bins.column}",
-        tuple(map(builder.add, bins)),
+        bins,
         codes,
         lambda counts: _rate_evidence(counts) * weighted[:, None],
         weighted,
-        bins,
     )
 
 

@@ -8,21 +8,21 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from scorewright.binning.bins import joined, joined_counts
+from scorewright.binning.controls import NO_CONTROL, Control
+from scorewright.binning.shaping import following
 from scorewright.binning.supervised import class_prior, supervised_codes
-from scorewright.trainers.base import Classifier, one_blas_thread
-from scorewright.trainers.builder import ProgramBuilder, Weights
+from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
+from scorewright.trainers.base import one_blas_thread
 from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
-from scorewright.trainers.describe import bin_table, constant_table, describe
 from scorewright.trainers.grid import BinnedColumn, Grid, bin_columns, code_column
 from scorewright.trainers.naive_bayes.attribute import Attribute
 from scorewright.trainers.naive_bayes.functions import classification_functions
 from scorewright.trainers.naive_bayes.selection import CodedRows, select
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import Bins, Cut
+from scorewright_runtime.nodes import Bins, Match
 from scorewright_runtime.program import Input, Label
 
 
@@ -50,7 +50,7 @@ class _Tally:
         return replace(self, attributes=attributes, totals=self.totals + other.totals, rows=rows)
 
 
-class NaiveBayesScore(Classifier):
+class NaiveBayesScore(AdditiveClassifier):
     """Naive Bayes on binned columns, written as a linear score.
 
     Parameters
@@ -65,6 +65,8 @@ class NaiveBayesScore(Classifier):
         Bins to use as they are, such as another estimator's `bins_`.
     reference : dict, optional
         For some columns, a value whose bin is the reference in `classification_functions_`.
+    columns, monotone, min_iv, max_columns
+        Control of the bins and of which columns are used; see `AdditiveClassifier`.
     positive : label, optional
         The class, of two, whose log odds the `score` output is. By default, `classes_[1]`.
     n_jobs : int, optional
@@ -87,6 +89,10 @@ class NaiveBayesScore(Classifier):
         max_bins: int = 20,
         bins: Sequence[Bins] | None = None,
         reference: Mapping[str, object] | None = None,
+        columns: Mapping[str, Any] | None = None,
+        monotone: bool | None = None,
+        min_iv: float = 0.0,
+        max_columns: int | None = None,
         positive: Label | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -94,6 +100,10 @@ class NaiveBayesScore(Classifier):
         self.max_bins = max_bins
         self.bins = bins
         self.reference = reference
+        self.columns = columns
+        self.monotone = monotone
+        self.min_iv = min_iv
+        self.max_columns = max_columns
         self.positive = positive
         self.n_jobs = n_jobs
 
@@ -111,7 +121,7 @@ class NaiveBayesScore(Classifier):
             data = training_set(table, seen.outcome, labels, sample_weight)
             frame = Frame(table, [column.name for column in seen.inputs])
             grid = Grid(tuple(code_column(data, bins, frame) for bins in self.bins_), {})
-            self.model_ = self._model_of(seen + self._tally_of(data, grid))
+            self.model_ = self._model_of(self._tables_of(seen + self._tally_of(data, grid)))
         return self
 
     def merge(self, other: "NaiveBayesScore") -> Self:
@@ -120,35 +130,23 @@ class NaiveBayesScore(Classifier):
             raise InputError("only models with the same bins, target and classes can be merged")
         merged = copy.copy(self)
         with one_blas_thread():
-            merged.model_ = merged._model_of(self._tally + other._tally)
+            merged.model_ = merged._model_of(merged._tables_of(self._tally + other._tally))
         return merged
 
-    def _train(self, data: TrainingSet) -> Model:
+    def _fit_tables(self, data: TrainingSet) -> AdditiveFit:
         self._require("selection", lambda value: value in ("forward", None), "'forward' or None")
         self._require_count("max_bins", 2, 1_024)
         if self.bins is not None:
-            unlisted = {column.name: "has no bins" for column in data.inputs}
+            listed = {bins.column for bins in self.bins}
+            unlisted = {c.name: "is not in `bins`" for c in data.inputs if c.name not in listed}
             grid = Grid(tuple(code_column(data, bins) for bins in self.bins), unlisted)
         else:
-            grid = bin_columns(data, self.max_bins, self.n_jobs)
-            grid = replace(grid, columns=tuple(map(self._with_merged_intervals, grid.columns)))
-        return self._model_of(self._tally_of(data, grid))
-
-    def _with_merged_intervals(self, column: BinnedColumn) -> BinnedColumn:
-        bins, codes, counts = column
-        if not isinstance(bins, Cut):
-            return column
-        new = supervised_codes(bins, counts, self.max_bins)
-        return BinnedColumn(
-            joined(bins, new), new.astype(np.uint16).take(codes), joined_counts(counts, new)
-        )
-
-    def _grouped(self, attribute: Attribute) -> Attribute:
-        """Group many levels. This follows selection, which would take their noise for signal."""
-        if isinstance(attribute.bins, Cut):
-            return attribute
-        new = supervised_codes(attribute.bins, attribute.counts, self.max_bins)
-        return Attribute(joined(attribute.bins, new), joined_counts(attribute.counts, new))
+            controls = self._rules(data.inputs, data.outcome).controls
+            grid = bin_columns(data, self.max_bins, self.n_jobs, controls=controls)
+            grid = Grid(
+                tuple(_with_merged_intervals(c, controls) for c in grid.columns), grid.left_out
+            )
+        return self._tables_of(self._tally_of(data, grid))
 
     def _tally_of(self, data: TrainingSet, grid: Grid) -> _Tally:
         rows = CodedRows([column.codes for column in grid.columns], data.labels, data.weights)
@@ -158,48 +156,56 @@ class NaiveBayesScore(Classifier):
             data.inputs, data.outcome, grid.left_out, attributes, data.class_weights, kept_rows
         )
 
-    def _model_of(self, tally: _Tally) -> Model:
-        outcome, left_out, chosen = tally.outcome, dict(tally.left_out), tally.attributes
+    def _tables_of(self, tally: _Tally) -> AdditiveFit:
+        rules = self._rules(tally.inputs, tally.outcome)
+        if unknown := set(self.reference or ()) - {column.name for column in tally.inputs}:
+            raise InputError(f"there is no column {min(unknown)!r} to have a reference")
+        weak = rules.weak_columns([(a.bins, a.counts) for a in tally.attributes])
+        chosen = [j for j, a in enumerate(tally.attributes) if a.bins.column not in weak]
         if self.selection:
             if tally.rows is None:
                 raise InputError("selection needs every part to have been fitted with it")
-            chosen = [chosen[j] for j in select(chosen, tally.totals, tally.rows, self.n_jobs)]
-        for attribute in tally.attributes:
-            left_out.pop(attribute.bins.column, None)
-        chosen = [self._grouped(attribute) for attribute in chosen]
-        if unknown := set(self.reference or ()) - {column.name for column in tally.inputs}:
-            raise InputError(f"there is no column {min(unknown)!r} to have a reference")
+            chosen = select(tally.attributes, chosen, tally.totals, tally.rows, self.n_jobs)
 
         def as_scores(logs: Floats) -> Floats:
-            return logs if outcome.scores > 1 else logs[..., 1:] - logs[..., :1]
+            return logs if tally.outcome.scores > 1 else logs[..., 1:] - logs[..., :1]
 
+        attributes, tables = [], []
+        for j in chosen:
+            attribute, chain = self._shaped(tally.attributes[j], rules)
+            weights = following(chain, as_scores(attribute.log_likelihoods()), attribute.counts)
+            attributes.append(attribute)
+            tables.append(
+                ScoreTable(attribute.bins.column, (attribute.bins,), attribute.counts, weights)
+            )
         log_prior = np.log(class_prior(tally.totals))
-        builder = ProgramBuilder(tally.inputs)
-        weights = [
-            Weights(a.bins.column, (builder.add(a.bins),), as_scores(a.log_likelihoods()))
-            for a in chosen
-        ]
-        scores = builder.additive_scores(outcome, as_scores(log_prior), weights)
-        program = builder.finish([builder.target(outcome, scores)])
-
         self.classification_functions_ = classification_functions(
-            chosen, tally.inputs, log_prior, outcome, self.reference or {}
+            attributes, tally.inputs, log_prior, tally.outcome, self.reference or {}
         )
         self._tally = tally
         self.bins_ = tuple(attribute.bins for attribute in tally.attributes)
         self.relevance_ = {a.bins.column: float(a.relevance) for a in tally.attributes}
-        ranked = sorted(self.relevance_.items(), key=lambda item: -item[1])
-        tables = [
-            Table("Relevance", ("column", "relevance"), tuple(ranked)),
-            constant_table(as_scores(log_prior), outcome),
-            *(
-                bin_table(a.bins, a.counts, w.table, outcome)
-                for a, w in zip(chosen, weights, strict=True)
-            ),
+        ranked = tuple(sorted(self.relevance_.items(), key=lambda item: -item[1]))
+        notes = [
+            Table("Relevance", ("column", "relevance"), ranked),
             self.classification_functions_,
         ]
-        counts = [(attribute.bins, attribute.counts) for attribute in chosen]
-        settings, weight = self.get_params(deep=False), tally.totals.sum()
-        return Model(
-            program, describe(self.method, settings, program, weight, counts, left_out, tables)
-        )
+        left_out = tally.left_out | weak
+        return AdditiveFit(rules, tally.totals, as_scores(log_prior), tables, left_out, notes)
+
+    def _shaped(self, attribute: Attribute, rules: ColumnRules) -> tuple[Attribute, Integers]:
+        """Levels are grouped only after selection, which would take their noise for signal."""
+        bins, counts = attribute.bins, attribute.counts
+        if isinstance(bins, Match) and bins.column not in rules.controls:
+            codes = supervised_codes(bins, counts, self.max_bins)
+            bins, counts = joined(bins, codes), joined_counts(counts, codes)
+        codes, chain = rules.shape(bins, counts)
+        return Attribute(joined(bins, codes), joined_counts(counts, codes)), chain
+
+
+def _with_merged_intervals(column: BinnedColumn, controls: Mapping[str, Control]) -> BinnedColumn:
+    """Merge along the likeliest trend, unless the modeller has chosen the cuts or the trend."""
+    control = controls.get(column.bins.column, NO_CONTROL)
+    if isinstance(column.bins, Match) or control.is_manual or control.trend:
+        return column
+    return column.joined(supervised_codes(column.bins, column.counts, column.bins.size))

@@ -25,7 +25,11 @@ class CodedRows(NamedTuple):
 
 
 def select(
-    attributes: Sequence[Attribute], totals: Floats, rows: CodedRows, threads: int | None
+    attributes: Sequence[Attribute],
+    among: Sequence[int],
+    totals: Floats,
+    rows: CodedRows,
+    threads: int | None,
 ) -> list[int]:
     """Add the attribute that lowers the loss most, until none lowers it by `LEAST_GAIN`.
 
@@ -45,7 +49,7 @@ def select(
     loss = float(rows.weights @ np.log1p(np.exp(log_odds).sum(axis=1)))
     threads = threads if log_odds.size >= _LEAST_CELLS_FOR_THREADS else 1
     chosen: list[int] = []
-    candidates = list(range(len(attributes)))
+    candidates = list(among)
     while candidates:
         odds = np.exp(np.minimum(log_odds, _LARGEST_LOG_ODDS))
 

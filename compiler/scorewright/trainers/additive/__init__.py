@@ -1,0 +1,7 @@
+"""What the methods whose score is a sum of tables have in common."""
+
+from scorewright.trainers.additive.estimator import AdditiveClassifier
+from scorewright.trainers.additive.fit import AdditiveFit, ScoreTable
+from scorewright.trainers.additive.rules import ColumnRules
+
+__all__ = ["AdditiveClassifier", "AdditiveFit", "ColumnRules", "ScoreTable"]

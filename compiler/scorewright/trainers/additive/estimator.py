@@ -1,0 +1,60 @@
+"""The base of the estimators whose score is a sum of tables."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from scorewright.binning.controls import checked_controls
+from scorewright.trainers.additive.fit import AdditiveFit
+from scorewright.trainers.additive.rules import ColumnRules
+from scorewright.trainers.base import Classifier
+from scorewright.trainers.data import Outcome, TrainingSet
+from scorewright_runtime.limits import MAX_COLUMNS
+from scorewright_runtime.model import Model
+from scorewright_runtime.program import Input
+
+
+class AdditiveClassifier(Classifier):
+    """A method that implements `_fit_tables`, and so can be made into a scorecard.
+
+    Parameters
+    ----------
+    columns : dict, optional
+        For some columns, a dict of settings: type, cuts, specials, groups, order, trend,
+        min_bin_size, max_bins, unseen, unseen_like and reason.
+    monotone : bool, optional
+        Give each number column its likeliest trend, and keep every column's weights in the
+        order of its bins' event rates. None means on in a scorecard with points, else off.
+    min_iv : float
+        Leave out the columns whose information value is less.
+    max_columns : int, optional
+        Use only this many columns, those of the highest information value.
+    """
+
+    columns: Mapping[str, Any] | None
+    monotone: bool | None
+    min_iv: float
+    max_columns: int | None
+
+    def _fit_tables(self, data: TrainingSet) -> AdditiveFit:
+        raise NotImplementedError
+
+    def _train(self, data: TrainingSet) -> Model:
+        return self._model_of(self._fit_tables(data))
+
+    def _model_of(self, found: AdditiveFit) -> Model:
+        fit, outcome = found.settled(), found.rules.outcome
+        builder, tables = fit.started_program()
+        scores = builder.additive_scores(outcome, fit.constant, tables)
+        program = builder.finish([builder.target(outcome, scores)])
+        return fit.model(program, self.method, self.get_params(deep=False), fit.weight_tables())
+
+    def _rules(self, inputs: tuple[Input, ...], outcome: Outcome) -> ColumnRules:
+        self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
+        self._require("monotone", lambda value: value in (True, False, None), "true or false")
+        self._require("min_iv", lambda value: isinstance(value, Real), "a number")
+        if self.max_columns is not None:
+            self._require_count("max_columns", 1, MAX_COLUMNS)
+        controls = checked_controls(self.columns, inputs)
+        limits = self.min_iv, self.max_columns
+        return ColumnRules(inputs, outcome, controls, bool(self.monotone), *limits)

@@ -1,0 +1,115 @@
+"""A fitted sum of tables, and the model that it becomes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from scorewright.binning.bins import bin_labels
+from scorewright.binning.supervised import information_value
+from scorewright.trainers.additive.rules import ColumnRules
+from scorewright.trainers.builder import ProgramBuilder, Weights
+from scorewright.trainers.describe import (
+    constant_table,
+    describe,
+    weight_table,
+    without_equal_neighbours,
+)
+from scorewright_runtime.arrays import Floats
+from scorewright_runtime.description import Table
+from scorewright_runtime.model import Model
+from scorewright_runtime.nodes import AnyNode, Bins
+from scorewright_runtime.program import Program
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """One table: for each cell (rows), the weight of each class and the weight in each score.
+
+    The cells are the combinations of `bins` or, for an inner model, of the nodes in `keys`.
+    Of two classes, the weights are log odds of the second.
+    """
+
+    title: str
+    bins: tuple[Bins, ...]
+    counts: Floats
+    weights: Floats
+    keys: tuple[str, ...] = ()
+
+    @property
+    def column_bins(self) -> Bins | None:
+        """The bins, if the table is that of a single column."""
+        return self.bins[0] if len(self.bins) == 1 and not self.keys else None
+
+
+@dataclass(frozen=True)
+class AdditiveFit:
+    """All that a method has found. `notes` are its own tables; `nodes` are inner models'."""
+
+    rules: ColumnRules
+    totals: Floats
+    constant: Floats
+    tables: Sequence[ScoreTable]
+    left_out: Mapping[str, str]
+    notes: Sequence[Table]
+    nodes: Sequence[AnyNode] = ()
+
+    def settled(self) -> "AdditiveFit":
+        """The fit with unseen levels weighted, and with equal neighbouring intervals joined."""
+
+        def settle(table: ScoreTable) -> ScoreTable:
+            if (bins := table.column_bins) is None:
+                return table
+            weights = self.rules.with_unseen(bins, table.weights)
+            if not self.rules.control(bins.column).is_manual:
+                bins, counts, weights = without_equal_neighbours(bins, table.counts, weights)
+                return ScoreTable(table.title, (bins,), counts, weights)
+            return replace(table, weights=weights)
+
+        return replace(self, tables=[settle(table) for table in self.tables if table.weights.any()])
+
+    def started_program(self) -> tuple[ProgramBuilder, list[Weights]]:
+        """A builder that holds every table's keys, and the tables by those keys."""
+        builder = ProgramBuilder(self.rules.inputs)
+        for node in self.nodes:
+            builder.add(node)
+        return builder, [
+            Weights(table.title, table.keys or tuple(map(builder.add, table.bins)), table.weights)
+            for table in self.tables
+        ]
+
+    def labels(self, table: ScoreTable) -> list[tuple[str, ...]]:
+        """For each cell, the label of its bin on each side."""
+        if not table.bins:
+            return [(f"cell {cell}",) for cell in range(len(table.weights))]
+        sides = (bin_labels(bins, self.rules.control(bins.column).specials) for bins in table.bins)
+        return list(product(*sides))
+
+    def weight_tables(self) -> Iterable[Table]:
+        yield constant_table(self.constant, self.rules.outcome)
+        for table in self.tables:
+            sides = [bins.column for bins in table.bins] if len(table.bins) > 1 else ["bin"]
+            title = table.title if table.bins else f"{table.title}: {' & '.join(table.keys)}"
+            parts = self.labels(table), table.counts, table.weights, self.rules.outcome
+            yield weight_table(title, tuple(sides), *parts)
+
+    def information_table(self) -> Table:
+        values = ((table.title, information_value(table.counts)) for table in self.tables)
+        ranked = tuple(sorted(values, key=lambda row: -row[1]))
+        return Table("Information value", ("table", "information value"), ranked)
+
+    def model(
+        self, program: Program, method: str, settings: Mapping[str, Any], tables: Iterable[Table]
+    ) -> Model:
+        counts = [(bins, table.counts) for table in self.tables if (bins := table.column_bins)]
+        description = describe(
+            method,
+            settings,
+            program,
+            self.totals.sum(),
+            counts,
+            self.left_out,
+            (*tables, self.information_table(), *self.notes),
+            self.rules.controls,
+        )
+        return Model(program, description)
