@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scorewright.api import to_onnx as to_onnx
     from scorewright.api import to_pmml as to_pmml
+    from scorewright.api import to_sql as to_sql
     from scorewright.api import verify as verify
+    from scorewright.scorecard import Scorecard as Scorecard
     from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
     from scorewright.trainers.cascade import CascadeBoosting as CascadeBoosting
     from scorewright.trainers.naive_bayes import NaiveBayesScore as NaiveBayesScore
@@ -20,8 +22,10 @@ _MODULE_OF = {
     "CascadeBoosting": "scorewright.trainers.cascade",
     "NaiveBayesScore": "scorewright.trainers.naive_bayes",
     "ProbabilityResampling": "scorewright.trainers.resampling",
+    "Scorecard": "scorewright.scorecard",
     "to_onnx": "scorewright.api",
     "to_pmml": "scorewright.api",
+    "to_sql": "scorewright.api",
     "verify": "scorewright.api",
 }
 

@@ -1,0 +1,70 @@
+"""Export and verification for Python callers, who may hold an estimator or a model."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from scorewright_runtime import InputError, Model
+
+if TYPE_CHECKING:
+    import onnx
+
+    from scorewright.backends.onnx.signature import Layout
+    from scorewright.backends.pmml import Form, Version
+    from scorewright.backends.sql import Dialect
+    from scorewright.verifier import Verification
+
+# Each back end is imported when it is used, as its libraries take long to load.
+
+
+def to_onnx(
+    model: Any, *, inputs: "Layout" = "columns", float32: bool = False
+) -> "onnx.ModelProto":
+    """Compile to ONNX, with an input for each column or, with `inputs="matrix"`, one for all."""
+    from scorewright.backends.onnx import export_onnx
+
+    return export_onnx(model_of(model), inputs=inputs, float32=float32)
+
+
+def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") -> str:
+    """Compile to PMML. Save the text as UTF-8."""
+    from scorewright.backends.pmml import export_pmml
+
+    return export_pmml(model_of(model), version=version, form=form)
+
+
+def to_sql(
+    model: Any, dialect: "Dialect" = "duckdb", table: str = "rows", *, keep: Sequence[str] = ()
+) -> str:
+    """Compile to one SELECT over `table`, which passes the `keep` columns through."""
+    from scorewright.backends.sql import export_sql
+
+    return export_sql(model_of(model), dialect=dialect, table=table, keep=keep)
+
+
+def verify(
+    model: Any,
+    *files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    data: Any = None,
+    sample: int | None = None,
+) -> "Verification":
+    """Run exported files in every installed engine, and compare their bits with the model's.
+
+    The rows are generated edge rows and those of `data`, of which slow engines get at most
+    `sample`. The result's `passed` is true only if every file was run and no bit differed.
+    """
+    from scorewright.verifier import verify_files
+
+    listed = ([file] if isinstance(file, str | os.PathLike) else file for file in files)
+    paths = [path for some in listed for path in some]
+    return verify_files(model_of(model), paths, data, sample=sample)
+
+
+def model_of(source: Any) -> Model:
+    """The model of a fitted estimator, or the model itself."""
+    model = getattr(source, "model_", source)
+    if not isinstance(model, Model):
+        raise InputError(
+            f"expected a fitted scorewright estimator or a model, not {type(source).__name__}"
+        )
+    return model

@@ -1,0 +1,60 @@
+"""The `build` command: fit, export and verify."""
+
+import shlex
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from scorewright.cli.exporting import compiled
+from scorewright.cli.fitting import fit_and_validate, input_files
+from scorewright.cli.showing import print_summary
+from scorewright.cli.terminal import progress, say
+from scorewright.cli.verifying import NOT_VERIFIED, print_verification
+from scorewright.tables import check_output
+from scorewright.verifier import verify_files
+from scorewright_runtime import InputError
+from scorewright_runtime.files import replacing
+
+ROWS_FOR_SLOW_ENGINES = 2_000
+_EXPORTS = ("model.onnx", "model.pmml")
+_FILES = ("model.json", *_EXPORTS, "verification.json")
+
+
+def build(out: Path, **given: Any) -> int:
+    if out.is_dir():
+        for name in _FILES:
+            check_output(out / name, input_files(given))
+    elif not (nearest := next(p for p in (out, *out.absolute().parents) if p.exists())).is_dir():
+        raise InputError(f"cannot write to {out}: {nearest} is not a folder")
+
+    with progress() as step, TemporaryDirectory() as scratch:
+        model, rows, _ = fit_and_validate(step, **given)
+        step("exporting")
+        contents = {name: compiled(model, Path(name), {}) for name in _EXPORTS}
+        drafts = [Path(scratch, name) for name in _EXPORTS]
+        for draft in drafts:
+            draft.write_bytes(contents[draft.name])
+        found = verify_files(
+            model, drafts, rows.features, sample=ROWS_FOR_SLOW_ENGINES, progress=step
+        )
+    _write_together(
+        out, contents | {"model.json": model.to_json(), "verification.json": found.to_json()}
+    )
+
+    print_summary(model)
+    print_verification(found)
+    for name in found.files_not_run:
+        command = shlex.join(["scorewright", "verify", str(out / "model.json"), str(out / name)])
+        say(f"Once an engine is installed, run: {command}")
+    say(f"Wrote {', '.join(_FILES)} in {out}")
+    return NOT_VERIFIED if found.disagreed else 0
+
+
+def _write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Replace no file until all are written, so that a full disk leaves an earlier build whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as drafts:
+        for name, data in contents.items():
+            drafts.enter_context(replacing(folder / name)).write_bytes(data)

@@ -1,0 +1,48 @@
+"""The TOML file of settings for columns: reading it, and writing a model's bins as one."""
+
+import tomllib
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+import tomli_w
+
+from scorewright.binning.controls import Control, as_control
+from scorewright.tables import check_output
+from scorewright_runtime import InputError, load
+from scorewright_runtime.description import ColumnCounts
+from scorewright_runtime.files import replacing
+from scorewright_runtime.nodes import Cut
+
+
+def read_config(path: Path) -> dict[str, Control]:
+    try:
+        contents = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        columns = contents.pop("columns", {})
+        if contents or not isinstance(columns, dict):
+            raise InputError("settings belong under [columns.NAME]")
+        return {name: as_control(name, settings) for name, settings in columns.items()}
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def write_bins(model_file: Path, out: Path | None) -> None:
+    columns = load(model_file).description.columns
+    text = tomli_w.dumps({"columns": {c.bins.column: _settings(c) for c in columns}})
+    if out is None:
+        click.echo(text, nl=False)
+        return
+    check_output(out, [model_file])
+    with replacing(out) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def _settings(column: ColumnCounts) -> dict[str, Any]:
+    """The column's bins, with those of its earlier settings that fixed bins leave open."""
+    settled = ("type", "cuts", "groups", "min_bin_size", "max_bins")
+    kept = {name: value for name, value in column.settings.items() if name not in settled}
+    if isinstance(column.bins, Cut):
+        return {"cuts": column.bins.edges, **kept}
+    is_text = any(isinstance(level, str) for level in chain(*column.bins.groups))
+    return {**({"type": "string"} if is_text else {}), "groups": column.bins.groups, **kept}

@@ -1,0 +1,122 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from functools import reduce, wraps
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+
+from scorewright.methods import ESTIMATOR_NAMES
+
+Command: TypeAlias = Callable[..., Any]
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_PATH = click.Path(path_type=Path)
+
+
+def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def file_options(command: Command) -> Command:
+    """Add the options for reading a table, which reach the command as one `reading` argument."""
+
+    @_all_of(
+        click.option("--separator", metavar="CHAR", help="What stands between the cells of a CSV."),
+        click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
+        click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
+        click.option("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
+        click.option("--header-row", type=int, metavar="N", help="The row that names the columns."),
+    )
+    @wraps(command)
+    def with_reading(**given: Any) -> Any:
+        from scorewright.tables import FileOptions
+
+        names = ("separator", "decimal", "encoding", "sheet", "header_row")
+        return command(reading=FileOptions(*map(given.pop, names)), **given)
+
+    return with_reading
+
+
+weight_options = _all_of(
+    click.option("--weight", metavar="COL", help="A column of weights: 3 counts as three rows."),
+    click.option("--survey", is_flag=True, help="The weights are a survey's, not frequencies."),
+)
+
+data_options = _all_of(
+    click.argument("data", type=EXISTING_FILE),
+    click.option(
+        "--target",
+        "targets",
+        metavar="COL",
+        multiple=True,
+        required=True,
+        help="The column to predict. For a sequence, once for each position, in order.",
+    ),
+    click.option("--positive", metavar="VALUE", help="The event, or bad class, of two."),
+    click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out. Repeatable."),
+    click.option(
+        "--kind",
+        "kinds",
+        metavar="COL=KIND",
+        multiple=True,
+        help="Read a column as 'number' or 'string'. Repeatable.",
+    ),
+    weight_options,
+    click.option("--group", metavar="COL", help="Keep rows with one value of COL in one fold."),
+    click.option(
+        "--folds",
+        type=click.IntRange(0, 100),
+        default=5,
+        metavar="N",
+        show_default=True,
+        help="Folds for measuring quality; 0 measures none.",
+    ),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**31),
+        default=0,
+        metavar="N",
+        show_default=True,
+        help="Seeds every shuffle.",
+    ),
+)
+
+model_options = _all_of(
+    click.option(
+        "--method", type=click.Choice(list(ESTIMATOR_NAMES)), default="apm", show_default=True
+    ),
+    click.option(
+        "--set",
+        "settings",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="A parameter of the method, such as pairs=10 or max_columns=12. Repeatable.",
+    ),
+    click.option("--config", type=EXISTING_FILE, help="A TOML file of settings for columns."),
+    click.option(
+        "--validation",
+        type=EXISTING_FILE,
+        help="Measure quality on this file, such as later rows, instead of by folds.",
+    ),
+    click.option(
+        "--points", type=float, metavar="N", help="Make a scorecard with this base score."
+    ),
+    click.option("--odds", type=float, metavar="N", help="Good to bad at the base score [50]."),
+    click.option("--pdo", type=float, metavar="N", help="Points to double the odds [20]."),
+    click.option(
+        "--whole-points", is_flag=True, default=None, help="Round entries to whole points."
+    ),
+    click.option("--reasons", type=int, metavar="N", help="Give N reason codes for each row."),
+    click.option(
+        "--baseline",
+        type=click.Choice(["best", "mean"]),
+        help="What a reason's loss is counted from [best].",
+    ),
+    click.option("--contributions", is_flag=True, default=None, help="Give each column's part."),
+    click.option("--cutoff", type=float, metavar="P", help="Predict the event beyond P [0.5]."),
+    click.option(
+        "--base-rate", type=float, metavar="P", help="The event's true share of all rows."
+    ),
+)

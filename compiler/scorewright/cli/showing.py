@@ -1,0 +1,62 @@
+"""The `show` command, and the summary that `fit` and `build` print."""
+
+from pathlib import Path
+
+from scorewright.cli.terminal import note, print_table, say
+from scorewright_runtime import InputError, Model, load
+from scorewright_runtime.description import Table
+
+
+def show(model_file: Path, title: str | None, out: Path | None) -> None:
+    model = load(model_file)
+    tables = model.description.tables
+    if title is not None:
+        tables = tuple(table for table in tables if table.title.casefold() == title.casefold())
+    if not tables and (title or out):
+        titles = ", ".join(repr(table.title) for table in model.description.tables[:12])
+        raise InputError(f"{model_file} has no such table; it has {titles or 'none'}")
+    if out:
+        _save(tables[0], out, model_file)
+        return
+    if title is None:
+        print_summary(model)
+    for table in tables:
+        print_table(table, exact=table.header[-1:] == ("points",))
+
+
+def print_summary(model: Model) -> None:
+    program, description = model.program, model.description
+    targets = ", ".join(target.name for target in program.targets)
+    say(
+        f"A model of {targets} by method {description.method}, "
+        f"from {description.total_weight:,.0f} rows, using {len(program.used_inputs)} of {len(program.inputs)} columns"
+    )
+    first = program.targets[0]
+    if len(first.classes) == 2:
+        say(f"The positive class is {first.classes[first.link.positive]!r}.")
+    say()
+    if description.left_out:
+        print_table(
+            Table("Left out", ("column", "because it"), tuple(description.left_out.items()))
+        )
+    if description.quality:
+        rows = tuple((q.target, q.auc, q.log_loss, q.accuracy) for q in description.quality)
+        title = f"Quality, from {description.quality[0].basis}"
+        print_table(Table(title, ("target", "AUC", "log loss", "accuracy"), rows))
+    for warning in description.warnings:
+        note(f"warning: {warning}")
+
+
+def _save(table: Table, out: Path, model_file: Path) -> None:
+    import polars as pl
+
+    from scorewright.tables import check_output, write_batches
+    from scorewright_runtime.names import Namespace
+
+    check_output(out, [model_file])
+    free = Namespace().claim
+    columns = [
+        pl.Series(free(name), [row[position] for row in table.rows], strict=False)
+        for position, name in enumerate(table.header)
+    ]
+    write_batches([pl.DataFrame(columns)], out)

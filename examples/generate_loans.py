@@ -1,0 +1,58 @@
+"""Writes loans.csv and later_loans.csv. Every row is generated: there are no such borrowers."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+PURPOSE_RISK = {"car": -0.3, "debt": 0.35, "education": 0.1, "home": -0.45, "business": 0.7}
+HOUSING_RISK = {"own": -0.4, "mortgage": -0.15, "rent": 0.3, "with family": 0.45}
+NO_RECORD = -999
+
+
+def loans(rows: int, seed: int, income_growth: float = 1.0) -> pl.DataFrame:
+    random = np.random.default_rng(seed)
+    age = np.clip(18 + random.gamma(4, 6, rows), 18, 80).round()
+    income = (income_growth * random.lognormal(10.1 + 0.008 * age, 0.45)).round(-2)
+    amount = random.lognormal(9, 0.7, rows).round(-2)
+    utilisation = random.beta(1.6, 2.8, rows).round(3)
+    late_payments = random.poisson(0.15 + 0.9 * utilisation)
+    months_on_file = (random.uniform(0.1, 1, rows) * 12 * (age - 17)).round()
+    has_no_record = random.random(rows) < 0.06
+    gave_no_income = random.random(rows) < 0.08
+    purpose = random.choice(list(PURPOSE_RISK), rows, p=[0.3, 0.3, 0.1, 0.2, 0.1])
+    housing = random.choice(list(HOUSING_RISK), rows, p=[0.15, 0.4, 0.35, 0.1])
+    log_odds = (
+        -3.0
+        + 1.2 * np.exp(-(age - 18) / 10)
+        - 0.9 * np.log(income / 35_000)
+        + 0.45 * np.log(amount / 8_000)
+        + 2.8 * utilisation**2
+        + 0.6 * np.minimum(late_payments, 3)
+        + np.where(has_no_record, 0.7, -0.003 * months_on_file)
+        + 0.5 * gave_no_income
+        + [PURPOSE_RISK[value] for value in purpose]
+        + [HOUSING_RISK[value] for value in housing]
+    )
+    table = pl.DataFrame(
+        {
+            "loan_id": [f"L{seed}{row:05d}" for row in range(rows)],
+            "age": age,
+            "income": np.where(gave_no_income, np.nan, income),
+            "amount": amount,
+            "utilisation": utilisation,
+            "late_payments": late_payments,
+            "months_on_file": np.where(has_no_record, NO_RECORD, months_on_file),
+            "purpose": purpose,
+            "housing": housing,
+            "outcome": np.where(random.logistic(size=rows) < log_odds, "bad", "good"),
+        }
+    )
+    whole = pl.col("age", "income", "amount", "months_on_file")
+    return table.with_columns(whole.fill_nan(None).cast(pl.Int64))
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent
+    loans(5_000, seed=1).write_csv(folder / "loans.csv")
+    loans(2_000, seed=2, income_growth=1.2).write_csv(folder / "later_loans.csv")
