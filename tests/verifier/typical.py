@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scorewright.backends.onnx import export_onnx
 from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.nodes import (
     Band,
@@ -106,3 +107,19 @@ def sequence(numbers=20, positions=10, **options):
         score = draft.total([*draft.bins, *(target.decision for target in targets)])
         targets.append(draft.target([score], f"y{position}"))
     return draft.program(*targets)
+
+
+TYPICAL = {
+    "additive": lambda: additive(5, strings=2, bins=32),
+    "many classes": lambda: additive(4, strings=1, classes=5, spread=12),
+    "resampling": lambda: resampling(9, bags=2, bins=5),
+    "decision list": lambda: decision_list(8, strings=1),
+    "segment models": lambda: decision_list(5, rules=4, segment_models=True, bins=4),
+    "sequence": lambda: sequence(4, positions=3, spread=8, bins=5),
+}
+FORMS = {"columns": {}, "matrix": {"inputs": "matrix"}, "float32": {"float32": True}}
+
+
+def write_onnx(model, path, **options):
+    path.write_bytes(export_onnx(model, **options).SerializeToString())
+    return path

@@ -9,8 +9,9 @@ import numpy as np
 from scorewright.verifier.edges.goals import Checklist
 from scorewright.verifier.edges.probes import GAPS, Rows
 from scorewright.verifier.edges.space import Space, holders
+from scorewright.verifier.edges.steering import as_choice, fire_rules
 from scorewright_runtime.arrays import Flags, Integers
-from scorewright_runtime.nodes import Bins
+from scorewright_runtime.nodes import Bins, FirstMatch
 from scorewright_runtime.program import Program
 from scorewright_runtime.scorer import Scorer
 
@@ -41,6 +42,7 @@ class Boundaries:
         checklist = Checklist(self.hidden, _TRIES_IN_NEW_ROWS)
         while added.shape[1] < room and len(faults := self._next_tries(checklist)):
             rows = self._variants(kept, len(faults))
+            self._consult(rows, faults)
             rows[self._columns[faults], np.arange(len(faults))] = self._probes[faults]
             shown = np.flatnonzero(self._shows(rows, faults))
             _, first = np.unique(faults[shown], return_index=True)
@@ -59,6 +61,28 @@ class Boundaries:
         rows = kept.take(random.integers(kept.shape[1], size=count), axis=1)
         redrawn = random.random(rows.shape, dtype=np.float32) < random.random(count) * _MOST_REDRAWN
         return np.where(redrawn, self._space.random_rows(count), rows)
+
+    def _consult(self, rows: Rows, faults: Integers) -> None:
+        """Bring about half of the rows to a rule that their fault would switch on or off."""
+        space, columns = self._space, self._columns[faults]
+        for node in (node for node in space.nodes.values() if isinstance(node, FirstMatch)):
+            wanted = np.full(len(faults), -1)
+            for number in space.random.permutation(len(node.rules)):
+                for column, meets in (as_choice(space, test) for test in node.rules[number]):
+                    own = np.flatnonzero(columns == column)
+                    probes, mistaken = self._probes[faults[own]], self._mistaken[faults[own]]
+                    taken = (meets[probes] != meets[mistaken]) & (
+                        space.random.random(len(own)) < 0.5
+                    )
+                    wanted[own[taken]] = number
+                    if taken.any():
+                        rows[column, own[taken]] = np.where(meets[probes], probes, mistaken)[taken]
+            led = np.flatnonzero(wanted >= 0)
+            part = rows[:, led]
+            fire_rules(
+                space, part, np.arange(len(rows))[:, None] == columns[led], node, wanted[led]
+            )
+            rows[:, led] = part
 
     def _shows(self, rows: Rows, faults: Integers) -> Flags:
         misread = rows.copy()

@@ -102,8 +102,9 @@ class Cells(Goal):
         yield self._space.cells(sample, self._keys)[rows], rows
 
     def _usable(self, key: str) -> Flags:
+        """Codes that some row has. A steered key that stands alone is how the others are found."""
         known = flags_at(self._space.codes(self._space.known, key), self._space.sizes[key])
-        return known | (key in self._steered)
+        return known | (self._steered == [*self._keys] == [key])
 
 
 class VisibleProbes(Goal):

@@ -103,14 +103,15 @@ def hit_exactly(space: Space, row: Rows, effects: dict[int, Floats], shortfall: 
 
 def fire_rules(space: Space, rows: Rows, pinned: Flags, node: FirstMatch, wanted: Integers) -> None:
     """Make each row meet its wanted rule, and fail a random condition of every earlier one."""
-    rules = [[_as_choice(space, condition) for condition in rule] for rule in node.rules]
+    rules = [[as_choice(space, condition) for condition in rule] for rule in node.rules]
     # What each row may still take: probes of a column, or codes of a node that reads several.
     allowed: dict[int | str, Flags] = {}
     for subject, meets in (choice for rule in rules for choice in rule):
         if subject not in allowed:
             allowed[subject] = np.ones((len(wanted), len(meets)), dtype=np.bool_)
-            if isinstance(subject, int) and pinned[subject]:
-                allowed[subject] = rows[subject, :, None] == np.arange(len(meets))
+            if isinstance(subject, int):
+                current = rows[subject, :, None] == np.arange(len(meets))
+                allowed[subject] = current | ~pinned[subject, :, None]
     for number, rule in enumerate(rules):
         for subject, meets in rule:
             allowed[subject][wanted == number] &= meets
@@ -133,7 +134,8 @@ def fire_rules(space: Space, rows: Rows, pinned: Flags, node: FirstMatch, wanted
     np.copyto(rows, before, where=pinned)
 
 
-def _as_choice(space: Space, condition: Condition) -> tuple[Any, Flags]:
+def as_choice(space: Space, condition: Condition) -> tuple[Any, Flags]:
+    """A column and the probes that meet the condition, or else its key and the codes that do."""
     meets = flags_at(np.array(condition.codes, dtype=np.int64), space.sizes[condition.key])
     column = space.only_column(condition.key)
     if column is None:

@@ -1,0 +1,41 @@
+"""The same files in the ONNX engines that `verify` does not use by default."""
+
+import pytest
+from hypothesis import given, settings
+
+from scorewright.verifier import verify_files
+from scorewright_runtime import Model
+from tests.conformance.checks import as_lists, assert_same
+from tests.conformance.programs import programs, rows_for
+from tests.support import require
+from tests.verifier.onnx_engines import OTHER_ENGINES
+from tests.verifier.typical import FORMS, TYPICAL, write_onnx
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", params=OTHER_ENGINES, ids=lambda engine: engine.name)
+def engine(request):
+    lack = request.param.why_unavailable()
+    require(lack is None, lack)
+    yield request.param
+    request.param.close()
+
+
+@pytest.mark.parametrize("shape", TYPICAL)
+def test_typical_programs_agree(engine, shape, tmp_path):
+    model = Model(TYPICAL[shape]())
+    paths = [write_onnx(model, tmp_path / f"{name}.onnx", **form) for name, form in FORMS.items()]
+    verification = verify_files(model, paths, engines=[engine])
+    assert verification.passed, verification
+
+
+@settings(max_examples=100)
+@given(program=programs())
+def test_random_programs_agree_on_many_rows_one_and_none(engine, tmp_path_factory, program):
+    model, table = Model(program), rows_for(program)
+    path = tmp_path_factory.getbasetemp() / "random.onnx"
+    for inputs in ("columns", "matrix"):
+        run = engine.load(write_onnx(model, path, inputs=inputs), program)
+        for rows in (table, table.slice(1, 1), table.slice(0, 0)):
+            assert_same(as_lists(run(rows)), as_lists(model.score(rows)))
