@@ -59,6 +59,24 @@ def programs(draw, shapes=SHAPES, classes=(2, 2, 2, 3, 4, 5, 6, 7, 8, 9)):
     return builder.program(shape, columns, count, LABELS[labels], extras=draw(st.booleans()))
 
 
+def hard_programs():
+    """Programs that every run includes, whatever Hypothesis draws."""
+    # The seeds are such that these reach every case in test_programs.py.
+    outlines = [
+        ("list", 3, 2, "int", 67),
+        ("additive", 2, 2, "bool", 2),
+        ("sequence", 2, 2, "int", 0),
+        ("additive", 0, 2, "str", 91),
+        ("list with models", 2, 3, "wide int", 0),
+        ("graph", 3, 4, "float", 0),
+        *(("additive", 2, count, "str", count) for count in range(5, 10)),
+    ]
+    return [
+        _Builder(Random(seed)).program(shape, columns, count, LABELS[labels], extras=True)
+        for shape, columns, count, labels, seed in outlines
+    ]
+
+
 def rows_for(program, count=60):
     """Rows on and beside the program's cuts and levels. The first has nothing but gaps."""
     random = Random(0)

@@ -1,7 +1,7 @@
 """On random programs, the runtime and every engine give the reference's bits."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 from scorewright.backends.onnx import export_onnx
 from scorewright.backends.pmml import export_pmml
@@ -10,7 +10,7 @@ from scorewright.verifier.engines import ENGINES
 from scorewright_runtime import Model
 from scorewright_runtime.model import from_json
 from tests.conformance.checks import as_columns, assert_same, run_file, run_model, run_reference
-from tests.conformance.programs import programs, rows_for
+from tests.conformance.programs import hard_programs, programs, rows_for
 
 # A back end joins the suite with a line here, and its engines by being in ENGINES.
 EXPORTERS = {
@@ -19,8 +19,18 @@ EXPORTERS = {
 }
 
 
-@settings(max_examples=150)
-@given(programs())
+def on_programs(count):
+    """Run a test on the hard programs, and on `count` random ones."""
+
+    def decorate(test):
+        for program in hard_programs():
+            test = example(program=program)(test)
+        return settings(max_examples=count)(given(program=programs())(test))
+
+    return decorate
+
+
+@on_programs(80)
 def test_runtime_agrees(program):
     rows = rows_for(program)
     expected = run_reference(program, rows)
@@ -31,8 +41,7 @@ def test_runtime_agrees(program):
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
-@settings(max_examples=50)
-@given(programs())
+@on_programs(30)
 def test_engine_agrees(engine, program):
     rows = rows_for(program)
     expected = run_reference(program, rows)
