@@ -1,7 +1,7 @@
 """The same files in the ONNX engines that `verify` does not use by default."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 
 from scorewright.verifier import verify_files
 from scorewright_runtime import Model
@@ -30,7 +30,7 @@ def test_typical_programs_agree(engine, shape, tmp_path):
     assert verification.passed, verification
 
 
-@settings(max_examples=100)
+@settings(max_examples=100, phases=[Phase.generate])  # shrinking would take minutes
 @given(program=programs())
 def test_random_programs_agree_on_many_rows_one_and_none(engine, tmp_path_factory, program):
     model, table = Model(program), rows_for(program)

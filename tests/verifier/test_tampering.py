@@ -16,8 +16,12 @@ from scorewright_runtime.arithmetic import GRID_STEP
 from scorewright_runtime.nodes import Cut, Lookup
 from tests.verifier.typical import TYPICAL, additive
 
-# With these spreads, most random rows sit where the link is clamped.
-SHAPES = {**TYPICAL, "wide": lambda: additive(30, classes=3, bins=2, spread=25)}
+SHAPES = {
+    **TYPICAL,
+    "additive": lambda: additive(3, strings=1),
+    # With this spread, most random rows sit where the softmax is clamped.
+    "many classes": lambda: additive(10, strings=1, classes=4, bins=2, spread=20),
+}
 
 
 def tampered_numbers(exported, numbers, change):
@@ -59,22 +63,23 @@ def test_every_change_that_any_row_shows_is_shown_by_the_edge_rows(shape, tmp_pa
     model, path, table = Model(program), tmp_path / "model.onnx", edge_rows(program).table
     exported = export_onnx(model)
 
-    def differs(rows):
+    def differs(rows, expected):
         got = OnnxRuntime(optimised=False).load(path, program)(rows)
-        return any(differing(column, got[n]).any() for n, column in model.score(rows).items())
+        return any(differing(column, got[name]).any() for name, column in expected.items())
 
     # Some changes can alter no result, as in a rule that never fires. Many more rows tell which.
     random = np.random.default_rng(1)
     shuffled = [column.take(random.integers(len(column), size=20_000)) for column in table.columns]
     many_rows = type(table).from_arrays(shuffled, table.column_names)
+    edge_results, many_results = model.score(table), model.score(many_rows)
     caught = harmless = 0
     for kind in ("cut up", "cut down", "weight", "level"):
         for original in tamperings(kind, program, exported):
             path.write_bytes(exported.SerializeToString())
-            if differs(table):
+            if differs(table, edge_results):
                 caught += 1
             else:
-                assert not differs(many_rows), (kind, original)
+                assert not differs(many_rows, many_results), (kind, original)
                 harmless += 1
     assert caught > 3 * harmless
     assert not harmless or shape in ("resampling", "decision list", "segment models")

@@ -31,10 +31,6 @@ class Tensor:
     def reshape(self, *shape: int) -> "Tensor":
         return self.op("Reshape", np.array(shape, dtype=np.int64))
 
-    def split(self, parts: int) -> Sequence["Tensor"]:
-        """Cut the first axis into equal parts."""
-        return self.graph.node("Split", [self], parts, axis=0) if parts > 1 else [self]
-
     def minimum(self, other: Any) -> "Tensor":
         return self.op("Min", other)
 

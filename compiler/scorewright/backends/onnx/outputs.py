@@ -10,7 +10,7 @@ import numpy as np
 from scorewright.backends.onnx.graph import Tensor
 from scorewright.backends.onnx.lowering import Lowering
 from scorewright.backends.onnx.signature import Result
-from scorewright.backends.onnx.stacks import look_up
+from scorewright.backends.onnx.stacks import lanes_of, look_up, stack
 from scorewright_runtime.arithmetic import logistic, softmax, softmax_term
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.nodes import Lookup
@@ -50,7 +50,8 @@ def _class_probabilities(link: Link, lowering: Lowering) -> Tensor:
     else:
         terms = softmax_term(scores, scores.op("ReduceMax", axes=[0]), Tensor.minimum)
         # These are off the grid, so their order matters, and `ReduceSum` promises none.
-        lanes = terms / reduce(add, terms.split(len(link.scores)))
+        # onnxruntime 1.12 has no `Split` for float64.
+        lanes = terms / reduce(add, (stack([lane]) for lane in lanes_of(terms, len(link.scores))))
     return lanes.op("Transpose", perm=[1, 0])
 
 

@@ -45,6 +45,8 @@ class OnnxRuntime:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # an error is raised, and need not be printed as well
+        # Its idle threads would spin, and take the cores on which the model scores the next batch.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not self.optimised:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
