@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import os
+import signal
 import subprocess
 import sys
 from functools import cache
@@ -285,7 +286,7 @@ def test_a_missing_package_names_its_extra():
     )
 
 
-def test_the_engines_print_nothing(tmp_path):
+def test_the_engines_print_nothing_and_leave_signals_alone(tmp_path):
     for engine in ENGINES:
         require(engine.why_unavailable() is None, engine.why_unavailable())
     Model(LIST).save(tmp_path / "model.json")
@@ -293,7 +294,8 @@ def test_the_engines_print_nothing(tmp_path):
     script = (
         "import scorewright_runtime, scorewright.verifier as verifier;"
         "model = scorewright_runtime.load('model.json');"
-        "assert verifier.verify_files(model, ['model.pmml']).passed"
+        "assert verifier.verify_files(model, ['model.pmml']).passed;"
+        "import signal; signal.raise_signal(signal.SIGTERM)"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGTERM, b"", b"")

@@ -26,8 +26,9 @@ _Scorer: TypeAlias = Callable[[pa.Table], Mapping[str, Sequence[Any]]]
 _PACKAGES = ("jpmml_evaluator", "pypmml")
 _JVM_OPTIONS = (
     "-XX:-UsePerfData",  # or the JVM keeps a file in the temporary folder
-    "-XX:+UseSerialGC",
+    "-XX:+UseSerialGC",  # rows are scored on one thread
     "-Xlog:disable",
+    "-Xrs",  # leaves Ctrl-C and SIGTERM to Python; JPype's own handlers can crash it
 )
 
 
@@ -101,7 +102,7 @@ def _start_jvm() -> None:
             for jar in sorted(Path(spec.origin).parent.glob("*/*.jar")):
                 jpype.addClassPath(jar)
     if not jpype.isJVMStarted():
-        jpype.startJVM(*_JVM_OPTIONS, interrupt=False)
+        jpype.startJVM(*_JVM_OPTIONS)
 
 
 def _open_jpmml(contents: bytes) -> _Scorer:
