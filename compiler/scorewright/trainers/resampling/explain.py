@@ -47,11 +47,10 @@ def _outline(tree: Tree, names: Mapping[Node, str], has_tables: bool) -> Table:
 
 
 def _node_table(tree: Tree, node: Node, names: Mapping[Node, str], outcome: Outcome) -> Table:
-    axes: dict[str, Sequence[Cell]] = {
-        f"bin of {names[child]}": range(len(child.bin_logits)) for child in node.children
-    }
+    keys = [f"bin of {names[child]}" for child in node.children]
+    axes: list[Sequence[Cell]] = [range(len(child.bin_logits)) for child in node.children]
     if node.bins:
-        axes = {names[node]: bin_labels(node.bins)}
+        keys, axes = [names[node]], [bin_labels(node.bins)]
     # Trees of two classes estimate the second, whichever is the positive one.
     side = outcome.positive
     label = outcome.classes[side if outcome.scores == 1 else tree.event]
@@ -63,6 +62,6 @@ def _node_table(tree: Tree, node: Node, names: Mapping[Node, str], outcome: Outc
     }
     if node is not tree.root:
         columns["probability bin"] = node.bin_of_cell.tolist()
-    cells = zip(product(*axes.values()), *columns.values(), strict=True)
-    lines = tuple((*keys, *values) for keys, *values in cells)
-    return Table(f"{tree.title}: {names[node]}", (*axes, *columns), lines)
+    cells = zip(product(*axes), *columns.values(), strict=True)
+    lines = tuple((*labels, *values) for labels, *values in cells)
+    return Table(f"{tree.title}: {names[node]}", (*keys, *columns), lines)
