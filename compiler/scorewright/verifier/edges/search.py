@@ -15,6 +15,7 @@ from scorewright.verifier.edges.visibility import Visibility
 from scorewright_runtime.arrays import Integers
 from scorewright_runtime.nodes import Band, FirstMatch, Lookup, Rank, Recode
 from scorewright_runtime.program import Program
+from scorewright_runtime.scorer import Scorer
 
 # The budget, which specs/verification.md states. The sweep comes on top of it.
 MAX_ROWS = 50_000
@@ -43,12 +44,16 @@ def edge_rows(program: Program, *, float32: bool = False) -> EdgeRows:
     kept = _pursue(space, _table_goals(space, visibility), space.sweep, room * 3 // 4, MAX_WORK)
     kept = _pursue(space, ties, kept, room // 20, MAX_TIE_WORK)
     space.work_left = MAX_WORK
-    boundaries = Boundaries(program, space, room)
-    added = boundaries.expose(kept.rows, space.sweep.size + room - kept.size)
-    kept = kept.join(space.evaluate(added))
+    rule_lists = [node for node in space.nodes.values() if isinstance(node, FirstMatch)]
+    scorer, exposed = Scorer(program), []
+    for rule_list in (*rule_lists, None):
+        boundaries = Boundaries(scorer, space, room, rule_list)
+        added = boundaries.expose(kept.rows, space.sweep.size + room - kept.size)
+        kept = kept.join(space.evaluate(added))
+        exposed.append(~boundaries.hidden)
     coverage = Coverage(
         kept.size,
-        count([~boundaries.hidden]),
+        count(exposed),
         *measure_tables(space, kept, visibility),
         count(goal.reached_by(kept) for goal in ties),
     )

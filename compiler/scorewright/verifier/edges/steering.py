@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -134,7 +133,7 @@ def fire_rules(space: Space, rows: Rows, pinned: Flags, node: FirstMatch, wanted
     np.copyto(rows, before, where=pinned)
 
 
-def as_choice(space: Space, condition: Condition) -> tuple[Any, Flags]:
+def as_choice(space: Space, condition: Condition) -> tuple[int | str, Flags]:
     """A column and the probes that meet the condition, or else its key and the codes that do."""
     meets = flags_at(np.array(condition.codes, dtype=np.int64), space.sizes[condition.key])
     column = space.only_column(condition.key)
