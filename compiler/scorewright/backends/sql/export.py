@@ -1,0 +1,93 @@
+"""Checks the names that a query must say, and puts its parts together."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+
+from scorewright.backends.sql.dialects import SYNTAX, Dialect, Syntax
+from scorewright.backends.sql.header import Header
+from scorewright.backends.sql.layers import Layers, reference, source_column
+from scorewright.backends.sql.links import class_probabilities
+from scorewright.backends.sql.lowering import Lowering
+from scorewright.backends.sql.trees import Expression, cast
+from scorewright_runtime import InputError, Model
+from scorewright_runtime.nodes import is_portable
+from scorewright_runtime.program import LabelOutput, Program, ValueOutput
+
+_QUOTED_OR_THEN = re.compile(r"""('(?:[^'\\]|\\.)*'|"[^"]*"|`[^`]*`)|\n +(?=THEN )""")
+
+
+def export_sql(
+    model: Model, *, dialect: Dialect = "duckdb", table: str = "rows", keep: Sequence[str] = ()
+) -> str:
+    """Write one SELECT that gives the `keep` columns and the model's outputs for each row.
+
+    Dots divide `table` into catalog, schema and name, except within double quotes.
+    A name or a size that the engine cannot take raises `InputError`.
+    """
+    known_as = {"postgresql": "postgres"}.get(dialect, dialect)
+    if known_as not in SYNTAX:
+        choices = ", ".join(map(repr, SYNTAX))
+        raise InputError(f"the SQL dialect must be one of {choices}, not {dialect!r}")
+    syntax, program = SYNTAX[known_as], model.program
+    kept = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
+    header = Header(known_as, _table_parts(table, syntax), kept)
+    _check_names(program, header, syntax)
+    layers = Layers(syntax)
+    columns: dict[str, Expression] = {
+        name: reference(layers.define(f"kept {name}", source_column(name))) for name in kept
+    }
+    columns.update(_outputs(program, layers, syntax))
+    query = layers.select(columns, header.table).sql(known_as, pretty=True, copy=False)
+    # With each THEN on the line of its WHEN, a CASE reads like a table of bins.
+    query = _QUOTED_OR_THEN.sub(lambda found: found[1] or " ", query)
+    return f"{header.line()}\n{query}\n"
+
+
+def _outputs(program: Program, layers: Layers, syntax: Syntax) -> Iterator[tuple[str, Expression]]:
+    lowering = Lowering(program, layers, syntax)
+    probabilities = {
+        link: class_probabilities(
+            [*map(lowering.column, link.scores)], link.positive, layers, syntax
+        )
+        for link in dict.fromkeys(target.link for target in program.targets)
+    }
+    for output in program.outputs:
+        if isinstance(output, LabelOutput):
+            label = lowering.lookup((output.node,), output.labels)
+            yield output.name, cast(label, "BIGINT") if type(output.labels[0]) is int else label
+        elif isinstance(output, ValueOutput):
+            yield output.name, lowering.column(output.node)
+        else:
+            yield output.name, probabilities[output.link][output.class_number].copy()
+
+
+def _table_parts(table: str, syntax: Syntax) -> tuple[str, ...]:
+    try:
+        [parts] = csv.reader([table], delimiter=".", strict=True)
+    except csv.Error:
+        parts = []
+    if not (0 < len(parts) <= syntax.most_name_parts and all(parts)):
+        raise InputError(f"{table!r} is not a table's name in {syntax.title}, as schema.table is")
+    return tuple(parts)
+
+
+def _check_names(program: Program, header: Header, syntax: Syntax) -> None:
+    used = [column.name for column in program.used_inputs]
+    returned = [*header.keep, *(output.name for output in program.outputs)]
+    for name in (*header.table, *used, *returned):
+        if not is_portable(name) or syntax.unsafe_in_a_name.search(name):
+            raise InputError(f"the name {name!r} cannot be written safely for {syntax.title}")
+    for name in returned:
+        if len(name.encode()) > syntax.longest_name:
+            raise InputError(
+                f"{syntax.title} would cut the name of column {name!r} "
+                f"to {syntax.longest_name} bytes"
+            )
+    unused = {column.name for column in program.inputs}.difference(used)
+    for names, others in ((used, sorted(unused)), (returned, [])):
+        seen = {syntax.folded(name): name for name in others}
+        for name in names:
+            if twin := seen.get(syntax.folded(name)):
+                raise InputError(f"{syntax.title} cannot tell column {twin!r} from {name!r}")
+            seen[syntax.folded(name)] = name
