@@ -2,7 +2,6 @@
 
 Rows are the innermost loop of each instruction, without branches and with unsigned indices,
 so that LLVM vectorises it. No bounds are checked here; `Program` has checked them all.
-There is no fastmath: it would fuse multiplications and change the links' bits.
 """
 
 from collections.abc import Callable
@@ -10,13 +9,14 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from numba import njit, types, uint64
+from numba import types, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, register_jitable
 
 from scorewright_runtime import arithmetic
 from scorewright_runtime.arithmetic import logistic, softmax_term
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
+from scorewright_runtime.jit import OPTIONS, kernel
 
 BLOCK_ROWS = 256
 EDGES_AT_ONCE = 8
@@ -54,11 +54,9 @@ class Element(IntEnum):
     INT64 = 2
 
 
-# Without reference counts, taking a row of an array costs no atomic operation.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_step = register_jitable(**_OPTIONS)
+_step = register_jitable(**OPTIONS)
 for _function in (arithmetic.decay, logistic, softmax_term):
-    register_jitable(inline="always", **_OPTIONS)(_function)
+    register_jitable(inline="always", **OPTIONS)(_function)
 
 
 @intrinsic
@@ -156,7 +154,7 @@ def _softmax(out: Floats, start: int, rows: int, values: Floats, registers: Inte
             terms[row] /= total[row]
 
 
-@njit(cache=True, nogil=True, **_OPTIONS)
+@kernel
 def run(
     instructions: Integers,
     reals: Floats,

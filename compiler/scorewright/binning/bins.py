@@ -8,7 +8,7 @@ from math import inf
 
 import numpy as np
 
-from scorewright_runtime.arrays import Flags, Floats, Integers
+from scorewright_runtime.arrays import Array, Flags, Floats, Integers
 from scorewright_runtime.nodes import FIRST_GROUP, FIRST_INTERVAL, MISSING, UNSEEN, Bins, Cut, Match
 
 
@@ -45,7 +45,7 @@ def joined(bins: Bins, new_codes: Integers) -> Bins:
     return Match(bins.name, bins.column, tuple(tuple(groups[code]) for code in sorted(groups)))
 
 
-def joined_counts(counts: Floats, new_codes: Integers) -> Floats:
+def joined_counts(counts: Floats, new_codes: Array) -> Floats:
     """Add up the rows of `counts` that get the same new code."""
     total = np.zeros((new_codes.max() + 1, *counts.shape[1:]))
     np.add.at(total, new_codes, counts)

@@ -4,12 +4,12 @@ import math
 from typing import Literal, TypeAlias
 
 import numpy as np
-from numba import njit
 from scipy.special import xlogy
 
 from scorewright.binning.bins import code_map, ordinary_codes
 from scorewright.binning.quantiles import quantile_groups, quantile_starts
 from scorewright_runtime.arrays import Floats, Integers
+from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import Bins, Cut
 
 Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
@@ -38,6 +38,14 @@ def mutual_information(counts: Floats) -> float:
     """What the bin tells about the class, in nats a row."""
     gain = log_likelihood(counts).sum() - log_likelihood(counts.sum(axis=0))
     return float(gain / counts.sum()) if counts.any() else 0.0
+
+
+def independence_statistic(counts: Floats) -> tuple[float, int]:
+    """Pearson's statistic for bins against classes, and its degrees of freedom."""
+    observed = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / max(observed.sum(), 1e-300)
+    freedom = max(observed.shape[0] - 1, 0) * max(observed.shape[1] - 1, 0)
+    return float(((observed - expected) ** 2 / expected).sum()), freedom
 
 
 def information_value(counts: Floats) -> float:
@@ -138,7 +146,7 @@ def _pool(counts: Floats) -> tuple[Integers, Floats]:
     return groups, likelihoods
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _pool_adjacent_violators(
     stack: Floats, groups: Integers, of_prefix: Floats, below: Floats
 ) -> None:

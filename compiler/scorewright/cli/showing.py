@@ -29,7 +29,8 @@ def print_summary(model: Model) -> None:
     targets = ", ".join(target.name for target in program.targets)
     say(
         f"A model of {targets} by method {description.method}, "
-        f"from {description.total_weight:,.0f} rows, using {len(program.used_inputs)} of {len(program.inputs)} columns"
+        f"from {description.total_weight:,.0f} rows, "
+        f"using {len(program.used_inputs)} of {len(program.inputs)} columns"
     )
     first = program.targets[0]
     if len(first.classes) == 2:

@@ -12,10 +12,9 @@ from sklearn.base import clone
 from scorewright.scorecard.card import Card
 from scorewright.scorecard.reasons import Baseline, Merits, reason_outputs
 from scorewright.scorecard.scale import Scale
-from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit
+from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, Source, SourceClassifier
 from scorewright.trainers.apm import AdjustedProbability
-from scorewright.trainers.base import Classifier
-from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.data import Outcome
 from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
@@ -25,7 +24,7 @@ from scorewright_runtime.program import Extra, Label
 MOST_REASONS = 20
 
 
-class Scorecard(Classifier):
+class Scorecard(SourceClassifier):
     """An additive model of two classes, with points, a cut-off and reason codes.
 
     Parameters
@@ -95,21 +94,21 @@ class Scorecard(Classifier):
     def _positive(self) -> Label | None:
         return getattr(self.estimator, "positive", None) if self.positive is None else self.positive
 
-    def _train(self, data: TrainingSet) -> Model:
-        self._check_settings(data)
+    def _train_on(self, source: Source) -> Model:
+        self._check_settings(source.outcome)
         method = AdjustedProbability() if self.estimator is None else clone(self.estimator)
         if method.monotone is None:
             method.monotone = self.points is not None
         method.n_jobs = self.n_jobs or method.n_jobs
-        fit = self._at_base_rate(method._fit_tables(data))
+        fit = self._at_base_rate(method._fit_tables(source))
         scale = None
         if self.points is not None:
             scale = Scale(float(self.points), float(self.odds), float(self.pdo), self.whole_points)
         card = Card(fit, scale)
 
         builder, weights = card.fit.started_program()
-        scores = builder.additive_scores(data.outcome, card.fit.constant, weights)
-        target = builder.target(data.outcome, scores, float(on_grid(logit(self.cutoff))))
+        scores = builder.additive_scores(source.outcome, card.fit.constant, weights)
+        target = builder.target(source.outcome, scores, float(on_grid(logit(self.cutoff))))
         merits = card.merits([table.keys for table in weights])
         noun, sign = ("points", 1) if scale else ("contribution", -1)
         parts = [builder.lookup(f"{noun} of {m.title}", m.keys, sign * m.earned) for m in merits]
@@ -126,14 +125,14 @@ class Scorecard(Classifier):
         tables = [self.table_, *([self._reason_table(merits)] if self.reasons else [])]
         return card.fit.model(builder.finish([target], extras), method.method, settings, tables)
 
-    def _check_settings(self, data: TrainingSet) -> None:
+    def _check_settings(self, outcome: Outcome) -> None:
         def between(low: float, high: float) -> Any:
             return lambda value: isinstance(value, Real) and low < float(value) < high
 
-        if data.outcome.scores > 1:
+        if outcome.scores > 1:
             raise InputError(
                 "Only binary classification is supported by a scorecard, "
-                f"but {data.outcome.name!r} has {len(data.outcome.classes)} classes"
+                f"but {outcome.name!r} has {len(outcome.classes)} classes"
             )
         if not isinstance(self.estimator, AdditiveClassifier | None):
             raise InputError(f"a scorecard needs an additive method, not {self.estimator!r}")

@@ -118,9 +118,9 @@ def encode_labels(y: Any, name: str, classes: Array | None = None) -> tuple[Arra
         raise InputError("fitting requires y to be passed, but the target y is None")
     if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         y = np.array(y, dtype=object)  # NumPy would turn a NaN among strings into "nan"
-    values = column_or_1d(np.asarray(y), warn=True)
     try:
-        encoded = pa.array(values, from_pandas=True).dictionary_encode(null_encoding="encode")
+        values, dtype = _label_column(y)
+        encoded = values.dictionary_encode(null_encoding="encode")
     except pa.ArrowException:
         raise InputError(f"Unknown label type: target {name!r} mixes types") from None
     found, positions = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
@@ -128,7 +128,7 @@ def encode_labels(y: Any, name: str, classes: Array | None = None) -> tuple[Arra
         if fault := _fault_of(label, None if classes is None else classes.tolist()):
             raise InputError(f"target {name!r}, row {np.argmax(positions == position)}: {fault}")
     if classes is None:
-        classes = np.unique(np.array(found, None if _has_own_dtype(found) else values.dtype))
+        classes = np.unique(np.array(found, None if _has_own_dtype(found) else dtype))
     if len(classes) > MAX_CLASSES:
         raise InputError(f"target {name!r} has {len(classes):,} classes, over {MAX_CLASSES:,}")
     number_of = {label: number for number, label in enumerate(classes.tolist())}
@@ -151,6 +151,18 @@ def outcome_of(name: str, classes: Array, positive: Label | None) -> Outcome:
 def target_name(y: Any) -> str:
     name = getattr(y, "name", None)
     return name if isinstance(name, str) and is_portable(name) else "target"
+
+
+def _label_column(y: Any) -> tuple[pa.Array, np.dtype[Any]]:
+    """The labels in Arrow, and the NumPy type that their classes are to have."""
+    if type(y).__name__ in ("Series", "ChunkedArray"):
+        # Through NumPy, a column of strings would become a Python object for each row.
+        column = y.to_arrow() if hasattr(y, "to_arrow") else pa.array(y)
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        return pa.chunked_array(column).combine_chunks(), np.dtype(object)
+    values = column_or_1d(np.asarray(y), warn=True)
+    return pa.array(values, from_pandas=True), values.dtype
 
 
 def _has_own_dtype(labels: Sequence[object]) -> bool:

@@ -29,12 +29,19 @@ class Folds:
         return self.train.shape[1]
 
 
+def k_folds(part_of_row: Integers, count: int) -> Folds:
+    """Each of `count` parts is held out once."""
+    return Folds(part_of_row, 1 - np.eye(count), np.eye(count))
+
+
+NO_FOLDS = k_folds(np.zeros(0, dtype=np.int64), 0)
+
+
 def make_folds(cv: Any, data: TrainingSet, random_state: Any) -> Folds:
     """Folds for scikit-learn's `cv`. A number of folds is stratified and shuffled."""
     if cv is None or isinstance(cv, Integral):
         count = 5 if cv is None else int(cv)
-        part_of_row = stratified_parts(data.labels, count, random_state)
-        return Folds(part_of_row, 1 - np.eye(count), np.eye(count))
+        return k_folds(stratified_parts(data.labels, count, random_state), count)
     labels = data.over_table(data.labels)
     part_of_row = np.zeros(len(data.rows), dtype=np.int64)
     uses = np.zeros((0, 1))  # a row for each side of each split, a column for each part

@@ -13,9 +13,13 @@ from scorewright.binning.bins import code_map, joined, joined_counts, ordinary_c
 from scorewright.binning.controls import NO_CONTROL, Control
 from scorewright.binning.levels import FEW_LEVELS, LEAST_LEVEL_WEIGHT, MOST_LEVELS, level_bins
 from scorewright.binning.quantiles import distinct_values, quantile_edges
-from scorewright.binning.supervised import log_likelihood, mutual_information
+from scorewright.binning.supervised import (
+    independence_statistic,
+    log_likelihood,
+    mutual_information,
+)
 from scorewright.trainers.data import TrainingSet
-from scorewright_runtime.arrays import Codes, Floats, Integers
+from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.evaluator import Evaluator
@@ -23,6 +27,7 @@ from scorewright_runtime.nodes import Bins, Cut, Match, is_portable
 from scorewright_runtime.program import Input
 from scorewright_runtime.threads import in_parallel
 
+IDENTIFIER = "is an identifier: its name says so, and no number occurs twice"
 _CHANCE = 1e-3  # many levels must differ in class rate beyond this p-value
 _LEAKING_SHARE = 0.98  # of the target's entropy
 _LEAST_ROWS_FOR_THREADS = 20_000
@@ -110,6 +115,12 @@ def threads_for(data: TrainingSet, threads: int | None) -> int | None:
     return threads if len(data.rows) >= _LEAST_ROWS_FOR_THREADS else 1
 
 
+def is_identifier(name: str, numbers: Array) -> bool:
+    if not _KEY_NAME.fullmatch(name) or len(numbers) <= FEW_LEVELS:
+        return False
+    return bool((numbers == numbers.round()).all()) and len(np.unique(numbers)) == len(numbers)
+
+
 def leaks(counts: Floats) -> bool:
     """Whether a column's bins all but give the class away."""
     totals = counts.sum(axis=0)
@@ -131,9 +142,8 @@ def _fine_bins(
     values, weights = distinct_values(numbers, data.uneven_weights)
     if control.has_levels or (frame.is_categorical(column.name) and control.type is None):
         return _match(name, column, values.tolist(), weights, control)
-    all_differ = len(values) == len(numbers) > FEW_LEVELS and control.type is None
-    if all_differ and _KEY_NAME.fullmatch(column.name) and (values == values.round()).all():
-        raise _LeftOut("is an identifier: its name says so, and no number occurs twice")
+    if control.type is None and is_identifier(column.name, numbers):
+        raise _LeftOut(IDENTIFIER)
     if specials:
         is_ordinary = ~np.isin(values, specials)
         values, weights = values[is_ordinary], weights[is_ordinary]
@@ -179,9 +189,6 @@ def _require_signal(column: BinnedColumn) -> None:
         raise _LeftOut("is empty" if filled[0] else "is constant")
     if isinstance(bins, Match) and len(bins.groups) > FEW_LEVELS:
         # So many rates would fit noise well enough to earn the column a weight.
-        observed = counts[filled & weighted_codes(bins)]
-        observed = observed[:, observed.any(axis=0)]
-        expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / observed.sum()
-        freedom = (observed.shape[0] - 1) * (observed.shape[1] - 1)
-        if not chdtrc(freedom, ((observed - expected) ** 2 / expected).sum()) < _CHANCE:
+        statistic, freedom = independence_statistic(counts[weighted_codes(bins)])
+        if not chdtrc(freedom, statistic) < _CHANCE:
             raise _LeftOut(f"has {len(bins.groups):,} levels, which differ no more than by chance")

@@ -4,14 +4,13 @@
 where column j's begin at `starts[j]`. Each kernel covers `len(values)` rows from `first_row`.
 """
 
-from numba import njit, uint64
+from numba import uint64
 
 from scorewright_runtime.arrays import Codes, Floats, Integers
+from scorewright_runtime.jit import kernel
 
-_kernel = njit(cache=True, nogil=True, _nrt=False)
 
-
-@_kernel
+@kernel
 def gather(codes: Codes, starts: Integers, first_row: int, table: Floats, values: Floats) -> None:
     """Add to each row's values those of the cells that it falls in."""
     rows, width = values.shape
@@ -27,7 +26,7 @@ def gather(codes: Codes, starts: Integers, first_row: int, table: Floats, values
                     values[row, lane] += cells[cell, lane]
 
 
-@_kernel
+@kernel
 def scatter(codes: Codes, starts: Integers, first_row: int, values: Floats, table: Floats) -> None:
     """Add each row's values to the cells that it falls in."""
     rows, width = values.shape
@@ -43,7 +42,7 @@ def scatter(codes: Codes, starts: Integers, first_row: int, values: Floats, tabl
                     cells[cell, lane] += values[row, lane]
 
 
-@_kernel
+@kernel
 def scatter_pairs(
     codes: Codes, starts: Integers, first_row: int, values: Floats, table: Floats
 ) -> None:

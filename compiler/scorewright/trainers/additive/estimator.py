@@ -7,6 +7,7 @@ from typing import Any
 from scorewright.binning.controls import checked_controls
 from scorewright.trainers.additive.fit import AdditiveFit
 from scorewright.trainers.additive.rules import ColumnRules
+from scorewright.trainers.additive.source import Source, Whole
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.data import Outcome, TrainingSet
 from scorewright_runtime.limits import MAX_COLUMNS
@@ -14,7 +15,17 @@ from scorewright_runtime.model import Model
 from scorewright_runtime.program import Input
 
 
-class AdditiveClassifier(Classifier):
+class SourceClassifier(Classifier):
+    """An estimator that can also be fitted to batches. It implements `_train_on`."""
+
+    def _train_on(self, source: Source) -> Model:
+        raise NotImplementedError
+
+    def _train(self, data: TrainingSet) -> Model:
+        return self._train_on(Whole(data, self.n_jobs))
+
+
+class AdditiveClassifier(SourceClassifier):
     """A method that implements `_fit_tables`, and so can be made into a scorecard.
 
     Parameters
@@ -36,11 +47,11 @@ class AdditiveClassifier(Classifier):
     min_iv: float
     max_columns: int | None
 
-    def _fit_tables(self, data: TrainingSet) -> AdditiveFit:
+    def _fit_tables(self, source: Source) -> AdditiveFit:
         raise NotImplementedError
 
-    def _train(self, data: TrainingSet) -> Model:
-        return self._model_of(self._fit_tables(data))
+    def _train_on(self, source: Source) -> Model:
+        return self._model_of(self._fit_tables(source))
 
     def _model_of(self, found: AdditiveFit) -> Model:
         fit, outcome = found.settled(), found.rules.outcome

@@ -7,14 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from scorewright.binning.shaping import following
-from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable
+from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
 from scorewright.trainers.apm.evidence import collect_evidence
 from scorewright.trainers.apm.pairs import best_pairs
+from scorewright.trainers.apm.rows import Rows
 from scorewright.trainers.apm.stages import Stages
-from scorewright.trainers.apm.terms import pair_term
-from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.apm.terms import Term, pair_term
 from scorewright.trainers.describe import score_names
-from scorewright.trainers.folds import make_folds
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import Label
@@ -94,16 +93,21 @@ class AdjustedProbability(AdditiveClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _fit_tables(self, data: TrainingSet) -> AdditiveFit:
+    def _fit_tables(self, source: Source) -> AdditiveFit:
         self._require("norm", _is_norm, "'cv', None or a number above 0")
         self._require_count("pairs", 0, 1_000)
         self._require_count("max_bins", 2, 1_024)
         if self.pairs and self.monotone:
             raise InputError("`pairs` would undo a monotone model's trends; set monotone to false")
-        folds = make_folds(self.cv, data, self.random_state)
-        rules = self._rules(data.inputs, data.outcome)
-        found = collect_evidence(self.evidence, data, folds, rules, self.max_bins, self.n_jobs)
-        stages = Stages(found.terms, data, folds, self.fit_intercept, self.n_jobs)
+        folds = source.folds(self.cv, self.random_state)
+        rules = self._rules(source.inputs, source.outcome)
+        found = collect_evidence(self.evidence, source, folds, rules, self.max_bins)
+
+        def stages_of(terms: list[Term]) -> Stages:
+            rows = Rows(terms, found.nodes, source, folds, self.n_jobs)
+            return Stages(terms, rows, folds, self.fit_intercept)
+
+        stages = stages_of(found.terms)
         stage, exponents = stages.exponents(self.norm)
         self.norm_ = float((exponents**2).sum())
         by_item = dict(zip(stages.items, exponents, strict=True))
@@ -113,8 +117,9 @@ class AdjustedProbability(AdditiveClassifier):
         pairs = best_pairs(free, stages.rows, stage.final, self.pairs) if self.pairs else []
         self.pairs_ = [(free[p.left].bins.column, free[p.right].bins.column) for p in pairs]
         if pairs:
-            terms = [*found.terms, *(pair_term(free[p.left], free[p.right]) for p in pairs)]
-            stages = Stages(terms, data, folds, self.fit_intercept, self.n_jobs)
+            stages = stages_of(
+                found.terms + [pair_term(free[p.left], free[p.right]) for p in pairs]
+            )
             stage, exponents = stages.with_pairs(stage, pairs)
             by_item = dict(zip(stages.items, exponents, strict=True)) | by_item
             if self.refit:
@@ -122,7 +127,7 @@ class AdjustedProbability(AdditiveClassifier):
         self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in by_item.items()}
 
         (constant,), *weights = stages.split(stage.final)
-        _, *counts = stages.split(stages.rows.counts().sum(axis=0))
+        _, *counts = stages.split(stages.rows.counts.sum(axis=0))
         tables = []
         for term, own, table in zip(stages.terms, counts, weights, strict=True):
             if self.refit and self.fit_intercept:
@@ -131,10 +136,10 @@ class AdjustedProbability(AdditiveClassifier):
             # A bound that is met exactly may be missed by a rounding error.
             table = following(term.chain, table, own)
             tables.append(ScoreTable(term.item, term.bins, own, table, term.keys))
-        header = ("evidence", *score_names("exponent", data.outcome))
+        header = ("evidence", *score_names("exponent", source.outcome))
         note = Table("Exponents", header, tuple((k, *a.tolist()) for k, a in by_item.items()))
         return AdditiveFit(
-            rules, data.class_weights, constant, tables, found.left_out, [note], found.nodes
+            rules, source.class_weights, constant, tables, found.left_out, [note], found.nodes
         )
 
 

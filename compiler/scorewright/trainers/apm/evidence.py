@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from scorewright.binning.supervised import quantiles_and_steps
 from scorewright.trainers.additive import ColumnRules
+from scorewright.trainers.additive.source import Source, Whole
 from scorewright.trainers.apm.inner_models import model_terms
 from scorewright.trainers.apm.terms import Term, column_term, pair_term
 from scorewright.trainers.builder import ProgramBuilder
-from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
-from scorewright.trainers.grid import BinnedColumn, bin_columns
+from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import AnyNode, Bins
 
@@ -32,22 +32,19 @@ class Evidence(NamedTuple):
 
 def collect_evidence(
     items: Sequence[Any] | None,
-    data: TrainingSet,
+    source: Source,
     folds: Folds,
     rules: ColumnRules,
     max_bins: int,
-    threads: int | None,
 ) -> Evidence:
-    names = [column.name for column in data.inputs]
+    names = [column.name for column in source.inputs]
     singles, doubles, models = _by_kind(names if items is None else items)
     named = {*singles, *(name for pair in doubles for name in pair)}
     if unknown := named.difference(names):
         raise InputError(f"evidence names {min(map(str, unknown))!r}, which is not a column")
-    grid = bin_columns(
-        data,
+    grid = source.grid(
         _FINE_BINS_IN_A_BIN * max_bins,
-        threads,
-        [column for column in data.inputs if column.name in named],
+        [column for column in source.inputs if column.name in named],
         partial(quantiles_and_steps, most=max_bins),
         rules.controls,
     )
@@ -65,9 +62,11 @@ def collect_evidence(
         terms.append(column_term(column, max_bins, is_ordered=is_ordered, chain=chain))
     constrained = {term.item for term in terms if len(term.chain)}
     joint = [pair_term(usable[a], usable[b]) for a, b in doubles if {a, b} <= usable.keys()]
-    builder = ProgramBuilder(data.inputs)
+    builder = ProgramBuilder(source.inputs)
     for number, model in enumerate(models, 1):
-        terms += model_terms(model, f"model {number}", data, folds, builder, max_bins)
+        if not isinstance(source, Whole):
+            raise InputError("a model as evidence needs the whole table in memory")
+        terms += model_terms(model, f"model {number}", source.data, folds, builder, max_bins)
 
     read_again = [*builder.nodes, *(bins for term in joint for bins in term.bins)]
     if undone := constrained & {node.column for node in read_again if isinstance(node, Bins)}:

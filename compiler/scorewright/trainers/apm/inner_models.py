@@ -18,7 +18,6 @@ from scorewright.trainers.grid import code_column
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.limits import MAX_CODES
 from scorewright_runtime.model import Model
 from scorewright_runtime.nodes import FIRST_INTERVAL, Band, Cut
@@ -38,7 +37,7 @@ def model_terms(
         additive = additive_scores(model.program, target.link)
         same_classes = target.classes == data.outcome.classes
         if additive and same_classes and all(len(t) <= MAX_CODES for t in additive.tables.values()):
-            return _scaled(model, additive, item, data, builder)
+            return _scaled(model, additive, item, builder)
         scores = _scores(model, data)
     elif isinstance(source, Classifier):
         model = _fitted(source, data, data.weights)
@@ -60,20 +59,15 @@ def model_terms(
     ]
 
 
-def _scaled(
-    model: Model, scores: AdditiveScores, item: str, data: TrainingSet, builder: ProgramBuilder
-) -> list[Term]:
+def _scaled(model: Model, scores: AdditiveScores, item: str, builder: ProgramBuilder) -> list[Term]:
     program = model.program
     new_names = builder.include(program)
     sign = 1.0 if program.targets[0].link.positive else -1.0
 
     def term(keys: Sequence[str], table: Floats) -> Term:
-        codes = Evaluator(program.inputs, program.nodes, codes=keys).run(data.frame)[0]
-        cells = np.ravel_multi_index(tuple(codes), [program.sizes[key] for key in keys])
         return Term(
             item,
             (),
-            data.own_rows(cells).astype(np.uint16),
             lambda _: sign * table,
             np.zeros(len(table), dtype=np.bool_),
             keys=tuple(new_names[key] for key in keys),
@@ -89,7 +83,7 @@ def _binned(
     column = code_column(data, Cut(item, item, edges), Frame({item: values}))
     band = builder.add(Band(f"band of {item}", node, edges))
     key = builder.recode(f"bin of {item}", [band], FIRST_INTERVAL + np.arange(len(edges) + 1))
-    return replace(column_term(column, max_bins, is_ordered=True), keys=(key,))
+    return replace(column_term(column, max_bins, is_ordered=True), keys=(key,), codes=column.codes)
 
 
 def _fitted(estimator: Classifier, data: TrainingSet, weights: Floats) -> Model:

@@ -70,12 +70,9 @@ class Newton:
             local = self._fresh(family, tables)
         return x
 
-    def loss(self, tables: Floats, shares: Floats) -> float:
-        return self.rows.loss(tables.reshape(-1, self.rows.width), shares)
-
     def _fresh(self, family: Family, tables: Floats) -> Quadratic:
         if not self._uses_histograms or len(family.shares) > 1:
-            return MatrixFree(self.rows, tables, list(family.shares))
+            return MatrixFree(self.rows, tables, family.shares)
         self._histograms = PairHistograms(self.rows, tables)
         return self._histograms.over(family.shares[0])
 
@@ -128,5 +125,5 @@ def _suits_pair_histograms(rows: Rows) -> bool:
     entries = rows.cells**2
     fits_in_memory = rows.cells <= 2_048 and rows.parts * entries <= 2**25
     # Weights stand for rows, so that weighted and repeated rows take the same path.
-    repays = rows.cells <= 256 or entries <= 4 * rows.weights.sum() * len(rows.codes)
+    repays = rows.cells <= 256 or entries <= 4 * rows.total_weight * (len(rows.starts) - 1)
     return rows.width == 1 and fits_in_memory and repays

@@ -3,7 +3,6 @@
 Tables are flat here, and `design` maps parameters to them.
 """
 
-from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -41,14 +40,16 @@ class PairHistograms:
 
     def __init__(self, rows: Rows, anchor: Floats) -> None:
         self._anchor = anchor
-        self._by_part = rows.expand_fully(anchor.reshape(-1, 1))
+        self._by_part = rows.total(lambda sums: sums.expand_fully(anchor.reshape(-1, 1)))
         self._by_shares: dict[bytes, Quadratic] = {}
 
     def over(self, shares: Floats) -> Quadratic:
         key = shares.tobytes()
         if key not in self._by_shares:
-            loss, gradient, hessian = (np.tensordot(shares, sums, 1) for sums in self._by_part)
-            self._by_shares[key] = _Dense(self._anchor, float(loss), gradient, hessian)
+            sums = np.tensordot(shares, self._by_part, 1)
+            hessian = sums[:-2] + sums[:-2].T
+            np.fill_diagonal(hessian, sums[0])
+            self._by_shares[key] = _Dense(self._anchor, sums[-1, 0], sums[-2].copy(), hessian)
         return self._by_shares[key]
 
 
@@ -75,17 +76,18 @@ class MatrixFree:
     The anchor holds one model for each row of `shares`, and their losses are added.
     """
 
-    def __init__(self, rows: Rows, anchor: Floats, shares: Sequence[Floats]) -> None:
-        self._rows, self._shares = rows, shares
-        self.anchor = anchor
-        expansions = map(rows.expand, self._models(anchor), shares)
-        losses, gradients, diagonals, self._probabilities = zip(*expansions, strict=True)
-        self.loss = float(sum(losses))
-        self.gradient, self.diagonal = np.ravel(gradients), np.ravel(diagonals)
+    def __init__(self, rows: Rows, anchor: Floats, shares: Floats) -> None:
+        self._rows, self.anchor = rows, anchor
+        tables = anchor.reshape(len(shares), -1, rows.width)
+        self._models = models = list(zip(tables, shares, range(len(shares)), strict=True))
+        totals = rows.total(lambda sums: np.stack([sums.expand(*model) for model in models], 1))
+        self.loss = float(totals[0, :, 0, 0].sum())
+        self.gradient, self.diagonal = totals[1].ravel(), totals[2].ravel()
 
     def times(self, direction: Floats) -> Floats:
-        models = self._models(direction), self._probabilities, self._shares
-        return np.ravel(list(map(self._rows.hessian_times, *models)))
+        directions = direction.reshape(len(self._models), -1, self._rows.width)
+        jobs = list(zip(directions, self._models, strict=True))
+        return self._rows.total(lambda sums: np.ravel([sums.hessian_times(d, *m) for d, m in jobs]))
 
     def solve(self, design: csr_array, penalty: csr_array, gradient: Floats) -> Floats:
         transposed = design.T
@@ -101,6 +103,3 @@ class MatrixFree:
             maxiter=_MOST_CONJUGATE_STEPS,
             M=LinearOperator(penalty.shape, splu(within_cells.tocsc()).solve, dtype=np.float64),
         )[0]
-
-    def _models(self, tables: Floats) -> Floats:
-        return tables.reshape(len(self._shares), -1, self._rows.width)

@@ -15,7 +15,6 @@ from scorewright.trainers.apm.newton import Family, Newton
 from scorewright.trainers.apm.pairs import Pair
 from scorewright.trainers.apm.rows import Rows
 from scorewright.trainers.apm.terms import Term, log_ratios
-from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
@@ -39,15 +38,9 @@ class Stages:
     """Fits the tables of given terms."""
 
     def __init__(
-        self,
-        terms: Sequence[Term],
-        data: TrainingSet,
-        folds: Folds,
-        fit_intercept: bool,
-        threads: int | None,
+        self, terms: Sequence[Term], rows: Rows, folds: Folds, fit_intercept: bool
     ) -> None:
-        self.terms = terms
-        self.rows = Rows([(term.codes, term.size) for term in terms], data, folds, threads)
+        self.terms, self.rows = terms, rows
         self.items = list(dict.fromkeys(term.item for term in terms))
         self._newton = Newton(self.rows)
         self._folds = folds
@@ -61,7 +54,7 @@ class Stages:
 
     def exponents(self, norm: float | str | None) -> tuple[Stage, Floats]:
         """Fit an exponent for each item and score, under the `norm` that the estimator takes."""
-        counts = self.rows.counts()
+        counts = self.rows.counts
         # Evidence is rebuilt inside each split, or columns with many levels would be overrated.
         *splits, whole = (
             self._evidence_family(np.tensordot(shares, counts, 1), shares) for shares in self._sides
@@ -74,26 +67,31 @@ class Stages:
         penalty = self._ridge(ridge, whole)
         by_split = path.fit(ridge, penalty)
         x = self._newton.minimise(whole, penalty, np.mean(by_split, axis=0), precise=True)
-        if norm is None and self._newton.loss(whole.tables(x), self._everything) < 0.01:
+        if norm is None and self.rows.loss(whole.tables(x), self._everything) < 0.01:
             raise InputError("the classes can be told apart perfectly, so `norm` cannot be None")
         stage = Stage(whole.tables(x), list(map(Family.tables, splits, by_split)))
         return stage, x[self._constants :].reshape(-1, self.rows.width)
 
     def with_pairs(self, base: Stage, pairs: Sequence[Pair]) -> tuple[Stage, Floats]:
         """Add `pairs`, the last terms, to the others' tables, with exponents fitted out of fold."""
-        terms = self.terms[-len(pairs) :]
-
-        def scaling(shares: Floats) -> csr_array:
-            own = [
-                p.table(shares) * t.adjustable[:, None] for p, t in zip(pairs, terms, strict=True)
-            ]
-            return self._scaling(np.append(np.zeros_like(base.final), np.vstack(own)))
-
-        *designs, design = map(scaling, self._sides)
+        penalties = np.full((self.rows.cells, 1), np.inf)
+        first = len(self.terms) - len(pairs)
+        for pair, term, own in zip(
+            pairs, self.terms[first:], self.split(penalties)[1 + first :], strict=True
+        ):
+            own[term.adjustable] = pair.penalty
         *offsets, offset = (
-            np.pad(tables, (0, design.shape[0] - len(tables)))
+            np.pad(tables, (0, self.rows.cells * self.rows.width - len(tables)))
             for tables in (*base.by_split, base.final)
         )
+
+        def scaling(tables: Floats, shares: Floats) -> csr_array:
+            """Each cell's own penalised Newton step, as the table that an exponent scales."""
+            model = tables.reshape(len(penalties), -1)
+            _, slopes, curvatures = self.rows.total(lambda sums: sums.expand(model, shares))
+            return self._scaling((-slopes / (curvatures + penalties)).ravel())
+
+        *designs, design = map(scaling, (*offsets, offset), self._sides)
         stacked = Family(np.concatenate(offsets), vstack(designs).tocsr(), self._folds.test)
         start = np.zeros(design.shape[1])
         x = self._newton.minimise(stacked, self._ridge(1.0, stacked), start, precise=True)
@@ -109,7 +107,7 @@ class Stages:
             for tables, shares in zip((*base.by_split, base.final), self._sides, strict=True)
         )
         path = _Path(self._newton, splits, self._folds.test)
-        best, lowest = None, sum(map(self._newton.loss, base.by_split, self._folds.test))
+        best, lowest = None, sum(map(self.rows.loss, base.by_split, self._folds.test))
         for strength in REFIT_PENALTIES:
             loss = path.held_out_loss(strength, self._with_constants(strength * roughness))
             if loss < lowest - _WORTHWHILE_GAIN:
@@ -220,4 +218,4 @@ class _Path:
 
     def held_out_loss(self, strength: float, penalty: csr_array) -> float:
         tables = map(Family.tables, self.splits, self.fit(strength, penalty))
-        return sum(map(self._newton.loss, tables, self._tests))
+        return sum(map(self._newton.rows.loss, tables, self._tests))

@@ -29,7 +29,7 @@ BINS_IN_A_PAIR = 8
 
 @dataclass(frozen=True)
 class Term:
-    """A table of the score, and the cell of each training row.
+    """A table of the score.
 
     `evidence` turns the cells' class counts into the table that an exponent scales; terms of
     one `item` share their exponent. Only `adjustable` cells are corrected by the refit, which
@@ -38,12 +38,12 @@ class Term:
 
     item: str
     bins: tuple[Bins, ...]
-    codes: Codes
     evidence: Callable[[Floats], Floats]
     adjustable: Flags
     ordered: range = range(0)
     chain: Integers = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
     keys: tuple[str, ...] = ()  # as in `ScoreTable`
+    codes: Codes | None = None  # the training rows' cells, if not those that the keys give
 
     @property
     def size(self) -> int:
@@ -89,7 +89,7 @@ def column_term(
         return _rate_evidence(joined_counts(counts, merged))[merged] * weighted[:, None]
 
     ordered = range(bins.size)[ordinary] if is_ordered else range(0)
-    return Term(bins.column, (bins,), column.codes, evidence, weighted, ordered, rising)
+    return Term(bins.column, (bins,), evidence, weighted, ordered, rising)
 
 
 def coarse_codes(column: BinnedColumn) -> Integers:
@@ -104,12 +104,10 @@ def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:
     """The combinations of two columns' coarse bins as evidence."""
     maps = coarse_codes(left), coarse_codes(right)
     bins = joined(left.bins, maps[0]), joined(right.bins, maps[1])
-    codes = (maps[0][left.codes] * bins[1].size + maps[1][right.codes]).astype(np.uint16)
     weighted = np.outer(*map(weighted_codes, bins)).ravel()
     return Term(
         f"{left.bins.column} & {right.bins.column}",
         bins,
-        codes,
         lambda counts: _rate_evidence(counts) * weighted[:, None],
         weighted,
     )

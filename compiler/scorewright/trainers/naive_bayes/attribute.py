@@ -13,10 +13,14 @@ from scorewright_runtime.nodes import Bins
 
 @dataclass(frozen=True)
 class Attribute:
-    """A binned column and the weight of each class (columns) in each bin (rows)."""
+    """A binned column and the weight of each class (columns) in each bin (rows).
+
+    `credit` is the share of the bins' differences that is not put down to chance.
+    """
 
     bins: Bins
     counts: Floats
+    credit: float = 1.0
 
     @cached_property
     def is_level(self) -> Flags:
@@ -36,4 +40,4 @@ class Attribute:
         totals = np.maximum(counts.sum(axis=0) - rows_left_out, 0) + len(counts)
         table = np.zeros_like(self.counts)
         table[self.is_level] = np.log((np.maximum(counts - rows_left_out, 0) + 1) / totals)
-        return table
+        return self.credit * table

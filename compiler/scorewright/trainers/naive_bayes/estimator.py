@@ -9,12 +9,15 @@ import numpy as np
 
 from scorewright.binning.bins import joined, joined_counts
 from scorewright.binning.controls import NO_CONTROL, Control
+from scorewright.binning.levels import FEW_LEVELS
 from scorewright.binning.shaping import following
-from scorewright.binning.supervised import class_prior, supervised_codes
+from scorewright.binning.supervised import class_prior, independence_statistic, supervised_codes
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
+from scorewright.trainers.additive.source import Source, Summable, Whole
 from scorewright.trainers.base import one_blas_thread
 from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
-from scorewright.trainers.grid import BinnedColumn, Grid, bin_columns, code_column
+from scorewright.trainers.folds import NO_FOLDS, Folds
+from scorewright.trainers.grid import BinnedColumn, Grid
 from scorewright.trainers.naive_bayes.attribute import Attribute
 from scorewright.trainers.naive_bayes.functions import classification_functions
 from scorewright.trainers.naive_bayes.selection import CodedRows, select
@@ -22,6 +25,7 @@ from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
+from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.nodes import Bins, Match
 from scorewright_runtime.program import Input, Label
 
@@ -35,18 +39,12 @@ class _Tally:
     left_out: dict[str, str]
     attributes: list[Attribute]
     totals: Floats
-    rows: CodedRows | None
+    rows: list[Summable[CodedRows]] | None
 
     def __add__(self, other: "_Tally") -> "_Tally":
         pairs = zip(self.attributes, other.attributes, strict=True)
-        rows = None
-        if self.rows and other.rows:
-            rows = CodedRows(
-                list(map(np.append, self.rows.codes, other.rows.codes)),
-                np.append(self.rows.labels, other.rows.labels),
-                np.append(self.rows.weights, other.rows.weights),
-            )
         attributes = [Attribute(own.bins, own.counts + more.counts) for own, more in pairs]
+        rows = self.rows + other.rows if self.rows and other.rows else None
         return replace(self, attributes=attributes, totals=self.totals + other.totals, rows=rows)
 
 
@@ -120,8 +118,9 @@ class NaiveBayesScore(AdditiveClassifier):
             labels = encode_labels(y, seen.outcome.name, self.classes_)[1]
             data = training_set(table, seen.outcome, labels, sample_weight)
             frame = Frame(table, [column.name for column in seen.inputs])
-            grid = Grid(tuple(code_column(data, bins, frame) for bins in self.bins_), {})
-            self.model_ = self._model_of(self._tables_of(seen + self._tally_of(data, grid)))
+            source = Whole(replace(data, frame=frame, inputs=seen.inputs), self.n_jobs)
+            more = self._tally_of(source, Grid(source.counted(self.bins_), {}))
+            self.model_ = self._model_of(self._tables_of(seen + more))
         return self
 
     def merge(self, other: "NaiveBayesScore") -> Self:
@@ -133,28 +132,34 @@ class NaiveBayesScore(AdditiveClassifier):
             merged.model_ = merged._model_of(merged._tables_of(self._tally + other._tally))
         return merged
 
-    def _fit_tables(self, data: TrainingSet) -> AdditiveFit:
+    def _fit_tables(self, source: Source) -> AdditiveFit:
         self._require("selection", lambda value: value in ("forward", None), "'forward' or None")
         self._require_count("max_bins", 2, 1_024)
         if self.bins is not None:
             listed = {bins.column for bins in self.bins}
-            unlisted = {c.name: "is not in `bins`" for c in data.inputs if c.name not in listed}
-            grid = Grid(tuple(code_column(data, bins) for bins in self.bins), unlisted)
+            unlisted = {c.name: "is not in `bins`" for c in source.inputs if c.name not in listed}
+            grid = Grid(source.counted(self.bins), unlisted)
         else:
-            controls = self._rules(data.inputs, data.outcome).controls
-            grid = bin_columns(data, self.max_bins, self.n_jobs, controls=controls)
-            grid = Grid(
-                tuple(_with_merged_intervals(c, controls) for c in grid.columns), grid.left_out
-            )
-        return self._tables_of(self._tally_of(data, grid))
+            controls = self._rules(source.inputs, source.outcome).controls
+            grid = source.grid(self.max_bins, source.inputs, None, controls)
+            columns = tuple(_with_merged_intervals(column, controls) for column in grid.columns)
+            grid = Grid(columns, grid.left_out)
+        fit = self._tables_of(self._tally_of(source, grid))
+        if not isinstance(source, Whole):  # such rows may lie in other processes
+            self._tally = replace(self._tally, rows=None)
+        return fit
 
-    def _tally_of(self, data: TrainingSet, grid: Grid) -> _Tally:
-        rows = CodedRows([column.codes for column in grid.columns], data.labels, data.weights)
+    def _tally_of(self, source: Source, grid: Grid) -> _Tally:
         attributes = [Attribute(column.bins, column.counts) for column in grid.columns]
-        kept_rows = rows if self.selection else None
-        return _Tally(
-            data.inputs, data.outcome, grid.left_out, attributes, data.class_weights, kept_rows
-        )
+        bins, inputs, threads = [a.bins for a in attributes], source.inputs, self.n_jobs
+
+        def prepare(data: TrainingSet, _: Folds) -> CodedRows:
+            coder = Evaluator(inputs, bins, codes=[own.name for own in bins])
+            codes = coder.run(data.frame, threads)[0].take(data.rows, axis=1)
+            return CodedRows(codes, data.labels, data.weights)
+
+        rows = [source.prepared(prepare, NO_FOLDS)] if self.selection else None
+        return _Tally(inputs, source.outcome, grid.left_out, attributes, source.class_weights, rows)
 
     def _tables_of(self, tally: _Tally) -> AdditiveFit:
         rules = self._rules(tally.inputs, tally.outcome)
@@ -164,7 +169,7 @@ class NaiveBayesScore(AdditiveClassifier):
         chosen = [j for j, a in enumerate(tally.attributes) if a.bins.column not in weak]
         if self.selection:
             if tally.rows is None:
-                raise InputError("selection needs every part to have been fitted with it")
+                raise InputError("selection needs all earlier rows, fitted in memory with it on")
             chosen = select(tally.attributes, chosen, tally.totals, tally.rows, self.n_jobs)
 
         def as_scores(logs: Floats) -> Floats:
@@ -195,12 +200,15 @@ class NaiveBayesScore(AdditiveClassifier):
 
     def _shaped(self, attribute: Attribute, rules: ColumnRules) -> tuple[Attribute, Integers]:
         """Levels are grouped only after selection, which would take their noise for signal."""
-        bins, counts = attribute.bins, attribute.counts
-        if isinstance(bins, Match) and bins.column not in rules.controls:
-            codes = supervised_codes(bins, counts, self.max_bins)
-            bins, counts = joined(bins, codes), joined_counts(counts, codes)
+        bins, counts, credit = attribute.bins, attribute.counts, 1.0
+        if self.selection and isinstance(bins, Match) and len(bins.groups) > FEW_LEVELS:
+            statistic, freedom = independence_statistic(counts[attribute.is_level])
+            credit = 1 - freedom / max(statistic, freedom, 1)
+            if bins.column not in rules.controls:
+                codes = supervised_codes(bins, counts, self.max_bins)
+                bins, counts = joined(bins, codes), joined_counts(counts, codes)
         codes, chain = rules.shape(bins, counts)
-        return Attribute(joined(bins, codes), joined_counts(counts, codes)), chain
+        return Attribute(joined(bins, codes), joined_counts(counts, codes), credit), chain
 
 
 def _with_merged_intervals(column: BinnedColumn, controls: Mapping[str, Control]) -> BinnedColumn:

@@ -1,14 +1,17 @@
 """Forward selection of attributes by leave-one-out log loss."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from scorewright.trainers.additive.source import Summable
 from scorewright.trainers.naive_bayes.attribute import Attribute
 from scorewright_runtime.arrays import Codes, Floats, Integers
+from scorewright_runtime.jit import kernel
 from scorewright_runtime.threads import in_parallel
 
 LEAST_GAIN = 1.0  # in nats, over all rows
@@ -19,7 +22,7 @@ _LEAST_CELLS_FOR_THREADS = 100_000
 class CodedRows(NamedTuple):
     """Rows as selection needs them: a code for each attribute, a class number and a weight."""
 
-    codes: list[Codes]
+    codes: Codes
     labels: Integers
     weights: Floats
 
@@ -28,7 +31,7 @@ def select(
     attributes: Sequence[Attribute],
     among: Sequence[int],
     totals: Floats,
-    rows: CodedRows,
+    rows: Sequence[Summable[CodedRows]],
     threads: int | None,
 ) -> list[int]:
     """Add the attribute that lowers the loss most, until none lowers it by `LEAST_GAIN`.
@@ -43,30 +46,51 @@ def select(
         return np.ascontiguousarray(with_row[:, rivals] - without_row[:, :, None])
 
     steps = [against_own(a.log_likelihoods(), a.log_likelihoods(1.0)) for a in attributes]
-    factors = [np.exp(step) for step in steps]
-    prior = against_own(np.log(totals + 1)[None], np.log(np.maximum(totals, 1))[None])
-    log_odds = prior[0, rows.labels]
-    loss = float(rows.weights @ np.log1p(np.exp(log_odds).sum(axis=1)))
-    threads = threads if log_odds.size >= _LEAST_CELLS_FOR_THREADS else 1
-    chosen: list[int] = []
-    candidates = list(among)
+    prior = against_own(np.log(totals + 1)[None], np.log(np.maximum(totals, 1))[None])[0]
+    loss = float(totals @ np.log1p(np.exp(prior).sum(axis=1)))
+    chosen: dict[int, Floats] = {}
+    candidates = {j: np.exp(steps[j]) for j in among}
     while candidates:
-        odds = np.exp(np.minimum(log_odds, _LARGEST_LOG_ODDS))
-
-        def loss_with(j: int, odds: Floats = odds) -> float:
-            return _loss(odds, factors[j], rows.codes[j], rows.labels, rows.weights)
-
+        measure = partial(_losses, prior, chosen, candidates, threads)
         # Rounding lets the first of two equal columns win, in whatever order the rows came.
-        losses = np.round(in_parallel(loss_with, candidates, threads), 6)
+        losses = np.round(np.sum([some.total(measure) for some in rows], axis=0), 6)
         if loss - losses.min() < LEAST_GAIN:
             break
-        loss = losses.min()
-        chosen.append(candidates.pop(losses.argmin()))
-        log_odds += steps[chosen[-1]][rows.codes[chosen[-1]], rows.labels]
+        loss, best = losses.min(), list(candidates)[losses.argmin()]
+        chosen[best] = steps[best]
+        del candidates[best]
     return sorted(chosen)
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+def _losses(
+    prior: Floats,
+    chosen: Mapping[int, Floats],
+    candidates: Mapping[int, Floats],
+    threads: int | None,
+    rows: CodedRows,
+) -> Floats:
+    """The rows' loss with each candidate's factors on top of the chosen attributes' steps."""
+    codes, labels, weights = rows
+    odds = prior.take(labels, axis=0)
+    for j, steps in chosen.items():
+        _add_steps(odds, steps, codes[j], labels)
+    np.exp(np.minimum(odds, _LARGEST_LOG_ODDS, out=odds), out=odds)
+    losses = in_parallel(
+        lambda j: _loss(odds, candidates[j], codes[j], labels, weights),
+        list(candidates),
+        threads if odds.size >= _LEAST_CELLS_FOR_THREADS else 1,
+    )
+    return np.array(losses)
+
+
+@kernel
+def _add_steps(log_odds: Floats, steps: Floats, codes: Codes, labels: Integers) -> None:
+    for rival in range(log_odds.shape[1]):
+        for row in range(len(log_odds)):
+            log_odds[row, rival] += steps[uint64(codes[row]), uint64(labels[row]), rival]
+
+
+@kernel
 def _loss(odds: Floats, factors: Floats, codes: Codes, labels: Integers, weights: Floats) -> float:
     loss, product = 0.0, 1.0
     for row in range(len(odds)):

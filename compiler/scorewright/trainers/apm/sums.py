@@ -1,0 +1,232 @@
+"""The only part of the trainer that touches rows. All it returns are sums over them."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.folds import Folds
+from scorewright.trainers.histograms import gather, scatter, scatter_pairs
+from scorewright_runtime.arrays import Codes, Floats, Integers
+from scorewright_runtime.jit import kernel
+from scorewright_runtime.threads import in_parallel
+
+_BLOCK_VALUES = 16_384  # keeps a block's scores in the second-level cache
+_LEAST_WORK_FOR_THREADS = 400_000
+# Rows are split the same way for any number of threads, so that sums keep their order.
+_SPANS_OF_A_PART = 4
+_LEAST_SPAN = 50_000
+
+
+class Span(NamedTuple):
+    """A run of rows from one part: a thread's unit of work."""
+
+    part: int
+    start: int
+    stop: int
+
+
+class Fit(NamedTuple):
+    """How a model does on a block of rows: the log loss, and its derivatives in each score."""
+
+    loss: float
+    slopes: Floats
+    curvatures: Floats
+
+
+class RowSums:
+    """Some training rows as codes, sorted by their part. `Rows` explains tables and shares."""
+
+    def __init__(
+        self, codes: Codes, starts: Integers, data: TrainingSet, folds: Folds, threads: int | None
+    ) -> None:
+        """`codes` has a row for each term, and a column for each row of the table."""
+        order = np.argsort(folds.part_of_row.astype(np.min_scalar_type(folds.parts)), kind="stable")
+        positions = data.rows[order]
+        self.codes = np.empty((len(codes), len(order)), dtype=np.uint16)
+        self.width = data.outcome.scores
+        self.threads = threads if self.codes.size * self.width >= _LEAST_WORK_FOR_THREADS else 1
+        in_parallel(
+            lambda j: codes[j].take(positions, out=self.codes[j], mode="clip"),
+            range(len(codes)),
+            self.threads,
+        )
+        self.starts, self.cells = starts, int(starts[-1])
+        self.labels, self.weights = data.labels[order], data.weights[order]
+        self.classes, self.parts = len(data.outcome.classes), folds.parts
+        self._spans = list(_spans(np.bincount(folds.part_of_row)))
+        self._probabilities: dict[int, tuple[bytes, Floats]] = {}
+
+    def counts(self) -> Floats:
+        """The weight of each class in each cell, by part."""
+
+        def add(block: slice, total: Floats) -> None:
+            is_class = self.labels[block, None] == np.arange(self.classes)
+            self._scatter(block, is_class * self.weights[block, None], total)
+
+        return self._by_part(add, (self.cells, self.classes))
+
+    def loss(self, tables: Floats, shares: Floats) -> Floats:
+        def add(block: slice, total: Floats) -> None:
+            total += self._fit(self._gather(block, tables), block).loss
+
+        return self._over(shares, add, ())
+
+    def expand(self, tables: Floats, shares: Floats, slot: int = 0) -> Floats:
+        """Three tables: the loss in the first cell, its gradient, and its Hessian's diagonal.
+
+        The rows' probabilities stay in `slot`, for the products that usually follow.
+        """
+        probabilities = np.empty((len(self.labels), self.width))
+        self._probabilities[slot] = tables.tobytes() + shares.tobytes(), probabilities
+
+        def add(block: slice, total: Floats) -> None:
+            scores = self._gather(block, tables)
+            fit = self._fit(scores, block)
+            probabilities[block] = scores
+            total[0, 0, 0] += fit.loss
+            self._scatter(block, fit.slopes, total[1])
+            self._scatter(block, fit.curvatures, total[2])
+
+        return self._over(shares, add, (3, *tables.shape))
+
+    def hessian_times(self, direction: Floats, tables: Floats, shares: Floats, slot: int) -> Floats:
+        if self._probabilities.get(slot, [None])[0] != tables.tobytes() + shares.tobytes():
+            self.expand(tables, shares, slot)
+        probabilities = self._probabilities[slot][1]
+
+        def add(block: slice, total: Floats) -> None:
+            moves = self._gather(block, direction)
+            _bend(moves, probabilities[block], self.weights[block])
+            self._scatter(block, moves, total)
+
+        return self._over(shares, add, direction.shape)
+
+    def expand_fully(self, tables: Floats) -> Floats:
+        """For a single score, by part: the Hessian's upper triangle, the gradient and the loss.
+
+        The triangle's first row, that of the constant, is also the diagonal. The gradient and
+        the loss are the two rows below the triangle.
+        """
+
+        def add(block: slice, total: Floats) -> None:
+            fit = self._fit(self._gather(block, tables), block)
+            scatter_pairs(self.codes, self.starts, block.start, fit.curvatures, total)
+            self._scatter(block, fit.curvatures, total[0].reshape(-1, 1))
+            self._scatter(block, fit.slopes, total[-2].reshape(-1, 1))
+            total[-1, 0] += fit.loss
+
+        return self._by_part(add, (self.cells + 2, self.cells))
+
+    def pair_sums(self, tables: Floats, coarse: Mapping[int, Codes], size: int) -> Floats:
+        """For each two of the given terms, each joint cell's sums of slopes and of curvatures.
+
+        `coarse` maps a term's codes to new ones below `size`.
+        """
+        pairs = len(coarse) * (len(coarse) - 1) // 2
+
+        def add(block: slice, total: Floats) -> None:
+            derivatives = np.hstack(self._fit(self._gather(block, tables), block)[1:])
+            codes = np.array([new[self.codes[j, block]] for j, new in coarse.items()])
+            done = 0
+            for left in range(len(codes) - 1):
+                joint = codes[left] * size + codes[left + 1 :]
+                scatter(joint, (done + np.arange(len(joint))) * size**2, 0, derivatives, total)
+                done += len(joint)
+
+        totals = self._over(np.ones(self.parts), add, (pairs * size**2, 2 * self.width))
+        return totals.reshape(pairs, size**2, -1)
+
+    def _gather(self, block: slice, tables: Floats) -> Floats:
+        scores = np.empty((block.stop - block.start, self.width))
+        scores[:] = tables[0]
+        gather(self.codes, self.starts, block.start, tables, scores)
+        return scores
+
+    def _scatter(self, block: slice, values: Floats, total: Floats) -> None:
+        total[0] += np.einsum("ij->j", values)
+        scatter(self.codes, self.starts, block.start, values, total)
+
+    def _fit(self, scores: Floats, block: slice) -> Fit:
+        slopes, curvatures = np.empty_like(scores), np.empty_like(scores)
+        loss = _log_loss(scores, self.labels[block], self.weights[block], slopes, curvatures)
+        return Fit(loss, slopes, curvatures)
+
+    def _by_part(self, add: Callable[[slice, Floats], None], shape: tuple[int, ...]) -> Floats:
+        totals = np.zeros((self.parts, *shape))
+        for span, total in zip(self._spans, self._add_up(self._spans, add, shape), strict=True):
+            totals[span.part] += total
+        return totals
+
+    def _over(
+        self, shares: Floats, add: Callable[[slice, Floats], None], shape: tuple[int, ...]
+    ) -> Floats:
+        spans = [span for span in self._spans if shares[span.part]]
+        totals = zip(spans, self._add_up(spans, add, shape), strict=True)
+        return sum((shares[span.part] * total for span, total in totals), np.zeros(shape))
+
+    def _add_up(
+        self, spans: list[Span], add: Callable[[slice, Floats], None], shape: tuple[int, ...]
+    ) -> list[Floats]:
+        rows = max(_BLOCK_VALUES // self.width, 1_024)
+
+        def add_span(span: Span) -> Floats:
+            total = np.zeros(shape)
+            for start in range(span.start, span.stop, rows):
+                add(slice(start, min(start + rows, span.stop)), total)
+            return total
+
+        return in_parallel(add_span, spans, self.threads)
+
+
+def _spans(part_sizes: Integers) -> Iterator[Span]:
+    start = 0
+    for part, size in enumerate(part_sizes.tolist()):
+        pieces = min(_SPANS_OF_A_PART, size // _LEAST_SPAN + 1)
+        for low, high in pairwise(size * piece // pieces for piece in range(pieces + 1)):
+            yield Span(part, start + low, start + high)
+        start += size
+
+
+@kernel
+def _log_loss(
+    scores: Floats, labels: Integers, weights: Floats, slopes: Floats, curvatures: Floats
+) -> float:
+    """Turn scores into probabilities in place. A single score is class 1's against class 0's 0."""
+    rows, width = scores.shape
+    first_class = 1 if width == 1 else 0
+    loss = 0.0
+    for row in range(rows):
+        own = labels[row] - first_class
+        largest = 0.0 if first_class else scores[row, 0]
+        for lane in range(width):
+            largest = max(largest, scores[row, lane])
+        behind = largest - (scores[row, own] if own >= 0 else 0.0)
+        if first_class:
+            smaller = math.exp(-abs(scores[row, 0]))
+            scores[row, 0], total = (1.0 if largest > 0 else smaller), 1.0 + smaller
+        else:
+            total = 0.0
+            for lane in range(width):
+                scores[row, lane] = math.exp(scores[row, lane] - largest)
+                total += scores[row, lane]
+        loss += weights[row] * (behind + math.log(total))
+        for lane in range(width):
+            scores[row, lane] = probability = scores[row, lane] / total
+            slopes[row, lane] = weights[row] * (probability - (lane == own))
+            curvatures[row, lane] = weights[row] * probability * (1.0 - probability)
+    return loss
+
+
+@kernel
+def _bend(moves: Floats, probabilities: Floats, weights: Floats) -> None:
+    """Multiply each row's move in its scores by the Hessian of that row's loss."""
+    for row in range(len(moves)):
+        mean = 0.0
+        for lane in range(moves.shape[1]):
+            mean += probabilities[row, lane] * moves[row, lane]
+        for lane in range(moves.shape[1]):
+            moves[row, lane] = weights[row] * probabilities[row, lane] * (moves[row, lane] - mean)
