@@ -23,7 +23,7 @@ from scorewright.trainers.cascade.listing import inner_tables, rule_table
 from scorewright.trainers.cascade.rules import Rows
 from scorewright.trainers.cascade.segments import Segmenter, cross_validated
 from scorewright.trainers.cascade.stages import Length, Observe, Segments, Settings
-from scorewright.trainers.cascade.statistics import Criterion, class_rates, drawn
+from scorewright.trainers.cascade.statistics import Criterion, class_rates, drawn, loss
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import describe
 from scorewright.trainers.grid import bin_columns, code_column
@@ -34,6 +34,8 @@ from scorewright_runtime.nodes import Bins
 from scorewright_runtime.program import Label
 
 _LEAST_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing
+_LEAST_PENALTY = 2.5
+_SHARE_OF_LOSS = 1 / 2_000  # without it, a large table would earn hundreds of rules
 _PRICE_OF_MODEL = 10  # in rules: a segment has to be large to carry a model
 
 
@@ -171,8 +173,9 @@ class CascadeBoosting(Classifier):
 
     def _settings(self, data: TrainingSet) -> Settings:
         depth, stages = (6, 15) if self.black_box is None else (3, 6)
-        # It grows with the rows, or a large table would earn hundreds of rules.
-        automatic = 2 + math.sqrt(data.weights.sum()) / 30
+        automatic = _LEAST_PENALTY + _SHARE_OF_LOSS * float(
+            loss(data.class_weights, self.criterion)
+        )
         if self.segment_model is not None:
             automatic *= _PRICE_OF_MODEL
         return Settings(

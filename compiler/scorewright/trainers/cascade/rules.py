@@ -38,8 +38,9 @@ class Rows:
     def __init__(self, columns: Sequence[BinnedColumn], labels: Integers, classes: int) -> None:
         self.bins = [column.bins for column in columns]
         self.labels, self.classes = labels, classes
-        # A row's codes lie together, because a segment's rows lie far apart.
-        by_column = np.array([column.codes for column in columns], dtype=np.uint16)
+        self.columns = [column.codes for column in columns]
+        # Here a row's codes lie together, because a segment's rows lie far apart.
+        by_column = np.array(self.columns, dtype=np.uint16)
         self.codes = np.ascontiguousarray(by_column.reshape(len(columns), len(labels)).T)
 
     def owners(self, rules: Sequence[Rule], rows: Integers) -> Integers:
@@ -67,6 +68,9 @@ class Rows:
         """The weight of each class (columns) among the rows that each rule takes (rows)."""
         rows = np.flatnonzero(weights > 0)
         return self.tally(self.owners(rules, rows), len(rules) + 1, rows, weights)[:-1]
+
+    def passing(self, test: Test) -> Flags:
+        return test.allowed.take(self.columns[test.column])
 
     def covered(self, rules: Sequence[Rule], weights: Floats) -> Flags:
         """Which rows have weight, and satisfy one of the rules."""

@@ -1,6 +1,7 @@
 """Drops the tests and rules of a list that do not earn their place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -35,27 +36,31 @@ class Shortener:
             self._remove(number)
         self.rules[-1] = Rule((), self.rules[-1].stage)
         for number in range(len(self.rules) - 1):
-            later = np.flatnonzero(self.owners > number)
-            for position in reversed(range(len(self.rules[number].tests))):
-                wider = _without(self.rules[number], position)
-                if self.rows.owners([wider], later).all():
-                    self.rules[number] = wider
+            self._widen(number, lambda taken, _: len(taken), 0)
 
     def _drop_tests(self, criterion: Criterion, penalty: float) -> bool:
-        dropped = False
-        for number in range(len(self.rules) - 1):
-            while len((rule := self.rules[number]).tests) > 1:
-                later = np.flatnonzero(self.owners > number)
-                wider = [_without(rule, position) for position in range(len(rule.tests))]
-                taken = [later[self.rows.owners([one], later) == 0] for one in wider]
-                moves = [(rows, np.full(len(rows), number)) for rows in taken]
-                costs = [self._cost(*move, criterion) for move in moves]
-                best = int(np.argmin(costs))
-                if costs[best] > _PRICE * penalty:
-                    break
-                self._move(*moves[best])
-                self.rules[number], dropped = wider[best], True
-        return dropped
+        cost = partial(self._cost, criterion=criterion)
+        numbers = range(len(self.rules) - 1)
+        return sum(self._widen(number, cost, _PRICE * penalty) for number in numbers) > 0
+
+    def _widen(self, number: int, cost: Callable[[Integers, Integers], float], price: float) -> int:
+        """Drop a rule's cheapest test while that costs at most `price`; say how many went."""
+        tests, stage = self.rules[number]
+        failing = [~self.rows.passing(test) for test in tests]
+        while len(failing) > 1:
+            failures = np.sum(failing, axis=0, dtype=np.uint8)
+            near = np.flatnonzero((failures == 1) & (self.owners > number))
+            taken = (near.compress(fails[near]) for fails in failing)
+            moves = [(rows, np.full(len(rows), number)) for rows in taken]
+            costs = [cost(*move) for move in moves]
+            best = int(np.argmin(costs))
+            if costs[best] > price:
+                break
+            self._move(*moves[best])
+            del failing[best]
+            kept = self.rules[number].tests
+            self.rules[number] = Rule(kept[:best] + kept[best + 1 :], stage)
+        return len(tests) - len(failing)
 
     def _drop_rule(self, criterion: Criterion, penalty: float) -> bool:
         moves, savings = [], []
@@ -89,7 +94,3 @@ class Shortener:
         del self.rules[number]
         self.counts = np.delete(self.counts, number, axis=0)
         self.owners -= self.owners > number
-
-
-def _without(rule: Rule, position: int) -> Rule:
-    return Rule(rule.tests[:position] + rule.tests[position + 1 :], rule.stage)

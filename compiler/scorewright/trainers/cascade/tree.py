@@ -15,11 +15,12 @@ from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
 # About what the best split of a column gains by chance, beyond what a fixed split would.
 _CHANCE_OF_CUTS = 0.5  # times the log of their number
 _CHANCE_OF_LEVEL = 0.4  # for each level past two
+_ROUNDING = 1e-9  # what fractional weights may leave of a cell that has been emptied
 
 
 class _Split(NamedTuple):
-    sides: tuple[Test, Test]
-    counts: tuple[Floats, Floats]
+    sides: tuple[Test, Test]  # the lighter first
+    totals: tuple[Floats, Floats]
     chance: float
 
 
@@ -35,40 +36,57 @@ class Trees:
 
     def leaves(self, weights: Floats) -> list[Rule]:
         """The leaves of the subtree with the least loss + penalty * leaves."""
+        if not len(self.starts):
+            return [Rule()]
         subset = np.flatnonzero(weights > 0)
-        counts = self.rows.counts([Rule()], weights)[0]
-        return self._grown(Rule(), subset, weights, counts)[0]
+        return self._grown((), subset, weights, self._counts(subset, weights))[0]
 
     def _grown(
-        self, path: Rule, subset: Integers, weights: Floats, counts: Floats
+        self, path: tuple[Test, ...], subset: Integers, weights: Floats, counts: Floats
     ) -> tuple[list[Rule], float]:
-        as_leaf = float(loss(counts, self.criterion)) + self.penalty
-        may_gain = len(path.tests) < self.depth and as_leaf > 2 * self.penalty
-        if not may_gain or not (split := self._best_split(subset, weights, counts)):
-            return [path], as_leaf
-        column, allowed = split.sides[0]
-        goes_first = allowed[self.rows.codes[subset, column]]
-        branches = [
-            self._grown(Rule((*path.tests, test)), subset.compress(side), weights, side_counts)
-            for test, side, side_counts in zip(
-                split.sides, (goes_first, ~goes_first), split.counts, strict=True
-            )
-        ]
+        totals = counts[: self.rows.bins[0].size].sum(axis=0)
+        as_leaf = self._cost(totals)
+        if as_leaf <= 2 * self.penalty or not (split := self._best_split(counts, totals)):
+            return [Rule(path)], as_leaf
+        paths = [(*path, test) for test in split.sides]
+        if len(path) + 1 == self.depth:
+            branches = [
+                ([Rule(p)], self._cost(t)) for p, t in zip(paths, split.totals, strict=True)
+            ]
+        else:
+            column, allowed = split.sides[0]
+            is_light = allowed.take(self.rows.columns[column].take(subset))
+            light, heavy = subset.compress(is_light), subset.compress(~is_light)
+            of_light = self._counts(light, weights)
+            of_heavy = counts - of_light
+            of_heavy[of_heavy < _ROUNDING * counts] = 0
+            branches = [
+                self._grown(paths[0], light, weights, of_light),
+                self._grown(paths[1], heavy, weights, of_heavy),
+            ]
         # In a list, the second branch does without its test. So the larger branch comes second.
         (few, one_cost), (many, other_cost) = sorted(branches, key=lambda branch: len(branch[0]))
-        cost = one_cost + other_cost + (split.chance if self.criterion == "log_loss" else 0.0)
-        return (few + many, cost) if cost < as_leaf else ([path], as_leaf)
+        cost = one_cost + other_cost + split.chance
+        return (few + many, cost) if cost < as_leaf else ([Rule(path)], as_leaf)
 
-    def _best_split(self, subset: Integers, weights: Floats, totals: Floats) -> _Split | None:
+    def _cost(self, totals: Floats) -> float:
+        return float(loss(totals, self.criterion)) + self.penalty
+
+    def _counts(self, subset: Integers, weights: Floats) -> Floats:
         rows = self.rows
         counts = np.zeros((len(self.column_of), rows.classes))
         _count(rows.codes, rows.labels, weights, subset, self.starts, counts)
+        return counts
+
+    def _best_split(self, counts: Floats, totals: Floats) -> _Split | None:
+        rows = self.rows
         sizes = counts @ np.ones(rows.classes)
         cells = np.flatnonzero(sizes > 0)
         filled = np.bincount(self.column_of[cells], minlength=len(self.starts)).clip(2)
         chance = np.where(
             self.is_number, _CHANCE_OF_CUTS * np.log(filled - 1), _CHANCE_OF_LEVEL * (filled - 2)
         )
+        chance *= self.criterion == "log_loss"  # the published tree makes no such allowance
         best, best_order, last = -math.inf, cells, 0
         for order in self._orders(cells, counts, sizes, totals):
             merit, position = _best_cut(
