@@ -90,6 +90,22 @@ def test_score_counts_whole_sequences_as_far_as_they_go():
     model = AdaBoostSeq().fit(X, Y)
     wrong = (model.predict(X) != Y.to_numpy()) & ~np.isnan(Y.to_numpy())
     assert model.score(X, Y) == (~wrong.any(axis=1)).mean()
+    short = Y["m3"].is_null()
+    assert model.score(X.filter(short), Y.filter(short)) == model.score(X, Y, short.to_numpy())
+
+
+def test_positions_may_differ_in_type():
+    predicted = AdaBoostSeq().fit(X, Y.with_columns(pl.col("m2").cast(bool))).predict(X)
+    assert list(map(type, predicted[0])) == [int, bool, int, int]
+
+
+def test_many_levels_are_used_for_signal_and_not_for_noise():
+    random = np.random.default_rng(0)
+    real, noise = random.integers(30, size=(2, 3_000))
+    y = random.logistic(size=(3_000, 2)) < (real % 2 * 2 - 1)[:, None]
+    x = {"real": real.astype(str), "noise": noise.astype(str)}
+    scores = logit(chances(AdaBoostSeq().fit(x, y), x))
+    assert np.abs(scores - (real % 2 * 2 - 1)[:, None]).mean() < 0.2
 
 
 @pytest.mark.parametrize("settings", [{}, {"known_outcomes": True}, {**PUBLISHED, "xi": 0.6}])

@@ -34,8 +34,8 @@ def calibration(
         hessian = (design * (totals * rates * (1 - rates))) @ design.T + _PULL * np.eye(2)
         step = np.linalg.solve(hessian, gradient)
         line -= step
+        if line[0] < _LEAST_SLOPE:  # the votes tell nothing
+            return np.array([_LEAST_SLOPE, with_intercept * np.log((second + 1) / (first + 1))])
         if np.abs(step).max() < 1e-7:
             break
-    if line[0] < _LEAST_SLOPE:
-        return np.array([_LEAST_SLOPE, with_intercept * np.log((second + 1) / (first + 1))])
     return line

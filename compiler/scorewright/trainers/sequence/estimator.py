@@ -144,7 +144,9 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         decisions = self.model_.scorer.decisions(table, self.n_jobs)
         if self.n_outputs_ == 1:
             return self.classes_.take(decisions[0])
-        return np.array(list(map(np.take, self.classes_, decisions))).T
+        is_mixed = len({classes.dtype.kind for classes in self.classes_}) > 1
+        labels = list(map(np.take, self.classes_, decisions))
+        return np.array(labels, dtype=object if is_mixed else None).T
 
     def predict_proba(self, X: Any) -> Floats | list[Floats]:
         """For each position, the probabilities of its two classes."""

@@ -49,7 +49,9 @@ def read_targets(y: Any) -> Targets:
 
 def with_two_classes(targets: Targets) -> Targets:
     """Give a position that shows one class the two that the other positions have."""
-    for name, own in zip(targets.names, targets.classes, strict=True):
+    for name, own, present in zip(targets.names, targets.classes, targets.present, strict=True):
+        if not present.any():
+            raise InputError(f"target {name!r} is empty in every row")
         if len(own) > 2:
             raise InputError(
                 f"Only binary classification is supported. Target {name!r} has {len(own)} classes"
@@ -95,7 +97,7 @@ def _encoded(name: str, column: Any) -> tuple[Array, Array, Flags]:
         values = values.cast(pa.large_string())
         present &= pc.not_equal(values, "").fill_null(False).to_numpy()
     if not present.any():
-        raise InputError(f"target {name!r} is empty in every row")
+        return np.zeros(1), np.zeros(len(present)), present
     # A label stands in for the gaps, so that the others keep their type and their row numbers.
     filled = values.take(np.where(present, np.arange(len(present)), present.argmax()))
     return *encode_labels(filled.to_numpy(), name), present
