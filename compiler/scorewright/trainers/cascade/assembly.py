@@ -1,11 +1,11 @@
 """Makes one program of a list and of the models inside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from scorewright.passes.additive import additive_scores
+from scorewright.passes.additive import AdditiveScores, additive_scores
 from scorewright.trainers.builder import ProgramBuilder, Weights
 from scorewright.trainers.cascade.rules import Rule
 from scorewright.trainers.data import TrainingSet
@@ -51,8 +51,9 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
     for inner, new_names in zip(made.models, inner_names, strict=True):
         uses = np.isin(np.arange(len(made.rules)), inner.rules)
         gate = builder.recode(f"uses {inner.name}", [fired], uses, size=2)
-        (_, constants[uses]), *weights = _terms(inner.model.program)
-        for inner_keys, table in weights:
+        sums = _as_sums(inner.model.program)
+        constants[uses] = sums.constant
+        for inner_keys, table in sums.tables.items():
             own_keys = [new_names[key] for key in inner_keys]
             title = f"{' and '.join(own_keys)} in {inner.name}"
             tables.append(Weights(title, (gate, *own_keys), np.vstack([0 * table, table])))
@@ -61,11 +62,11 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
     return builder.finish([builder.target(outcome, scores)], [numbers])
 
 
-def _terms(program: Program) -> Iterator[tuple[tuple[str, ...], Floats]]:
-    """A program's constant and then its tables. Of two classes, they are the second's log odds."""
+def _as_sums(program: Program) -> AdditiveScores:
+    """A program's scores as tables. Of two classes, they give the second's log odds."""
     link = program.targets[0].link
     scores = additive_scores(program, link)
     if scores is None:
         raise InputError("an inner model's scores must be sums of tables")
-    for keys, table in (((), scores.constant), *scores.tables.items()):
-        yield keys, table if link.positive else -table
+    sign = 1.0 if link.positive else -1.0
+    return AdditiveScores(sign * scores.constant, {k: sign * t for k, t in scores.tables.items()})

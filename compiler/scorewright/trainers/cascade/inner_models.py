@@ -26,9 +26,12 @@ def inner_classifier(
 ) -> Classifier | None:
     """The classifier that a parameter holds or names. `allowed` gives class names by method."""
     if isinstance(given, str) and given in allowed:
-        return getattr(scorewright, allowed[given])(n_jobs=threads)
-    if given is None or (isinstance(given, Classifier) and given.method in allowed):
-        return given
+        given = getattr(scorewright, allowed[given])(n_jobs=threads)
+    if given is None:
+        return None
+    if isinstance(given, Classifier) and getattr(given, "method", None) in allowed:
+        # An inner list's rows helped to choose the outer rules, so it can guarantee nothing.
+        return clone(given).set_params(holdout=0) if given.method == "cascade" else given
     choices = ", ".join(f"{name} ({method!r})" for method, name in allowed.items())
     name = repr(given) if isinstance(given, str) else type(given).__name__
     raise InputError(f"{parameter} must be one of {choices}, not {name}")
