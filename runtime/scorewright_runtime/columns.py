@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scorewright_runtime.arrays import Array, Codes
+from scorewright_runtime import buffers
+from scorewright_runtime.arrays import Array
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.nodes import MISSING, UNSEEN, Match
 from scorewright_runtime.program import ColumnKind
 
 NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
@@ -69,9 +68,9 @@ class Frame:
             if pa.types.is_decimal(arrow.type):
                 # Arrow's direct cast can miss the nearest float64; its parser does not.
                 arrow = arrow.cast(pa.string())
-            if arrow.null_count or arrow.type not in (pa.float32(), pa.int64()):
-                arrow = arrow.cast(pa.float64(), safe=False)
-            values = arrow.to_numpy()
+            if not (pa.types.is_floating(arrow.type) or pa.types.is_integer(arrow.type)):
+                arrow = arrow.cast(pa.float64())
+            values = buffers.joined(list(map(_with_nan_for_null, arrow.chunks)), np.float64)
         usable = values.dtype in NUMBER_TYPES and values.flags.aligned
         return values if usable else values.astype(np.float64)
 
@@ -92,40 +91,6 @@ class Frame:
         if self._copies[name] > 1:
             raise InputError(f"there are {self._copies[name]} columns named {name!r}")
         return self._table[name]
-
-
-class LevelCoder:
-    """Gives strings the codes of a `Match`."""
-
-    def __init__(self, node: Match) -> None:
-        self.column = node.column
-        self._code_of: dict[Any, int] = {"": MISSING, None: MISSING}
-        self._code_of.update(node.code_of_level())
-        self._levels = pa.array(list(self._code_of), pa.large_string())
-        self._codes = np.array([*self._code_of.values(), UNSEEN], dtype=np.uint16)
-
-    def codes(self, strings: pa.ChunkedArray) -> Codes:
-        chunks = [self._chunk_codes(chunk) for chunk in strings.chunks]
-        return chunks[0] if len(chunks) == 1 else np.concatenate([self._codes[:0], *chunks])
-
-    def code(self, value: object) -> int:
-        if value is None or isinstance(value, str):
-            return self._code_of.get(value, UNSEEN)
-        if is_gap(value):
-            return MISSING
-        raise InputError(f"column {self.column!r} holds {value!r}, which is not a string")
-
-    def _chunk_codes(self, chunk: pa.Array) -> Codes:
-        if pa.types.is_dictionary(chunk.type):
-            codes = np.append(self._chunk_codes(chunk.dictionary), np.uint16(MISSING))
-            positions = chunk.indices.cast(pa.int32())
-        else:
-            codes = self._codes
-            text = chunk if chunk.type in _TEXT_TYPES else chunk.cast(pa.large_string())
-            positions = pc.index_in(text, self._levels)
-        if positions.null_count:
-            positions = positions.fill_null(len(codes) - 1)
-        return codes.take(positions.to_numpy())
 
 
 def column_names(table: Any) -> list[str] | None:
@@ -180,6 +145,11 @@ def _is_plain_numbers(column: Any) -> bool:
     dtype = getattr(column, "dtype", None)
     plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and column.ndim == 1
     return plain and not isinstance(column, np.ma.MaskedArray)
+
+
+def _with_nan_for_null(chunk: pa.Array) -> Array:
+    values = buffers.cells(chunk)
+    return np.where(buffers.nulls(chunk), np.float64("nan"), values) if chunk.null_count else values
 
 
 def _as_arrow(column: Any, name: str) -> pa.ChunkedArray:

@@ -11,9 +11,10 @@ import numpy as np
 from scorewright_runtime import kernels
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.assembler import Assembly, assemble
-from scorewright_runtime.columns import Frame, LevelCoder, as_number
+from scorewright_runtime.columns import Frame, as_number
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.intervals import with_plain_cuts
+from scorewright_runtime.levels import LevelCoder
 from scorewright_runtime.nodes import AnyNode, needed_for
 from scorewright_runtime.program import Input, Link
 from scorewright_runtime.threads import in_parallel, thread_count
@@ -54,7 +55,7 @@ class Evaluator:
         codes = np.empty((assembly.code_outputs, frame.rows), dtype=np.uint16)
         values = np.empty((assembly.value_outputs, frame.rows))
         # A string costs several times what a number does.
-        cells = frame.rows * (len(numbers) + 8 * len(strings))
+        cells = frame.rows * (len(numbers) + 3 * len(strings))
         shares = max(1, min(thread_count(threads), cells // _LEAST_CELLS_FOR_A_THREAD))
         matched = in_parallel(
             lambda i: self._coders[i].codes(strings[i]), range(len(strings)), shares

@@ -1,7 +1,8 @@
-"""The one kernel that runs every program: an interpreter whose operands are blocks of rows.
+"""The scoring kernels. In one file, an edit to any of them renews numba's cache.
 
-Rows are the innermost loop of each instruction, without branches and with unsigned indices,
-so that LLVM vectorises it. No bounds are checked here; `Program` has checked them all.
+`run` is an interpreter whose operands are blocks of rows. Rows are the innermost loop of each
+instruction, without branches and with unsigned indices, so that LLVM vectorises it. No bounds
+are checked here; `Program` has checked them all.
 """
 
 from collections.abc import Callable
@@ -17,11 +18,14 @@ from scorewright_runtime import arithmetic
 from scorewright_runtime.arithmetic import logistic, softmax_term
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.jit import OPTIONS, kernel
+from scorewright_runtime.nodes import UNSEEN
 
 BLOCK_ROWS = 256
 EDGES_AT_ONCE = 8
 RULES_AT_ONCE = 62
 SCRATCH_REGISTERS = 2  # the first value and code registers hold nothing between instructions
+SLOT_WIDTH = 5
+_MIXER = 0x61C8864680B583EB  # 2^64 over the golden ratio squared, and odd
 
 
 class Op(IntEnum):
@@ -65,7 +69,7 @@ def _read(_context: Any, address: Any, element: Any) -> tuple[Any, Callable[...,
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = context.get_value_type(types.CPointer(signature.return_type))
-        return builder.load(builder.inttoptr(arguments[0], pointer))
+        return builder.load(builder.inttoptr(arguments[0], pointer), align=1)
 
     return element.instance_type(address, element), generate
 
@@ -227,3 +231,59 @@ def run(
                     positive[row], other[row] = probability, 1.0 - probability
             else:
                 _softmax(value_outputs[out:], start, rows, values, integers[a : a + b])
+
+
+@_step
+def _word(address: int, length: int, end: int) -> int:
+    """The first eight bytes of a string, with zeros after its last. Nothing past `end` is read."""
+    if address + 8 <= end:
+        return _read(address, np.int64) & ((1 << 8 * length) - 1 if length < 8 else -1)
+    word = 0
+    for byte in range(length):
+        word |= np.int64(_read(address + byte, np.uint8)) << 8 * byte
+    return word
+
+
+@kernel
+def probe(
+    offsets: int,
+    offset_width: int,
+    text: int,
+    text_length: int,
+    slots: Integers,
+    levels: int,
+    codes: Codes,
+    inserting: bool,
+) -> None:
+    """Look up Arrow strings, given by address, and write their `codes`; or insert them with those.
+
+    A slot is (length, first word, last word, position among the `levels`, code), or is all -1.
+    Two words settle a string of up to 16 bytes without a loop, whose end would be mispredicted.
+    """
+    end, mask = text + text_length, len(slots) - 1
+    for row in range(len(codes)):
+        at = offsets + row * offset_width
+        if offset_width == 8:
+            start, stop = _read(at, np.int64), _read(at + 8, np.int64)
+        else:
+            start, stop = np.int64(_read(at, np.int32)), np.int64(_read(at + 4, np.int32))
+        address, length = text + start, stop - start
+        first, last = _word(address, length, end), _word(address + max(length - 8, 0), length, end)
+        mixed = (first + length) * _MIXER + last
+        for inner in range(8, length - 8, 8):
+            mixed = (mixed ^ (mixed >> 29)) * _MIXER + _read(address + inner, np.int64)
+        position = ((mixed ^ (mixed >> 29)) * _MIXER) >> 40
+        while True:
+            slot = slots[uint64(position & mask)]
+            same = (slot[0] == length) & (slot[1] == first) & (slot[2] == last)
+            for inner in range(8, length - 8 if same else 0, 8):
+                same &= _read(address + inner, np.int64) == _read(
+                    levels + slot[3] + inner, np.int64
+                )
+            if same or slot[0] < 0:
+                break
+            position += 1
+        if inserting:
+            slot[0], slot[1], slot[2], slot[3], slot[4] = length, first, last, start, codes[row]
+        else:
+            codes[row] = slot[4] if same else UNSEEN
