@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
+from numba.core import event
+from sklearn.base import clone
 
 from scorewright.cli.config import read_config
 from scorewright.cli.showing import print_summary
@@ -15,6 +17,8 @@ from scorewright.methods import estimator_class
 from scorewright.scorecard import Scorecard
 from scorewright.tables import FileOptions, check_output
 from scorewright.trainers.additive import AdditiveClassifier
+from scorewright.trainers.baseline import with_baseline
+from scorewright.trainers.data import checked_weights
 from scorewright.validation import (
     Scored,
     at_base_rate,
@@ -24,7 +28,6 @@ from scorewright.validation import (
     scored,
 )
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.kernels import run as scoring_kernel
 
 
 class Fitted(NamedTuple):
@@ -88,18 +91,18 @@ def fit_and_validate(
         weight=weight,
         survey=survey,
         group=group,
+        may_stream=issubclass(estimator_class(method), AdditiveClassifier),
     )
     estimator = new_estimator(method, rows, positive, seed).set_params(**chosen)
     if card:
         estimator = Scorecard(estimator, points=None).set_params(**card)
 
-    if not any(Path(scoring_kernel.stats.cache_path).glob("kernels.run-*.nbi")):
-        note("Compiling kernels for this machine. That is done only once.")
-    step(f"fitting {len(rows.features):,} rows")
-    try:
-        model = estimator.fit(rows.features, rows.outcome, rows.weights).model_
-    except InputError as error:
-        raise InputError(f"{data}: {error}") from None
+    step("fitting")
+    with event.install_listener("numba:compile", _CompilingNotice()):
+        try:
+            model = _fitted(estimator, rows)
+        except InputError as error:
+            raise InputError(f"{data}: {error}") from None
 
     held_out = None
     if validation:
@@ -107,16 +110,7 @@ def fit_and_validate(
         basis = f"{len(later.outcome):,} rows of {validation.name}"
         held_out = scored(model, later.features, later.outcome, later.weights, basis)
     elif folds:
-        held_out = cross_validated(
-            estimator,
-            rows.features,
-            rows.outcome,
-            rows.weights,
-            groups=rows.groups,
-            folds=folds,
-            random_state=seed,
-            progress=step,
-        )
+        held_out = _held_out(estimator, rows, folds, seed, step)
         if held_out is None:
             note("warning: a class has too few rows for quality to be measured by folds")
         elif "base_rate" in card:
@@ -135,6 +129,40 @@ def new_estimator(method: str, rows: LabelledRows, positive: str | None, seed: i
     if rows.groups is not None:
         offered["cv"] = grouped_folds(rows.groups, random_state=seed)
     return estimator.set_params(**{name: offered[name] for name in offered.keys() & known.keys()})
+
+
+def _fitted(estimator: Any, rows: LabelledRows) -> Model:
+    if rows.sample_of is None:
+        return estimator.fit(rows.features, rows.outcome, rows.weights).model_
+    weights = checked_weights(rows.weights, len(rows.outcome))
+    return with_baseline(rows.sample_of.fit(estimator).model_, rows.features, weights, None)
+
+
+def _held_out(
+    estimator: Any, rows: LabelledRows, folds: int, seed: int, step: Callable[[str], None]
+) -> Scored | None:
+    given = rows.features, rows.outcome, rows.weights
+    if rows.sample_of is None:
+        return cross_validated(
+            estimator, *given, groups=rows.groups, folds=folds, random_state=seed, progress=step
+        )
+    step("validating")
+    model = rows.sample_of.fit(clone(estimator), without_sample=True).model_
+    return scored(model, *given, f"a held-out sample of {len(rows.outcome):,} rows")
+
+
+class _CompilingNotice(event.Listener):
+    """Explains the wait, once, if numba finds a kernel missing from its cache."""
+
+    is_said = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.is_said:
+            say("Compiling kernels for this machine. Later runs start sooner.")
+        self.is_said = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass
 
 
 def _check_choices(method: str, chosen: Mapping[str, Any], card: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Reads the labelled rows that a command was given."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 
 import polars as pl
 
+from scorewright.cli import large
 from scorewright.tables import (
     FileOptions,
     file_row,
+    parquet_shape,
     read_labels,
+    read_numbers,
     read_scoring_batches,
-    read_training_table,
+    read_training_batches,
 )
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
@@ -29,6 +33,7 @@ class LabelledRows:
     outcome: pl.Series | pl.DataFrame
     weights: Floats | None
     groups: pl.Series | None = None
+    sample_of: large.LargeFile | None = None  # where these are not all of the file's rows
 
     def label(self, text: str | None) -> Label | None:
         """The class that the user means by `text`."""
@@ -55,6 +60,7 @@ def read_training_rows(
     weight: str | None,
     survey: bool,
     group: str | None,
+    may_stream: bool = False,
 ) -> LabelledRows:
     roles = [*targets, *filter(None, (weight, group))]
     if len(set(roles)) < len(roles):
@@ -62,16 +68,30 @@ def read_training_rows(
     if len(targets) > 1 and not is_sequence:
         raise InputError("several targets need --method sequence")
     kinds = {**kinds, weight: "number"} if weight else kinds
-    table = read_training_table(path, reading, required=roles, ignore=ignore, kinds=kinds)
-    for name in roles[len(targets) if is_sequence else 0 :]:
-        _refuse(table[name].is_null(), "has no value", path, reading, roles)
-    if table.width == len(roles):
-        raise InputError(f"{path} has no column to predict from")
+    shape = parquet_shape(path) if may_stream and not (survey or group) else None
+    cells = math.prod(shape) if shape else 0
+    is_large = cells > large.MOST_CELLS_IN_MEMORY
+
+    def read() -> Iterator[pl.DataFrame]:
+        first_row = 0
+        for batch in read_training_batches(
+            path, reading, required=roles, ignore=ignore, kinds=kinds, whole=not is_large
+        ):
+            needed = batch[roles[len(targets) if is_sequence else 0 :]]
+            _check_rows(needed, weight, first_row, path, reading, roles)
+            if batch.width == len(roles):
+                raise InputError(f"{path} has no column to predict from")
+            yield batch
+            first_row += len(batch)
+
+    file = large.LargeFile(read, cells, targets[0], weight) if is_large else None
+    table = file.sample() if file else next(read())
     return LabelledRows(
         table.drop(pl.selectors.by_name(roles)),
         table[list(targets)] if is_sequence else table[targets[0]],
-        _weights(table, weight, survey, path, reading, roles),
+        _weights(table, weight, survey),
         table[group] if group else None,
+        file,
     )
 
 
@@ -85,13 +105,10 @@ def read_test_rows(
 ) -> LabelledRows:
     """Read labelled rows for a model that exists, whose kinds and classes rule."""
     labels = [read_labels(path, target.name, target.classes, reading) for target in program.targets]
-    table = pl.DataFrame()
-    if weight:
-        table = read_training_table(path, reading, required=[weight], kinds={weight: "number"})
     return LabelledRows(
         read_inputs(path, program, reading),
         pl.DataFrame(labels) if program.sequence else labels[0],
-        _weights(table, weight, survey, path, reading, [weight or ""]),
+        read_weights(path, reading, weight, survey),
     )
 
 
@@ -104,31 +121,42 @@ def parse_kinds(assignments: Iterable[str]) -> dict[str, ColumnKind]:
     return kinds
 
 
-def _weights(
-    table: pl.DataFrame,
-    column: str | None,
-    survey: bool,
-    path: Path,
-    reading: FileOptions,
-    required: Sequence[str],
+def read_weights(
+    path: Path, reading: FileOptions, weight: str | None, survey: bool
 ) -> Floats | None:
+    table = pl.DataFrame()
+    if weight:
+        table = pl.DataFrame([read_numbers(path, weight, reading)])
+        _check_rows(table, weight, 0, path, reading, [weight])
+    return _weights(table, weight, survey)
+
+
+def _weights(table: pl.DataFrame, column: str | None, survey: bool) -> Floats | None:
     if column is None:
         if survey:
             raise InputError("--survey needs --weight")
         return None
-    weights = table[column].cast(pl.Float64)
-    is_bad = ~(weights.is_finite() & (weights >= 0)).fill_null(False)
-    _refuse(is_bad, "needs a finite weight of 0 or more", path, reading, required)
-    return survey_weights(weights.to_numpy()) if survey else weights.to_numpy()
+    weights = table[column].cast(pl.Float64).to_numpy()
+    return survey_weights(weights) if survey else weights
 
 
-def _refuse(
-    is_bad: pl.Series, complaint: str, path: Path, reading: FileOptions, required: Sequence[str]
+def _check_rows(
+    needed: pl.DataFrame,
+    weight: str | None,
+    first_row: int,
+    path: Path,
+    reading: FileOptions,
+    required: Sequence[str],
 ) -> None:
-    if len(bad := is_bad.arg_true()):
-        row = file_row(path, reading, bad[0], required=required)
-        more = f" (and {len(bad) - 1:,} more rows)" if len(bad) > 1 else ""
-        raise InputError(f"{path}, column {is_bad.name!r}, row {row}: {complaint}{more}")
+    """Refuse a gap in any of the `needed` columns, and a weight that is not one."""
+    faults = [(column.is_null(), "has no value") for column in needed]
+    if weight:
+        weights = needed[weight].cast(pl.Float64)
+        faults.append((~weights.is_finite() | (weights < 0), "needs a finite weight of 0 or more"))
+    for is_bad, complaint in faults:
+        if len(bad := is_bad.arg_true()):
+            row = file_row(path, reading, first_row + bad[0], required=required)
+            raise InputError(f"{path}, column {is_bad.name!r}, row {row}: {complaint}")
 
 
 def _spells(text: str, label: Label) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scorewright.tables.delimited import Delimited
-from scorewright.tables.parquet import Parquet
+from scorewright.tables.parquet import PARQUET_SUFFIXES, Parquet
 from scorewright.tables.source import FileOptions, FilePath, Source
 from scorewright.tables.workbook import Workbook
 from scorewright_runtime.errors import InputError
@@ -18,7 +18,7 @@ def open_source(path: FilePath, options: FileOptions, wanted: Sequence[str]) -> 
         raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
     source: Source
     match path.suffix.lower():
-        case ".parquet" | ".pq":
+        case suffix if suffix in PARQUET_SUFFIXES:
             source = Parquet(path)
         case ".xlsx" | ".xlsm":
             source = Workbook(path, options, wanted)

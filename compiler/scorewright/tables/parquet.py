@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from scorewright.tables.source import Block, Source, numbered
 from scorewright_runtime.errors import InputError
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _BLOCK_CELLS = 2**22
 
 
@@ -18,7 +19,7 @@ class Parquet(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._open() as file:
-            self._schema = file.schema_arrow
+            self._schema, self.rows = file.schema_arrow, int(file.metadata.num_rows)
         self.names = self._schema.names
 
     def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
@@ -27,7 +28,7 @@ class Parquet(Source):
         row = 1
         with self._open() as file:
             batches = file.iter_batches(_BLOCK_CELLS // (len(distinct) + 1), columns=distinct)
-            if not file.metadata.num_rows:
+            if not self.rows:
                 batches = [pa.Table.from_batches([], self._schema).select(distinct)]
             for batch in batches:
                 frame = pl.DataFrame(batch)

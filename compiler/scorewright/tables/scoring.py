@@ -74,6 +74,14 @@ def read_labels(
     return labels.cast(known.dtype).alias(column)
 
 
+def read_numbers(path: FilePath, column: str, options: FileOptions = NO_OPTIONS) -> pl.Series:
+    """Read one column of numbers, such as weights, with null for a gap."""
+    source = open_source(path, options, [column])
+    [cells], rows = source.whole(source.find([column]))
+    numbers = NumberReader(source, options.decimal).read({column: cells}, rows)
+    return numbers[column].fill_nan(None).alias(column)
+
+
 def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
     """Read the next block while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:

@@ -1,7 +1,8 @@
 """Reads a whole table for fitting, with each column's type worked out from all its rows."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import polars as pl
 
@@ -9,7 +10,8 @@ from scorewright.tables.formats import open_source
 from scorewright.tables.kinds import as_dates, holds_numbers
 from scorewright.tables.levels import fold, unify
 from scorewright.tables.numbers import NumberReader, narrow, tidy
-from scorewright.tables.source import NO_OPTIONS, FileOptions, FilePath, Source
+from scorewright.tables.parquet import PARQUET_SUFFIXES, Parquet
+from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import ColumnKind
 
@@ -25,10 +27,47 @@ def read_training_table(
     kinds: Mapping[str, ColumnKind] = {},
 ) -> pl.DataFrame:
     """Read every column but those to `ignore`. A `required` one is named as it was typed."""
+    (table,) = read_training_batches(
+        path, options, required=required, ignore=ignore, kinds=kinds, whole=True
+    )
+    return table
+
+
+def read_training_batches(
+    path: FilePath,
+    options: FileOptions = NO_OPTIONS,
+    *,
+    required: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    kinds: Mapping[str, ColumnKind] = {},
+    whole: bool = False,
+) -> Iterator[pl.DataFrame]:
+    """The same table in batches. Only Parquet is split: other files' types depend on all rows."""
     source = open_source(path, options, required)
     names = _column_names(source, required, ignore)
     forced = dict(zip(source.find(list(kinds)), kinds.values(), strict=True))
-    cells, rows = source.whole(list(names))
+    is_split = isinstance(source, Parquet) and not whole
+    for block in source.blocks(list(names)) if is_split else [source.whole(list(names))]:
+        yield _typed(source, block, names, forced, required, options)
+
+
+def parquet_shape(path: FilePath) -> tuple[int, int] | None:
+    """A Parquet file's rows and columns, without reading them. None for any other file."""
+    if Path(path).suffix.lower() not in PARQUET_SUFFIXES:
+        return None
+    source = Parquet(Path(path))
+    return source.rows, len(source.names)
+
+
+def _typed(
+    source: Source,
+    block: Block,
+    names: Mapping[int, str],
+    forced: Mapping[int, ColumnKind],
+    required: Sequence[str],
+    options: FileOptions,
+) -> pl.DataFrame:
+    cells, rows = block
     if rows.is_empty():
         raise InputError(f"{source.path} has a header but no rows")
     table, numeric = {}, {}
