@@ -1,0 +1,130 @@
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from scorewright_runtime import InputError, Model
+from scorewright_runtime.nodes import Band, Cut, Lookup, Match, Sum
+from scorewright_runtime.program import Input, Link, Program, Target
+
+# The score's units digit is the number's code, and its tens digit the string's.
+MODEL = Model(
+    Program(
+        (Input("n", "number"), Input("unused", "other"), Input("s", "string")),
+        (
+            Cut("cut", "n", (0.1, 1.0, 16777216.5)),
+            Match("match", "s", (("a",), ("None", "nan", "NA"))),
+            Lookup("units", ("cut",), (0.0, 1.0, 2.0, 3.0, 4.0)),
+            Lookup("tens", ("match",), (0.0, 10.0, 20.0, 30.0)),
+            Sum("score", ("units", "tens")),
+            Band("decision", "score", (15.0,)),
+        ),
+        (Target("y", ("no", "yes"), "decision", Link(("score",))),),
+    )
+)
+NUMBERS, STRINGS = [0.0, 1.0, None, 16777217.0, 1.0], ["a", None, "new", "", "NA"]
+SCORES = [21, 3, 10, 4, 33]
+
+
+def scores(table):
+    return MODEL.score(table)["score"].tolist()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"n": NUMBERS, "s": STRINGS},
+        pd.DataFrame({"s": STRINGS, "extra": 1, "n": NUMBERS}, index=[9, 3, 3, 1, 0]),
+        pd.DataFrame({"n": NUMBERS, "s": STRINGS}, dtype=object),
+        pd.DataFrame({"n": NUMBERS, "s": STRINGS}).convert_dtypes(),
+        pd.DataFrame({"n": NUMBERS, "s": STRINGS}).astype("category"),
+        pl.DataFrame({"n": NUMBERS, "s": STRINGS}),
+        pl.DataFrame({"n": NUMBERS, "s": STRINGS}).cast({"n": pl.Int32, "s": pl.Categorical}),
+        pa.table({"n": NUMBERS, "s": pa.chunked_array([STRINGS[:2], [], STRINGS[2:]], "string")}),
+        pa.record_batch({"n": NUMBERS, "s": pa.array(STRINGS, pa.string_view())}),
+        np.array([NUMBERS, [date(2020, 1, 1)] * 5, STRINGS], dtype=object).T,
+        [list(row) for row in zip(NUMBERS, range(5), STRINGS, strict=True)],
+    ],
+)
+def test_every_kind_of_table_gives_one_result(table):
+    assert scores(table) == SCORES
+
+
+def test_single_rows_give_the_same_result():
+    rows = [{"s": s, "n": n} for n, s in zip(NUMBERS, STRINGS, strict=True)]
+    assert [MODEL.score_row(row)["score"] for row in rows] == SCORES
+    assert MODEL.score_row({"n": pd.NA, "s": np.nan})["score"] == 0
+
+
+def test_gaps_are_missing_but_their_names_are_levels():
+    strings = pd.Series([None, np.nan, pd.NA, "None", "nan", "NA"], dtype=object)
+    assert scores(pd.DataFrame({"n": np.nan, "s": strings})) == [0, 0, 0, 30, 30, 30]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.array([False, True]),
+        np.array([0, 1], dtype=np.uint8),
+        np.array([0, 1], dtype=">f8"),
+        np.array([0, 1], dtype=np.float32),
+        np.array([1, 7, 0])[::-2],
+        [False, 1.0],
+        [Decimal(0), Decimal("1.00")],
+        pl.Series([False, True]),
+    ],
+)
+def test_booleans_and_every_number_type_agree(column):
+    assert scores({"n": column, "s": [None, None]}) == [1, 3]
+
+
+def test_a_decimal_on_a_cut_lands_above_it():
+    assert scores({"n": pa.array([Decimal("0.100000000000000000")]), "s": [None]}) == [2]
+
+
+def test_masked_cells_are_gaps():
+    assert scores({"n": np.ma.array([5.0, 5.0], mask=[0, 1]), "s": [None, None]}) == [3, 0]
+
+
+def test_a_column_of_gaps_may_have_any_type():
+    assert scores({"n": pa.array([None], pa.string()), "s": np.array([np.nan])}) == [0]
+
+
+def test_no_rows_give_empty_columns():
+    assert scores(pl.DataFrame(schema={"n": pl.Float64, "s": pl.String})) == []
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"n": [1.0]}, "column 's' is missing"),
+        ({"n": ["1", "many"], "s": ["a", "a"]}, "column 'n', row 1: 'many' is not a number"),
+        ({"n": [1.0, "many"], "s": ["a", "a"]}, "column 'n', row 1: 'many' is not a number"),
+        ({"n": [1.0], "s": [7]}, "column 's', row 0: 7 is not a string"),
+        ({"n": [date(2020, 1, 1)], "s": ["a"]}, "column 'n', row 0"),
+        ({"n": [1.0, 2.0], "s": ["a"]}, "differ in length"),
+        (pd.DataFrame([[1, 1, "a"]], columns=["n", "n", "s"]), "2 columns named 'n'"),
+        (np.zeros((1, 2)), "needs 3 columns, not 2"),
+        (np.zeros(3), "expected a table"),
+    ],
+)
+def test_bad_tables_are_refused_by_name(table, message):
+    with pytest.raises(InputError, match=message):
+        MODEL.score(table)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"s": "a"}, "column 'n' is missing"),
+        ({"n": "1.5", "s": "a"}, "column 'n' holds '1.5'"),
+        ({"n": 1, "s": 1}, "column 's' holds 1"),
+    ],
+)
+def test_bad_rows_are_refused_by_name(row, message):
+    with pytest.raises(InputError, match=message):
+        MODEL.score_row(row)
