@@ -29,20 +29,18 @@ def explain(bags: Sequence[Sequence[Tree]], outcome: Outcome) -> Iterator[Table]
 
 
 def _outline(tree: Tree, names: Mapping[Node, str], has_tables: bool) -> Table:
-    rows = float(tree.root.counts.sum())
     lines = tuple(
         (
             name,
             " + ".join(names[child] for child in node.children),
             len(node.rates),
             None if node is tree.root else len(node.bin_logits),
-            round(node.loss / rows, _DIGITS),
         )
         for node, name in names.items()
     )
     note = "A join looks up its children's probability bins. The last node gives the estimate."
     omitted = "" if has_tables else " The model is large, so this tree's tables are not listed."
-    header = ("node", "joins", "cells", "probability bins", "log loss")
+    header = ("node", "joins", "cells", "probability bins")
     return Table(tree.title, header, lines, note + omitted)
 
 

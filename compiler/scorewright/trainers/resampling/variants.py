@@ -97,7 +97,8 @@ class Unbinned(Variant):
         return optimism + _MARGIN_OF_SURFACE
 
     def join(self, logits: Sequence[Floats], counts: Floats) -> Estimate:
-        linear, bumps = _linear_terms(logits), reduce(np.kron, map(_bumps, logits))
+        linear = _linear_terms(logits)
+        bumps = reduce(lambda left, right: np.kron(left, right), map(_bumps, logits))
         penalty = np.repeat([_LINEAR_PENALTY, _BUMP_PENALTY], [linear.shape[1], bumps.shape[1]])
         return ridge_logistic(counts, np.hstack([linear, bumps]), self.prior, penalty)
 
