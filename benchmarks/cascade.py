@@ -37,14 +37,23 @@ def comparisons() -> Iterator[Comparison]:
     yield compare(job, peer, lambda: ours.predict_proba(rows), lambda: tree.predict_proba(rows), 2)
 
     narrow = rows.astype(np.float32)
-    own = onnx_session(scorewright.to_onnx(ours, inputs="matrix"))
     theirs = onnx_session(to_onnx(tree, narrow[:1], options={"zipmap": False}))
-    for name, count, goal in ((job, SCORED_ROWS, 1.5), (f"score {leaves} rules, 1 row", 1, 1 / 3)):
-        runs = (
-            partial(session.run, ["probabilities"], {session.get_inputs()[0].name: table[:count]})
-            for session, table in ((own, rows), (theirs, narrow))
+    named = onnx_session(scorewright.to_onnx(ours))
+    matrix = onnx_session(scorewright.to_onnx(ours, inputs="matrix"))
+    columns = {f"x{j}": column for j, column in enumerate(rows.T.copy())}
+    for name, count, own, feed, goal in (
+        (f"{job}, named columns", SCORED_ROWS, named, columns.get, 1.5),
+        (f"{job}, one matrix", SCORED_ROWS, matrix, lambda _: rows, None),
+        (f"score {leaves} rules, 1 row, one matrix", 1, matrix, lambda _: rows[:1], 1 / 3),
+    ):
+        own_feed = {item.name: feed(item.name) for item in own.get_inputs()}
+        yield compare(
+            f"{name}, onnxruntime",
+            "skl2onnx",
+            partial(own.run, ["probabilities"], own_feed),
+            partial(theirs.run, ["probabilities"], {"X": narrow[:count]}),
+            goal,
         )
-        yield compare(f"{name}, onnxruntime", "skl2onnx", *runs, goal)
 
 
 def tables() -> Iterator[Table]:

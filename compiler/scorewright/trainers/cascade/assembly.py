@@ -12,7 +12,7 @@ from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import Bins, Condition, FirstMatch
+from scorewright_runtime.nodes import Bins, Condition, FirstMatch, Lookup
 from scorewright_runtime.program import Extra, Program
 
 
@@ -58,6 +58,9 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
             title = f"{' and '.join(own_keys)} in {inner.name}"
             tables.append(Weights(title, (gate, *own_keys), np.vstack([0 * table, table])))
     scores = builder.additive_scores(outcome, np.zeros(outcome.scores), tables)
+    if not made.models:
+        # The rule's table is then the score itself, which lets a back end tabulate the link.
+        scores = [node.name for node in builder.nodes if isinstance(node, Lookup)]
     numbers = Extra("rule", fired, tuple(range(1, len(made.rules) + 1)))
     return builder.finish([builder.target(outcome, scores)], [numbers])
 
@@ -66,7 +69,11 @@ def _as_sums(program: Program) -> AdditiveScores:
     """A program's scores as tables. Of two classes, they give the second's log odds."""
     link = program.targets[0].link
     scores = additive_scores(program, link)
-    if scores is None:
-        raise InputError("an inner model's scores must be sums of tables")
+    if scores is None:  # a list of constants, with one table for each score
+        own = [node for node in program.nodes if isinstance(node, Lookup)]
+        if tuple(node.name for node in own) != link.scores:
+            raise InputError("an inner model's scores must be sums of tables")
+        table = np.column_stack([node.table for node in own])
+        scores = AdditiveScores(np.zeros(len(own)), {own[0].keys: table})
     sign = 1.0 if link.positive else -1.0
     return AdditiveScores(sign * scores.constant, {k: sign * t for k, t in scores.tables.items()})
