@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from scipy.special import betainc, logit
@@ -17,7 +16,7 @@ from scorewright.trainers.resampling.estimates import (
     shrunk,
     smoothed,
 )
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.nodes import Bins, Cut
 
 # Gains are in nats. Averaging forgives a join that fits noise, so a bag asks for less.
@@ -98,7 +97,9 @@ class Unbinned(Variant):
 
     def join(self, logits: Sequence[Floats], counts: Floats) -> Estimate:
         linear = _linear_terms(logits)
-        bumps = reduce(lambda left, right: np.kron(left, right), map(_bumps, logits))
+        bumps: Array = np.ones((1, 1))
+        for of_child in logits:
+            bumps = np.kron(bumps, _bumps(of_child))
         penalty = np.repeat([_LINEAR_PENALTY, _BUMP_PENALTY], [linear.shape[1], bumps.shape[1]])
         return ridge_logistic(counts, np.hstack([linear, bumps]), self.prior, penalty)
 
