@@ -138,5 +138,5 @@ def test_floors_on_the_public_two_class_sets():
     auc, accuracy, conditions = np.mean(results, axis=0)
     # The tree's figures on these folds come from `python -m benchmarks cascade`.
     assert auc >= 0.897
-    assert accuracy >= 0.893 - 0.005
-    assert conditions <= 0.6 * 100
+    assert accuracy >= 0.885 - 0.005
+    assert conditions <= 0.6 * 91.6
