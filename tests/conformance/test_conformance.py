@@ -5,6 +5,7 @@ from hypothesis import example, given, settings
 
 from scorewright.backends.onnx import export_onnx
 from scorewright.backends.pmml import export_pmml
+from scorewright.backends.sql import export_sql
 from scorewright.passes import simplify
 from scorewright.verifier.engines import ENGINES
 from scorewright_runtime import Model
@@ -14,8 +15,9 @@ from tests.conformance.programs import hard_programs, programs, rows_for
 
 # A back end joins the suite with a line here, and its engines by being in ENGINES.
 EXPORTERS = {
-    ".onnx": lambda model: export_onnx(model).SerializeToString(),
-    ".pmml": export_pmml,
+    ".onnx": lambda model, _: export_onnx(model).SerializeToString(),
+    ".pmml": lambda model, _: export_pmml(model),
+    ".sql": lambda model, engine: export_sql(model, dialect=engine.dialect),
 }
 
 
@@ -46,5 +48,5 @@ def test_engine_agrees(engine, program):
     rows = rows_for(program)
     expected = run_reference(program, rows)
     for form in (program, simplify(program)):
-        contents = EXPORTERS[engine.suffix](Model(form))
+        contents = EXPORTERS[engine.suffix](Model(form), engine)
         assert_same(run_file(engine, contents, form, rows), expected)

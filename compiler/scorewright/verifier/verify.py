@@ -16,6 +16,7 @@ from scorewright.verifier.edges import EdgeRows, edge_rows
 from scorewright.verifier.edges.probes import table_of
 from scorewright.verifier.engines import ENGINES, Engine
 from scorewright.verifier.engines.onnx import takes_float32
+from scorewright.verifier.engines.sql import of_its_dialect
 from scorewright.verifier.results import EngineResult, FileResult, Source, Status, Verification
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.arrays import Integers
@@ -64,7 +65,7 @@ def verify_files(
         float32 = takes_float32(path)
         table, coverage = edges(float32)
         results = []
-        for engine in _engines_for(path, engines):
+        for engine in of_its_dialect(path, _engines_for(path, engines)):
             batches = chain(
                 _batches(program, "edge", table, None, float32),
                 _batches(program, "data", user_rows, sample if engine.slow else None, float32),
@@ -125,7 +126,7 @@ def _run(
 
 
 def _used_columns(program: Program, data: object) -> pa.Table:
-    frame = Frame(data, [column.name for column in program.inputs])
+    frame = Frame(data, [column.name for column in program.inputs], program.optional_inputs)
     columns = {
         # Arrow cannot take rows from a column of string views, which polars gives.
         name: frame.numbers(name) if kind == "number" else frame.strings(name).cast("large_string")

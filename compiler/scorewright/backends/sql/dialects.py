@@ -21,7 +21,7 @@ class Syntax:
     """What most engines have in common. Each subclass states its differences."""
 
     title: str
-    most_layers: int
+    most_layers = 300
     most_columns: float = math.inf
     longest_name: float = math.inf  # in bytes
     most_name_parts = 3  # catalog.schema.table
@@ -52,8 +52,13 @@ class Syntax:
         """A column of any collation as text that equals only the same characters."""
         return exp.Collate(this=cast(column, "TEXT"), expression=exp.to_identifier("C", True))
 
-    def fence(self, layer: exp.Select) -> None:
-        """Keep the planner from copying a layer's expressions into each place that reads them."""
+    def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
+        """A CTE whose `computed` columns the planner will not copy to each of their readers."""
+        return exp.Select(expressions=[*passed, *computed])
+
+    def result(self, passed: list[Expression], computed: list[Expression]) -> exp.Select:
+        """The last SELECT, on whose columns a user may filter."""
+        return exp.Select(expressions=[*passed, *computed])
 
     def folded(self, name: str) -> object:
         """Two names are one to the engine if this is equal for both."""
@@ -62,7 +67,6 @@ class Syntax:
 
 class _DuckDB(Syntax):
     title = "DuckDB"
-    most_layers = 300
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # The direct cast of a wide DECIMAL can miss the nearest float64. The test is settled
@@ -74,7 +78,6 @@ class _DuckDB(Syntax):
 
 class _PostgreSQL(Syntax):
     title = "PostgreSQL"
-    most_layers = 300
     most_columns = 1600
     longest_name = 63
 
@@ -88,8 +91,9 @@ class _PostgreSQL(Syntax):
         flags = [(_string("false"), number(0)), (_string("true"), number(1))]
         return case(flags, cast(cast(column, "TEXT"), "DOUBLE"), cast(column.copy(), "TEXT"))
 
-    def fence(self, layer: exp.Select) -> None:
-        layer.offset(0, copy=False)  # unlike MATERIALIZED, this stores no rows
+    def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
+        # Unlike MATERIALIZED, this stores no rows.
+        return super().layer(passed, computed, step).offset(0, copy=False)
 
     def folded(self, name: str) -> object:
         return name.encode()[:63].decode(errors="ignore")
@@ -97,7 +101,6 @@ class _PostgreSQL(Syntax):
 
 class _SQLite(Syntax):
     title = "SQLite"
-    most_layers = 300
     most_columns = 2000
     most_name_parts = 2
     first_index = None
@@ -117,23 +120,25 @@ class _SQLite(Syntax):
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # Any column can hold text, which CAST would take for 0. A SELECT has no RAISE, but the
         # error for a bad JSON path quotes the path.
-        value = cast(column, "DOUBLE")
-        is_number = exp.EQ(this=column.copy(), expression=value.copy())
+        as_number = exp.Cast(
+            this=column.copy(), to=exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="NUMERIC")
+        )
+        is_number = exp.EQ(this=column.copy(), expression=as_number)
         is_text = exp.GT(this=call("LENGTH", column.copy()), expression=number(0))
         complaint = _string(f"column {column.name} holds text that is not a number")
         failure = call("JSON_EXTRACT", _string("{}"), complaint)
-        return case([(is_number, value), (is_text, failure)], exp.Null())
+        return case([(is_number, cast(column, "DOUBLE")), (is_text, failure)], exp.Null())
 
     def read_string(self, column: exp.Column) -> Expression:
         return exp.Collate(this=cast(column, "TEXT"), expression=exp.var("BINARY"))
 
-    def fence(self, layer: exp.Select) -> None:
-        layer.limit(-1, copy=False).offset(0, copy=False)
+    def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
+        return super().layer(passed, computed, step).limit(-1, copy=False).offset(0, copy=False)
 
 
 class _Spark(Syntax):
     title = "Spark"
-    most_layers = 300
+    most_layers = 72  # its analyser takes a pass or two for each, and stops at 100
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"|\$\{")
     first_index = 0
 
@@ -142,6 +147,15 @@ class _Spark(Syntax):
 
     def read_string(self, column: exp.Column) -> Expression:
         return cast(column, "TEXT")  # which drops a collation
+
+    def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
+        # Spark copies only expressions that turn out constant, so a few fences bound the growth.
+        return super().layer(passed, computed, step) if step % 4 else self.result(passed, computed)
+
+    def result(self, passed: list[Expression], computed: list[Expression]) -> exp.Select:
+        # A filter is pushed down through every SELECT, by copying, but not through a generator.
+        one_row = call("INLINE", call("ARRAY", call("STRUCT", *computed)))
+        return exp.Select(expressions=[*passed, one_row])
 
     def folded(self, name: str) -> object:
         return name.lower()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from scorewright.backends.sql.dialects import SYNTAX, Dialect, Syntax
 from scorewright.backends.sql.header import Header
-from scorewright.backends.sql.layers import Layers, reference, source_column
+from scorewright.backends.sql.layers import Layers
 from scorewright.backends.sql.links import class_probabilities
 from scorewright.backends.sql.lowering import Lowering
 from scorewright.backends.sql.trees import Expression, cast
@@ -34,11 +34,8 @@ def export_sql(
     header = Header(known_as, _table_parts(table, syntax), kept)
     _check_names(program, header, syntax)
     layers = Layers(syntax)
-    columns: dict[str, Expression] = {
-        name: reference(layers.define(f"kept {name}", source_column(name))) for name in kept
-    }
-    columns.update(_outputs(program, layers, syntax))
-    query = layers.select(columns, header.table).sql(known_as, pretty=True, copy=False)
+    outputs = dict(_outputs(program, layers, syntax))
+    query = layers.select(header.table, kept, outputs).sql(known_as, pretty=True, copy=False)
     # With each THEN on the line of its WHEN, a CASE reads like a table of bins.
     query = _QUOTED_OR_THEN.sub(lambda found: found[1] or " ", query)
     return f"{header.line()}\n{query}\n"

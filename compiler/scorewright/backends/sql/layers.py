@@ -41,30 +41,33 @@ class Layers:
             self._last_read_in[column] = max(layer, self._last_read_in.get(column, 0))
         return name
 
-    def select(self, outputs: Mapping[str, Expression], source: Sequence[str]) -> exp.Select:
-        """The query that gives `outputs` for each row of the table whose name is `source`."""
-        for expression in outputs.values():
+    def select(
+        self, source: Sequence[str], keep: Sequence[str], outputs: Mapping[str, Expression]
+    ) -> exp.Select:
+        """The query that gives `keep` and `outputs` for each row of the table named `source`."""
+        kept = {name: reference(self.define(f"kept {name}", source_column(name))) for name in keep}
+        for expression in (*kept.values(), *outputs.values()):
             self._last_read_in.update(dict.fromkeys(_columns_in(expression), len(self._layers)))
-        query = self._projection([], outputs)
+        self._check_width(len(kept) + len(outputs))
+        query = self._syntax.result(_aliased(kept), _aliased(outputs))
         names = Namespace(source)
         previous = table(source)
         previous.set("alias", exp.TableAlias(this=identifier(_SOURCE)))
         carried: list[str] = []
-        for number, columns in enumerate(self._layers):
-            carried = [name for name in carried if self._last_read_in.get(name, 0) > number]
-            layer = self._projection(carried, columns).from_(previous, copy=False)
-            self._syntax.fence(layer)
-            name = names.claim(f"step_{number + 1}")
-            query.with_(exp.TableAlias(this=identifier(name)), layer, copy=False)
+        for step, columns in enumerate(self._layers, 1):
+            carried = [name for name in carried if self._last_read_in.get(name, 0) >= step]
+            self._check_width(len(carried) + len(columns))
+            layer = self._syntax.layer([*map(reference, carried)], _aliased(columns), step)
+            name = names.claim(f"step_{step}")
+            alias = exp.TableAlias(this=identifier(name))
+            query.with_(alias, layer.from_(previous, copy=False), copy=False)
             previous = table([name])
             carried += columns
         return query.from_(previous, copy=False)
 
-    def _projection(self, carried: list[str], new: Mapping[str, Expression]) -> exp.Select:
-        if len(carried) + len(new) > self._syntax.most_columns:
+    def _check_width(self, columns: int) -> None:
+        if columns > self._syntax.most_columns:
             raise self._too_large(f"over {self._syntax.most_columns:,} columns in one SELECT")
-        named = (exp.Alias(this=value, alias=identifier(name)) for name, value in new.items())
-        return exp.Select(expressions=[*map(reference, carried), *named])
 
     def _too_large(self, need: str) -> InputError:
         return InputError(f"the model is too large for {self._syntax.title}: it needs {need}")
@@ -78,6 +81,10 @@ def reference(name: str) -> exp.Column:
 def source_column(name: str) -> exp.Column:
     """A column of the user's table. Unqualified, SQLite would take an absent one for a string."""
     return exp.Column(this=identifier(name), table=identifier(_SOURCE))
+
+
+def _aliased(columns: Mapping[str, Expression]) -> list[Expression]:
+    return [exp.Alias(this=value, alias=identifier(name)) for name, value in columns.items()]
 
 
 def _columns_in(expression: Expression) -> Iterator[str]:

@@ -185,16 +185,20 @@ class Lowering:
         return list(zip(tests, results[:-1], strict=True)), results[-1]
 
     def _condition(self, test: Condition) -> Expression:
-        # Ranges, because DuckDB plans a join for each long IN list.
-        ranges: list[Expression] = []
+        # DuckDB plans a join for each long IN list, and Spark is slow to plan BETWEEN.
+        def compared(operator: type[exp.Binary], code: int) -> Expression:
+            return operator(this=self.column(test.key), expression=number(code))
+
+        ranges = []
         for _, run in groupby(enumerate(sorted(set(test.codes))), lambda at: at[1] - at[0]):
-            low, *rest = (number(code) for _, code in run)
-            key = self.column(test.key)
-            ranges.append(
-                exp.Between(this=key, low=low, high=rest[-1])
-                if rest
-                else exp.EQ(this=key, expression=low)
-            )
+            codes = [code for _, code in run]
+            if len(codes) == 1:
+                ranges.append(compared(exp.EQ, codes[0]))
+                continue
+            ends = [compared(exp.GTE, codes[0])] if codes[0] > 0 else []
+            if codes[-1] < self._sizes[test.key] - 1 or not ends:
+                ends.append(compared(exp.LTE, codes[-1]))
+            ranges.append(joined(exp.And, ends))
         if len(ranges) > 1:
             return exp.Paren(this=joined(exp.Or, ranges))
         return ranges[0] if ranges else exp.false()
