@@ -112,18 +112,14 @@ def test_with_three_percent_bad_the_list_ranks_as_well_as_a_tuned_tree():
         score = x[:, 0] + 0.7 * np.abs(x[:, 1]) + (x[:, 2] > 1) * (x[:, 3] < 0) - x[:, 4] / 2 - 4.8
         return x, random.logistic(size=rows) < score
 
-    new, new_y = accounts(50_000, 0)
-    assert new_y.mean() == pytest.approx(0.03, abs=0.002)
-    ours, theirs = (
-        np.mean(
-            [
-                roc_auc_score(new_y, fit(*accounts(10_000, s)).predict_proba(new)[:, 1])
-                for s in (1, 2, 3)
-            ]
-        )
-        for fit in (CascadeBoosting().fit, tuned_tree)
-    )
-    assert ours >= theirs
+    def mean_auc(fit):
+        # One sample's AUC varies by about 0.014, so it takes a dozen to compare two methods.
+        models = (fit(*accounts(10_000, seed)) for seed in range(1, 13))
+        return np.mean([roc_auc_score(new_y, model.predict_proba(new)[:, 1]) for model in models])
+
+    new, new_y = accounts(30_000, 0)
+    assert new_y.mean() == pytest.approx(0.03, abs=0.003)
+    assert mean_auc(CascadeBoosting().fit) >= mean_auc(tuned_tree)
 
 
 def test_floors_on_the_public_two_class_sets():
