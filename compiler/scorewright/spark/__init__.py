@@ -1,0 +1,5 @@
+"""Work on Spark data frames. Needs the `spark` extra, and scorewright on every executor."""
+
+from scorewright.spark.scoring import score
+
+__all__ = ["score"]

@@ -1,0 +1,110 @@
+"""A real PostgreSQL server and real Spark, started for the tests, and engines that run SQL on them.
+
+Neither can be reached from another machine: one has only a Unix socket, the other only loopback.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pytest
+
+from scorewright.verifier.engines.sql import SqlEngine, quoted
+from tests.support import require
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A connection to a new server."""
+    initdb = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    require(initdb and find_spec("psycopg"), "PostgreSQL or psycopg is not installed")
+    import psycopg
+
+    owner = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+    with TemporaryDirectory() as folder:
+        if owner:
+            shutil.chown(folder, owner)
+
+        def run(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
+            subprocess.run(command, cwd=folder, user=owner, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=tests", "--auth=trust", "--encoding=UTF8", "--locale=C", "-N")
+        options = f"-c listen_addresses= -c fsync=off -k {folder}"
+        run("pg_ctl", "--log=log", "--options", options, "start")
+        try:
+            with psycopg.connect(host=folder, user="tests", dbname="postgres") as connection:
+                connection.autocommit = True
+                yield connection
+        finally:
+            run("pg_ctl", "--mode=immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def spark():
+    """A session in local mode."""
+    require(find_spec("pyspark") and shutil.which("java"), "pyspark or Java is not installed")
+    with TemporaryDirectory() as folder:
+        # Tests run each plan once, so the JVM's optimising compiler would only take a core.
+        session = local_spark(folder, java_options="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        yield session
+        session.stop()
+
+
+def local_spark(folder, cores=2, java_options=""):
+    from pyspark.sql import SparkSession
+
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    settings = {
+        "spark.master": f"local[{cores}]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": java_options,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.sql.shuffle.partitions": cores,
+        "spark.sql.warehouse.dir": folder,
+    }
+    return SparkSession.builder.config(map=settings).getOrCreate()
+
+
+def postgres_engine(connection):
+    version = str(connection.info.server_version)
+    return SqlEngine("PostgreSQL", "postgres", partial(_in_postgres, connection), lambda: version)
+
+
+def spark_engine(session):
+    return SqlEngine("Spark", "spark", partial(_in_spark, session), lambda: session.version)
+
+
+def _in_postgres(connection, query, table, rows):
+    columns = (
+        f"{quoted(field.name)} {'text' if field.type == pa.string() else 'float8'}"
+        for field in rows.schema
+    )
+    with connection.transaction(force_rollback=True), connection.cursor(binary=True) as cursor:
+        if len(table) > 1:
+            cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(table[-2])}")
+        cursor.execute(f"CREATE TABLE {quoted(*table)} ({', '.join(columns)})")
+        with cursor.copy(f"COPY {quoted(*table)} FROM STDIN") as copy:
+            for row in rows.to_pylist():
+                copy.write_row(list(row.values()))
+        fetched = zip(*cursor.execute(query).fetchall(), strict=True)
+        return pa.table(dict(zip((c.name for c in cursor.description), fetched, strict=True)))
+
+
+def _in_spark(session, query, table, rows):
+    [view] = table
+    # Over a plain local table the optimiser would work out the result itself, and run no plan.
+    frame = session.createDataFrame(rows).coalesce(1)
+    frame.createOrReplaceTempView("`" + view.replace("`", "``") + "`")
+    return session.sql(query).toArrow()

@@ -1,0 +1,3 @@
+from tests import servers
+
+spark = servers.spark
