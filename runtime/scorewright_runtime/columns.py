@@ -1,7 +1,7 @@
 """Reads the columns of NumPy, pandas, polars and Arrow tables, without a copy where possible."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -22,15 +22,21 @@ class Frame:
     """One view of the tables that users have. Rows in messages count from 0.
 
     A table without column names gets `positional_names`, or else x0, x1 and so on.
+    An `optional` column that is absent is read as gaps.
     """
 
-    def __init__(self, table: Any, positional_names: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        table: Any,
+        positional_names: Sequence[str] | None = None,
+        optional: Collection[str] = (),
+    ) -> None:
         names = column_names(table)
         if names is None:
-            table = _by_position(table, positional_names)
+            table = _by_position(table, positional_names, optional)
             names = list(table)
         self.names = names
-        self._table = table
+        self._table, self._optional = table, optional
         self._copies = Counter(names)
         lengths = set(map(len, table.values())) if isinstance(table, Mapping) else {len(table)}
         if len(lengths) > 1:
@@ -43,7 +49,7 @@ class Frame:
         if _is_plain_numbers(column):
             return "number"
         try:
-            return _kind_of(_as_arrow(column, name).type)
+            return _kind_of(as_arrow(column, name).type)
         except InputError:
             if all(is_gap(value) or isinstance(value, str | Real | Decimal) for value in column):
                 raise
@@ -52,9 +58,7 @@ class Frame:
     def is_categorical(self, name: str) -> bool:
         """Whether the table itself declares the column's values to be categories."""
         column = self._column(name)
-        return not _is_plain_numbers(column) and pa.types.is_dictionary(
-            _as_arrow(column, name).type
-        )
+        return not _is_plain_numbers(column) and pa.types.is_dictionary(as_arrow(column, name).type)
 
     def numbers(self, name: str) -> Array:
         """A column as one of `NUMBER_TYPES`, with NaN for a gap."""
@@ -62,7 +66,7 @@ class Frame:
         if _is_plain_numbers(column):
             values = np.asarray(column)
         else:
-            arrow = _of_kind(_as_arrow(column, name), "number", name)
+            arrow = _of_kind(as_arrow(column, name), "number", name)
             if pa.types.is_dictionary(arrow.type):
                 arrow = arrow.cast(arrow.type.value_type)
             if pa.types.is_decimal(arrow.type):
@@ -76,17 +80,19 @@ class Frame:
 
     def strings(self, name: str) -> pa.ChunkedArray:
         """A column as Arrow text, which may be dictionary-encoded, with null for a gap."""
-        return _of_kind(_as_arrow(self._column(name), name), "string", name)
+        return _of_kind(as_arrow(self._column(name), name), "string", name)
 
     def only(self, name: str) -> "Frame":
         """A frame of one column, converted once so that it is cheap to read again."""
         column = self._column(name)
         if _is_plain_numbers(column):
             return Frame({name: np.ascontiguousarray(column)})
-        return Frame({name: _as_arrow(column, name)})
+        return Frame({name: as_arrow(column, name)})
 
     def _column(self, name: str) -> Any:
         if self._copies[name] == 0:
+            if name in self._optional:
+                return np.full(self.rows, np.nan)
             raise InputError(f"column {name!r} is missing")
         if self._copies[name] > 1:
             raise InputError(f"there are {self._copies[name]} columns named {name!r}")
@@ -123,7 +129,9 @@ def as_number(value: object, column: str) -> float:
     raise InputError(f"column {column!r} holds {value!r}, which is not a number")
 
 
-def _by_position(table: Any, names: Sequence[str] | None) -> dict[str, Any]:
+def _by_position(
+    table: Any, names: Sequence[str] | None, optional: Collection[str]
+) -> dict[str, Any]:
     if hasattr(table, "iloc") and table.ndim == 2:
         columns = [column for _, column in table.items()]
     else:
@@ -136,6 +144,8 @@ def _by_position(table: Any, names: Sequence[str] | None) -> dict[str, Any]:
         columns = list(matrix.T)
     if names is None:
         names = [f"x{position}" for position in range(len(columns))]
+    if all(name in optional for name in names[len(columns) :]):
+        names = names[: len(columns)]
     if len(names) != len(columns):
         raise InputError(f"a table without names needs {len(names)} columns, not {len(columns)}")
     return dict(zip(names, columns, strict=True))
@@ -152,7 +162,7 @@ def _with_nan_for_null(chunk: pa.Array) -> Array:
     return np.where(buffers.nulls(chunk), np.float64("nan"), values) if chunk.null_count else values
 
 
-def _as_arrow(column: Any, name: str) -> pa.ChunkedArray:
+def as_arrow(column: Any, name: str) -> pa.ChunkedArray:
     if hasattr(column, "to_arrow"):
         column = column.to_arrow()
     elif not isinstance(column, pa.Array | pa.ChunkedArray):

@@ -121,6 +121,12 @@ class Program(Record, frozen=True, dict=True):
         return tuple(column for column in self.inputs if column.name in used)
 
     @cached_property
+    def optional_inputs(self) -> frozenset[str]:
+        """A sequence's outcomes that may already be known. An absent one is all gaps."""
+        targets = {target.name for target in self.targets if self.sequence}
+        return frozenset(column.name for column in self.inputs if column.name in targets)
+
+    @cached_property
     def sizes(self) -> dict[str, int]:
         """The number of codes of each code node."""
         return code_sizes(self.nodes)

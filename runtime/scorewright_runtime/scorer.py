@@ -51,13 +51,15 @@ class Scorer:
 
     def score_coded(self, table: object, threads: int | None = None) -> dict[str, Array]:
         """Like `score`, but a label is given as its position among the output's labels."""
-        codes, values = self._evaluator.run(Frame(table, self._input_names), threads)
+        codes, values = self._evaluator.run(self._frame(table), threads)
         return {
             name: (codes if labels else values)[position]
             for name, position, labels in self._outputs
         }
 
     def score_row(self, row: Mapping[str, Any]) -> dict[str, Label]:
+        if optional := self._program.optional_inputs:
+            row = {**dict.fromkeys(optional), **row}
         codes, values = self._evaluator.run_row(row)
         return {
             name: labels[codes[position]] if labels else values[position]
@@ -66,15 +68,18 @@ class Scorer:
 
     def decisions(self, table: object, threads: int | None = None) -> Codes:
         """The number of the predicted class: a row for each target."""
-        return self._of_decisions.run(Frame(table, self._input_names), threads)[0]
+        return self._of_decisions.run(self._frame(table), threads)[0]
 
     def probabilities(self, table: object, threads: int | None = None) -> Floats:
         """A row for each class of each target."""
-        return self._of_probabilities.run(Frame(table, self._input_names), threads)[1]
+        return self._of_probabilities.run(self._frame(table), threads)[1]
 
     def link_scores(self, table: object, threads: int | None = None) -> Floats:
         """A row for each score that goes into each target's link."""
-        return self._of_link_scores.run(Frame(table, self._input_names), threads)[1]
+        return self._of_link_scores.run(self._frame(table), threads)[1]
+
+    def _frame(self, table: object) -> Frame:
+        return Frame(table, self._input_names, self._program.optional_inputs)
 
     @cached_property
     def _of_decisions(self) -> Evaluator:

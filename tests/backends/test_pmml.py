@@ -279,11 +279,8 @@ def test_a_table_without_rows(engine):
     )
 
 
-def test_a_missing_package_names_its_extra():
-    assert (
-        "pip install 'scorewright[jpmml]'"
-        in dataclasses.replace(JPMML, package="absent").why_unavailable()
-    )
+def test_a_missing_package_says_how_to_get_it():
+    assert "pip install absent" in dataclasses.replace(JPMML, package="absent").why_unavailable()
 
 
 def test_the_engines_print_nothing_and_leave_signals_alone(tmp_path):

@@ -37,11 +37,14 @@ def fit(
 ) -> Fitted:
     """Fit an additive estimator or a scorecard, keeping only the rows' bin codes in memory.
 
-    `batches` is called for each of four passes, and yields tables with the same columns.
+    `batches` is called for each pass over the rows, and yields tables with the same columns.
     `target` and `weight` name two of those. `fold` may name one of whole numbers: rows whose
     numbers are equal modulo the estimator's `cv` are in one fold.
     """
-    return fit_shards(estimator, LocalShards(batches), target, weight=weight, fold=fold)
+    if not any(Frame(table).rows for table in batches()):
+        raise InputError("there are no rows to fit")
+    tables = LocalShards(lambda: (table for table in batches() if Frame(table).rows))
+    return fit_shards(estimator, tables, target, weight=weight, fold=fold)
 
 
 def fit_shards(

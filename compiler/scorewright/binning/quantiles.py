@@ -1,5 +1,7 @@
 """Cuts at weighted quantiles."""
 
+from itertools import chain
+
 import numpy as np
 
 from scorewright_runtime.arrays import Array, Floats, Integers
@@ -67,7 +69,7 @@ def short_decimal(low: float, high: float) -> float:
     (3.5, 60.0, 0.0)
     """
     middle, reach = low / 2 + high / 2, high / 4 - low / 4
-    for edge in (0.0, *(float(f"{middle:.{digits}e}") for digits in range(17))):
+    for edge in chain([0.0], (float(f"{middle:.{digits}e}") for digits in range(17))):
         if abs(edge - middle) <= reach and low < edge <= high:
             return edge
     return high

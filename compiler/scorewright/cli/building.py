@@ -1,4 +1,4 @@
-"""The `build` command: fit, export and verify."""
+"""The `build` command: fit, export, verify and report."""
 
 import shlex
 from collections.abc import Mapping
@@ -8,18 +8,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from scorewright.cli.exporting import compiled
-from scorewright.cli.fitting import fit_and_validate, input_files
+from scorewright.cli.fitting import Fitted, fit_and_validate, input_files
 from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import progress, say
+from scorewright.cli.training import read_inputs
 from scorewright.cli.verifying import NOT_VERIFIED, print_verification
+from scorewright.report import Evaluation, evaluation_of
 from scorewright.tables import check_output
-from scorewright.verifier import verify_files
+from scorewright.validation import at_base_rate, scored
+from scorewright.verifier import Verification, verify_files
 from scorewright_runtime import InputError
 from scorewright_runtime.files import replacing
 
 ROWS_FOR_SLOW_ENGINES = 2_000
 _EXPORTS = ("model.onnx", "model.pmml")
-_FILES = ("model.json", *_EXPORTS, "verification.json")
+_FILES = ("model.json", *_EXPORTS, "verification.json", "report.html")
 
 
 def build(out: Path, **given: Any) -> int:
@@ -30,7 +33,7 @@ def build(out: Path, **given: Any) -> int:
         raise InputError(f"cannot write to {out}: {nearest} is not a folder")
 
     with progress() as step, TemporaryDirectory() as scratch:
-        model, rows, _ = fit_and_validate(step, **given)
+        model, rows, _ = fitted = fit_and_validate(step, **given)
         step("exporting")
         contents = {name: compiled(model, Path(name), {}) for name in _EXPORTS}
         drafts = [Path(scratch, name) for name in _EXPORTS]
@@ -39,6 +42,8 @@ def build(out: Path, **given: Any) -> int:
         found = verify_files(
             model, drafts, rows.features, sample=ROWS_FOR_SLOW_ENGINES, progress=step
         )
+        step("writing the report")
+        contents["report.html"] = _evaluation(fitted, found, given).to_html()
     _write_together(
         out, contents | {"model.json": model.to_json(), "verification.json": found.to_json()}
     )
@@ -50,6 +55,19 @@ def build(out: Path, **given: Any) -> int:
         say(f"Once an engine is installed, run: {command}")
     say(f"Wrote {', '.join(_FILES)} in {out}")
     return NOT_VERIFIED if found.disagreed else 0
+
+
+def _evaluation(fitted: Fitted, found: Verification, given: Mapping[str, Any]) -> Evaluation:
+    model, rows, results = fitted
+    later = None
+    if given["validation"]:
+        later = read_inputs(given["validation"], model.program, given["reading"])
+    if results is None:
+        basis = "the training rows (none was held out, so the model looks too good)"
+        results = scored(model, rows.features, rows.outcome, rows.weights, basis)
+        if given["base_rate"]:
+            results = at_base_rate(results, given["base_rate"])
+    return evaluation_of(model, results, later, found)
 
 
 def _write_together(folder: Path, contents: Mapping[str, bytes]) -> None:

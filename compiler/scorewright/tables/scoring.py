@@ -33,11 +33,15 @@ def read_scoring_batches(
     """Yield the file's rows in order, in at least one batch."""
     names = [column.name for column in program.used_inputs]
     source = open_source(path, options, [*names, *keep])
+    found = zip(names, Spellings(source.names).candidates(names), strict=True)
+    absent = [name for name, places in found if not places and name in program.optional_inputs]
+    names = [name for name in names if name not in absent]
     positions = source.find(names)
     for position, name in zip(positions, names, strict=True):
         if source.names[position] != name and positions.count(position) > 1:
             raise InputError(f"{source.path} has no column {name!r}")
-    spellings = _spellings(program)
+    spellings = {name: known for name, known in _spellings(program).items() if name in names}
+    gaps = {c.name: pl.String if c.kind == "string" else pl.Float64 for c in program.used_inputs}
     reader = NumberReader(source, options.decimal)
     kept_at = source.find(keep)
     numbers = {at for at, name in zip(positions, names, strict=True) if name not in spellings}
@@ -48,6 +52,7 @@ def read_scoring_batches(
         cells |= {
             name: known.respell(source.text(name, cells[name])) for name, known in spellings.items()
         }
+        cells |= {name: pl.Series(dtype=gaps[name]).clear(len(rows)) for name in absent}
         kept = dict(zip(keep, columns[len(names) :], strict=True))
         # A frame without columns still has to say how many rows there are.
         yield Batch(*(pl.DataFrame(part or None, height=len(rows)) for part in (cells, kept)))

@@ -38,6 +38,8 @@ from scorewright_runtime.nodes import (
 )
 from scorewright_runtime.program import Program, code_sizes
 
+# A matrix often holds one row, where operators' fixed costs outweigh this many comparisons.
+_MOST_TESTS_AT_ONCE = 220
 _SHORT_SUM = 3  # sums of up to this many terms are computed side by side
 _MOST_RULES_IN_A_PRODUCT = 100  # the product's work grows with the square of this
 
@@ -117,8 +119,11 @@ class Lowering:
         values = self._inputs.numbers([cut.column for cut in cuts])
         most = max(len(cut.edges) for cut in cuts)
         # Only a gap fails to reach minus infinity. That edge is free unless it deepens the search.
+        from_gap = [(-math.inf, *cut.edges) for cut in cuts]
+        if self._inputs.is_matrix and len(cuts) <= _MOST_TESTS_AT_ONCE // 2:
+            return count_edges(values, from_gap, _MOST_TESTS_AT_ONCE // len(cuts))
         if most == 0 or (most + 1).bit_length() == most.bit_length():
-            return count_edges(values, [(-math.inf, *cut.edges) for cut in cuts])
+            return count_edges(values, from_gap)
         present = values.op("GreaterOrEqual", -math.inf).cast(np.int32)
         return count_edges(values, [cut.edges for cut in cuts]) + present
 

@@ -48,18 +48,25 @@ def look_up(tables: Array, cells: Tensor) -> Tensor:
     return cells.graph.op("GatherElements", tables, cells, axis=1)
 
 
-def count_edges(values: Tensor, edges: Sequence[Sequence[float]]) -> Tensor:
+def count_edges(values: Tensor, edges: Sequence[Sequence[float]], at_once: int = 1) -> Tensor:
     """For each lane, the number of its edges at or below the value, which is 0 for NaN.
 
-    A binary search in which every lane and row takes the same steps. No value reaches NaN,
-    so NaN pads the shorter lists of edges.
+    A binary search in which every lane and row takes the same steps, after a first step that
+    tests up to `at_once` evenly spaced edges. No value reaches NaN, so NaN pads short lists.
     """
-    levels = max(1, *map(len, edges)).bit_length()
-    tree = padded(edges, np.float64, np.nan, width=2**levels - 1)
-    pivots = [tree[:, 2**level - 1 :: 2 ** (level + 1)] for level in reversed(range(levels))]
-    count = values.op("GreaterOrEqual", pivots[0]).cast(np.int32)
-    for level in pivots[1:]:
-        count = count + count + values.op("GreaterOrEqual", look_up(level, count)).cast(np.int32)
+    most = max(1, *map(len, edges))
+    levels = (most // (at_once + 1)).bit_length()
+    runs = most // 2**levels + 1
+    tree = padded(edges, np.float64, np.nan, width=runs * 2**levels - 1)
+    first = tree[:, 2**levels - 1 :: 2**levels]
+    if runs == 2:
+        count = values.op("GreaterOrEqual", first).cast(np.int32)
+    else:
+        reached = values.reshape(len(edges), 1, -1).op("GreaterOrEqual", first[:, :, None])
+        count = reached.cast(np.int32).op("ReduceSum", np.array([1], np.int64), keepdims=0)
+    for level in reversed(range(levels)):
+        pivots = look_up(tree[:, 2**level - 1 :: 2 ** (level + 1)], count)
+        count = count + count + values.op("GreaterOrEqual", pivots).cast(np.int32)
     return count
 
 

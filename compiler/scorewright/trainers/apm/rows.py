@@ -5,7 +5,7 @@ Cell 0 holds every row, so it is the constant; each term's cells follow.
 `shares` says how often each part of the rows counts, and so picks a side of a split.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -59,9 +59,10 @@ class Rows:
         """The weight of each class in each cell, by part."""
         return self.total(RowSums.counts)
 
-    def loss(self, tables: Floats, shares: Floats) -> float:
-        model = tables.reshape(-1, self.width)
-        return float(self.total(lambda sums: sums.loss(model, shares)))
+    def loss(self, tables: Iterable[Floats], shares: Floats) -> float:
+        """The total loss of several models, each on the rows that its row of `shares` picks."""
+        models = [(t.reshape(-1, self.width), s) for t, s in zip(tables, shares, strict=True)]
+        return float(self.total(lambda sums: sum(sums.loss(*model) for model in models)))
 
 
 def _cell_node(term: Term, builder: ProgramBuilder) -> str:

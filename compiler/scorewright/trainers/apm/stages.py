@@ -44,8 +44,7 @@ class Stages:
         self.items = list(dict.fromkeys(term.item for term in terms))
         self._newton = Newton(self.rows)
         self._folds = folds
-        self._everything = np.ones(folds.parts)
-        self._sides = (*folds.train, self._everything)
+        self._sides = (*folds.train, np.ones(folds.parts))
         self._constants = self.rows.width if fit_intercept else 0
 
     def split(self, tables: Floats) -> list[Floats]:
@@ -67,7 +66,7 @@ class Stages:
         penalty = self._ridge(ridge, whole)
         by_split = path.fit(ridge, penalty)
         x = self._newton.minimise(whole, penalty, np.mean(by_split, axis=0), precise=True)
-        if norm is None and self.rows.loss(whole.tables(x), self._everything) < 0.01:
+        if norm is None and self.rows.loss([whole.tables(x)], whole.shares) < 0.01:
             raise InputError("the classes can be told apart perfectly, so `norm` cannot be None")
         stage = Stage(whole.tables(x), list(map(Family.tables, splits, by_split)))
         return stage, x[self._constants :].reshape(-1, self.rows.width)
@@ -107,7 +106,7 @@ class Stages:
             for tables, shares in zip((*base.by_split, base.final), self._sides, strict=True)
         )
         path = _Path(self._newton, splits, self._folds.test)
-        best, lowest = None, sum(map(self.rows.loss, base.by_split, self._folds.test))
+        best, lowest = None, self.rows.loss(base.by_split, self._folds.test)
         for strength in REFIT_PENALTIES:
             loss = path.held_out_loss(strength, self._with_constants(strength * roughness))
             if loss < lowest - _WORTHWHILE_GAIN:
@@ -218,4 +217,4 @@ class _Path:
 
     def held_out_loss(self, strength: float, penalty: csr_array) -> float:
         tables = map(Family.tables, self.splits, self.fit(strength, penalty))
-        return sum(map(self._newton.rows.loss, tables, self._tests))
+        return self._newton.rows.loss(tables, self._tests)

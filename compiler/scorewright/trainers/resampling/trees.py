@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numba import njit
 from scipy.special import logit
 
 from scorewright.binning.bins import weighted_codes
@@ -15,6 +14,7 @@ from scorewright.trainers.histograms import scatter
 from scorewright.trainers.resampling.estimates import Estimate, bounded, log_loss
 from scorewright.trainers.resampling.variants import Variant
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import Bins
 
 Layout: TypeAlias = "str | Sequence[Layout]"
@@ -148,7 +148,7 @@ class Grower:
         return Node(bins, children, counts, rates, bin_of_cell, logits, estimate.optimism, loss)
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@kernel
 def _append_key(cells: Codes, child_cells: Codes, bin_of_cell: Integers, bins: int) -> None:
     """Extend each row's cell by one more key: the bin of its cell in a child."""
     for row in range(len(cells)):

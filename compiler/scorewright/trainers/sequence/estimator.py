@@ -27,11 +27,10 @@ from scorewright.trainers.sequence.chain import Chain, Earlier, Position
 from scorewright.trainers.sequence.program import explain, outcome_input, program_of
 from scorewright.trainers.sequence.targets import Targets, read_targets, with_two_classes
 from scorewright_runtime.arrays import Array, Floats
-from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.limits import MAX_NODES
 from scorewright_runtime.model import Model
-from scorewright_runtime.program import Label, Program
+from scorewright_runtime.program import Label
 
 XI_GRID = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
 MOST_POSITIONS = 200
@@ -134,7 +133,6 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         self.classes_ = self._per_output(targets.classes)
         self.rounds_ = [len(position.stumps) for position in positions]
         model = self._model_of(data, grid, chain, outcomes, positions)
-        table = self._with_outcomes(table, model.program)
         self.model_ = with_baseline(model, table, data.over_table(data.weights), self.n_jobs)
         return self
 
@@ -166,24 +164,6 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
 
     def _per_output(self, items: list[Array]) -> Any:
         return items if self.n_outputs_ > 1 else items[0]
-
-    def _scoring_table(self, X: Any) -> Any:
-        return self._with_outcomes(super()._scoring_table(X), self.model_.program)
-
-    def _with_outcomes(self, table: Any, program: Program) -> Any:
-        """A known outcome's column may be absent, which is the same as empty."""
-        outcomes = {target.name for target in program.targets}
-        if outcomes.isdisjoint(column.name for column in program.inputs):
-            return table
-        frame = Frame(table, [column.name for column in program.inputs[: self.n_features_in_]])
-        gaps = np.full(frame.rows, np.nan)
-        columns = {program.inputs[0].name: gaps}  # gives the number of rows if no column is used
-        for name, kind in map(structs.astuple, program.used_inputs):
-            if name in outcomes and name not in frame.names:
-                columns[name] = gaps
-            else:
-                columns[name] = frame.numbers(name) if kind == "number" else frame.strings(name)
-        return columns
 
     def _check_parameters(self, positions: int) -> None:
         most = MOST_POSITIONS_WITH_KNOWN_OUTCOMES if self.known_outcomes else MOST_POSITIONS

@@ -4,18 +4,17 @@
 which holds the weights of the first and of the second class side by side.
 """
 
-from numba import njit, uint64
+from numba import uint64
 from numba.extending import register_jitable
 
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.jit import kernel
 
 TIE = 1e-9  # gains this close are equal, so that rounding never picks the stump
 _NOTHING = 1e-13  # of the total weight, which is about 1
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 
-
-@_kernel
+@kernel
 def reweigh(key: Codes, labels: Codes, factors: Floats, weights: Floats, counts: Floats) -> float:
     """Scale each row by the factor of its code and class. Return the sum of squared weights.
 
@@ -29,7 +28,7 @@ def reweigh(key: Codes, labels: Codes, factors: Floats, weights: Floats, counts:
     return squares
 
 
-@_kernel
+@kernel
 def tally(
     codes: Codes,
     starts: Integers,
@@ -70,7 +69,7 @@ def _gain(lead: float, weight: float, all_lead: float, all_weight: float, real: 
     return edge * edge / all_weight
 
 
-@_kernel
+@kernel
 def search(
     histogram: Floats,
     starts: Integers,

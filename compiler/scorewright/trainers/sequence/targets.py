@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from scorewright.trainers.data import encode_labels, target_name
 from scorewright_runtime.arrays import Array, Flags
-from scorewright_runtime.columns import _as_arrow, column_names
+from scorewright_runtime.columns import as_arrow, column_names
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import are_distinct, is_portable
 
@@ -89,7 +89,7 @@ def _columns(y: Any) -> list[tuple[str, Any]]:
 
 
 def _encoded(name: str, column: Any) -> tuple[Array, Array, Flags]:
-    values = _as_arrow(column, name)
+    values = as_arrow(column, name)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
     present = ~pc.is_null(values, nan_is_null=True).to_numpy()

@@ -34,18 +34,17 @@ _JVM_OPTIONS = (
 
 @dataclass(frozen=True)
 class JavaEngine:
-    """An engine whose jars come in a Python `package`, which the project's `extra` installs."""
+    """An engine whose jars come in a Python `package`."""
 
     name: str
     package: str
-    extra: str
     open_scorer: Callable[[bytes], _Scorer]
     suffix = ".pmml"
     slow = True
 
     def why_unavailable(self) -> str | None:
         if not (util.find_spec(self.package) and util.find_spec("jpype")):
-            return f"{self.package} is not installed: pip install 'scorewright[{self.extra}]'"
+            return f"{self.package} is not installed: pip install {self.package} jpype1"
         import jpype
 
         try:
@@ -151,5 +150,5 @@ def _open_pypmml(contents: bytes) -> _Scorer:
     return score
 
 
-JPMML = JavaEngine("JPMML-Evaluator", "jpmml_evaluator", "jpmml", _open_jpmml)
-PYPMML = JavaEngine("pypmml", "pypmml", "pypmml", _open_pypmml)
+JPMML = JavaEngine("JPMML-Evaluator", "jpmml_evaluator", _open_jpmml)
+PYPMML = JavaEngine("pypmml", "pypmml", _open_pypmml)
