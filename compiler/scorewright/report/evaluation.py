@@ -1,0 +1,105 @@
+"""All that a report shows, as data."""
+
+import os
+from dataclasses import dataclass, field, replace
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from scorewright.api import model_of
+from scorewright.monitoring import Drift, drift
+from scorewright.report.events import Event, events_of
+from scorewright.report.tallies import bin_tables, error_table
+from scorewright.validation import Scored, quality, scored
+from scorewright.validation.scored import UNKNOWN
+from scorewright_runtime import InputError, Model
+from scorewright_runtime.description import Quality, Table
+from scorewright_runtime.files import replacing
+
+if TYPE_CHECKING:
+    from scorewright.verifier import Verification
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's figures on the rows that `basis` names.
+
+    `stability` is None where those are the training rows, held out in turn or not.
+    """
+
+    model: Model = field(repr=False)
+    basis: str
+    warnings: tuple[str, ...]
+    quality: tuple[Quality, ...]
+    events: tuple[Event, ...] = field(repr=False)
+    errors: Table = field(repr=False)
+    columns: tuple[Table, ...] = field(repr=False)
+    stability: Drift | None = field(repr=False)
+    verification: "Verification | None" = field(repr=False)
+
+    def to_html(self) -> bytes:
+        """The report: one page that needs no script, network or other file."""
+        # Drawing needs matplotlib, which is slow to import.
+        from scorewright.report.page import page
+
+        return page(self).encode(errors="replace")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with replacing(path) as draft:
+            draft.write_bytes(self.to_html())
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        frame = '<iframe sandbox title="Model report" style="width:100%;height:48em;border:0"'
+        return f'{frame} srcdoc="{escape(self.to_html().decode())}"></iframe>'
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    name: str = "the given table",
+    verification: "Verification | None" = None,
+) -> Evaluation:
+    """Measure a model or a fitted estimator on labelled rows, which the report calls `name`.
+
+    A row without a label counts only for stability. A `verification` must be this model's.
+    """
+    model = model_of(model)
+    if verification is not None:
+        from scorewright.report.verified import require_own
+
+        require_own(model, verification)
+    results = scored(model, X, y, sample_weight)
+    rows = np.count_nonzero((results.truth != UNKNOWN).any(axis=0) & (results.weights > 0))
+    weighted = "" if sample_weight is None else ", weighted"
+    results = replace(results, basis=f"{rows:,} labelled rows of {name}{weighted}")
+    return evaluation_of(model, results, X, verification)
+
+
+def evaluation_of(
+    model: Model, results: Scored, X: Any = None, verification: "Verification | None" = None
+) -> Evaluation:
+    """Measure rows that are scored already. `X` holds their columns, if they are new rows."""
+    if not (measured := quality(results)):
+        raise InputError("no row has both an outcome and a weight above 0")
+    events = tuple(events_of(results))
+    stability = None if X is None else drift(model, X, results.weights)
+    warnings = list(model.description.warnings)
+    ranked = sum(1 if len(t.classes) == 2 else len(t.classes) for t in model.program.targets)
+    if len(events) < ranked:
+        warnings.append("a class that all of these rows have, or none, has no AUC and no curves")
+    if stability and _is_unmoved(stability):
+        warnings.append("these seem to be the training rows, on which a model looks too good")
+    columns = tuple(bin_tables(model, results, X))
+    figures = measured, events, error_table(results), columns, stability
+    return Evaluation(model, results.basis, tuple(warnings), *figures, verification)
+
+
+def _is_unmoved(stability: Drift) -> bool:
+    return bool(stability.outputs) and all(
+        np.allclose(own.actual, own.expected, rtol=1e-9, atol=0) for own in stability.outputs
+    )

@@ -1,0 +1,90 @@
+"""Tables that count rows: by class, by position in a sequence, and by bin."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scorewright.monitoring.counting import Binner, labels_of
+from scorewright.trainers.describe import as_count
+from scorewright.validation import Scored, TargetResults
+from scorewright_runtime import Model
+from scorewright_runtime.arrays import Array, Floats
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.description import Cell, ColumnCounts, Table
+from scorewright_runtime.program import Target
+
+
+def error_table(results: Scored) -> Table:
+    """The model's own decisions against the outcomes."""
+    if results.program.sequence:
+        return _position_table(results)
+    [own] = results.by_target()
+    labels = list(map(str, own.target.classes))
+    lines = tuple(
+        (label, *map(as_count, counts.tolist()), _share(counts, number))
+        for number, (label, counts) in enumerate(zip(labels, _confusion(own), strict=True))
+    )
+    note = "A line for each true class, and a column for each class that the model predicts."
+    return Table("Confusion matrix", ("true class", *labels, "share right"), lines, note)
+
+
+def _position_table(results: Scored) -> Table:
+    lines: list[tuple[Cell, ...]] = []
+    has_erred = np.zeros(len(results.weights), dtype=np.bool_)
+    for own in results.by_target():
+        has_erred[own.rows] |= own.truth != own.predicted
+        confusion, positive = _confusion(own), own.target.link.positive
+        errors = (
+            _share(np.array([confusion.trace(), confusion[0, 1] + confusion[1, 0]]), 1),
+            _share(confusion[positive], 1 - positive),
+            _share(confusion[1 - positive], positive),
+            _share(np.bincount(has_erred[own.rows], own.weights, 2), 1),
+        )
+        lines.append((own.target.name, as_count(confusion.sum()), *errors))
+    shares = ("wrong", "of positives missed", "of negatives flagged", "wrong here or earlier")
+    header = ("position", "rows", *(f"share {words}" for words in shares))
+    return Table("Errors by position", header, tuple(lines))
+
+
+def bin_tables(model: Model, results: Scored, X: Any) -> Iterator[Table]:
+    """Each column's bins in training and, unless `X` is None, in the evaluated rows."""
+    program, columns = model.program, model.description.columns
+    own = next(results.by_target())
+    if X is None:
+        yield from (_bin_table(column, own.target, {}) for column in columns)
+        return
+    frame = Frame(X, [column.name for column in program.inputs])
+    for column, codes in zip(columns, Binner(columns, program.inputs).codes(frame), strict=True):
+        counts = _by_class(codes[own.rows], column.bins.size, own.truth, own)
+        yield _bin_table(column, own.target, {"evaluated": counts})
+
+
+def _bin_table(column: ColumnCounts, target: Target, others: dict[str, Floats]) -> Table:
+    samples = {"in training": np.array(column.counts)} | others
+    is_binary = len(target.classes) == 2
+    lines = []
+    for code, label in enumerate(labels_of(column)):
+        counts = [table[code] for table in samples.values()]
+        if filled := [own for own in counts if own.any()]:
+            number = target.link.positive if is_binary else int(filled[0].argmax())
+            named = () if is_binary else (str(target.classes[number]),)
+            rows = (as_count(own.sum()) for own in counts)
+            lines.append((label, *named, *rows, *(_share(own, number) for own in counts)))
+    figures = (f"{noun} {sample}" for noun in ("rows", "rate") for sample in samples)
+    header = ("bin", *(() if is_binary else ("commonest class",)), *figures)
+    return Table(column.bins.column, header, tuple(lines))
+
+
+def _confusion(results: TargetResults) -> Floats:
+    return _by_class(results.truth, len(results.target.classes), results.predicted, results)
+
+
+def _by_class(codes: Array, size: int, classes: Array, results: TargetResults) -> Floats:
+    width = len(results.target.classes)
+    cells = np.bincount(codes.astype(np.int64) * width + classes, results.weights, size * width)
+    return cells.reshape(size, width).astype(np.float64)
+
+
+def _share(counts: Array, number: int) -> float | None:
+    return float(counts[number] / counts.sum()) if counts.any() else None
