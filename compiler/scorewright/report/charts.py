@@ -10,7 +10,6 @@ from markupsafe import Markup
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from scorewright.report.events import Event
 
@@ -52,9 +51,9 @@ def _drawn(
     with style.context(["default", _STYLE | {"svg.hashsalt": title}]):
         figure = Figure(figsize=(3.6, 2.9))
         axes = figure.add_axes((0.17, 0.15, 0.78, 0.82))
-        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        axes.xaxis.set_major_formatter(_percent)
+        axes.yaxis.set_major_formatter(_percent)
         for event, colour in zip(events, COLOURS, strict=False):
             draw(axes, event, colour)
         axes.set_xlim(left=0)
@@ -65,6 +64,10 @@ def _drawn(
     svg = text.getvalue()
     # Every chart names its groups alike, and an identifier may stand once in a page.
     return Chart(title, caption, Markup(re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])))
+
+
+def _percent(share: float, _: int) -> str:
+    return f"{100 * share:g}%"
 
 
 def _guide(axes: Axes, start: tuple[float, float], slope: float) -> None:
