@@ -64,6 +64,14 @@ def test_each_cut_off_holds_as_printed(card):
         assert figures == pytest.approx([part.mean() for part in parts])
 
 
+def test_cut_offs_fall_between_tied_probabilities():
+    model = NaiveBayesScore().fit(TRAIN[["housing"]], TRAIN["outcome"])
+    cuts = [line[0] for line in evaluate(model, LATER, LATER["outcome"]).events[0].cutoffs.rows]
+    scores = np.unique(model.predict_proba(LATER)[:, 1])
+    assert np.searchsorted(scores, cuts).tolist() == list(range(len(scores) - 1, 0, -1))
+    assert cuts == [round(cut, 3) for cut in cuts]
+
+
 def test_a_bin_has_the_rates_of_both_samples(card):
     tables = {table.title: table for table in evaluate(card, LATER, LATER["outcome"]).columns}
     samples = [rows.filter(housing="rent")["outcome"] == "bad" for rows in (TRAIN, LATER)]

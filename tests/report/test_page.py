@@ -48,9 +48,9 @@ def test_a_wide_model_gives_a_small_page_that_says_what_is_cut():
 
 
 def test_tables_escape_text_and_keep_every_digit_of_points():
-    html = tables_html([Table("<t>", ("<h>", "points"), (("<c>", 1 / 1024),), "<n>")])
+    html = tables_html([Table("<t>", ("<h>", "points"), (("<c>", 1 / 1024), ("", 0.7)), "<n>")])
     assert re.findall(r"&lt;(\w)&gt;", html) == list("thcn")
-    assert ">0.0009765625<" in html
+    assert re.findall(r">(0\.\d+)<", html) == ["0.0009765625", "0.7000000000"]
 
 
 def test_tables_need_no_matplotlib():

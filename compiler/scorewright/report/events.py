@@ -94,10 +94,12 @@ def _event(results: TargetResults, number: int, points: Floats | None) -> Event:
 def _cutoff_table(ranking: Ranking, name: str, label: str, *, in_points: bool) -> Table:
     """Each line holds for its cut-off exactly as printed. Points are ranked by their negative."""
     scores, curve = ranking.scores, ranking.curve
-    low, high = (
-        scores[np.searchsorted(curve.rows[1:], _SHARES_CUT_OFF + side)].tolist()
-        for side in (_LEEWAY, -_LEEWAY)
+    first, last = (
+        np.searchsorted(curve.rows[1:], _SHARES_CUT_OFF + side) for side in (-_LEEWAY, _LEEWAY)
     )
+    # Where one score spans the leeway, the cut-off goes in the gap below it, if there is one.
+    last = np.maximum(last, first + 1)
+    low, high = (scores[ranks[last < len(scores)]].tolist() for ranks in (last, first))
     cuts = {int((scores >= cut).sum()): cut for cut in map(short_decimal, low, high)}
     lines: list[tuple[Cell, ...]] = []
     for end, cut in cuts.items():

@@ -32,7 +32,10 @@ class _Column(NamedTuple):
     def text(self, cell: Cell) -> str:
         if cell is None:
             return ""
-        return str(cell) if self.number_format is None else format(cell, self.number_format)
+        if self.number_format is None:
+            return str(cell)
+        # As a float, 0.7 would be padded to 0.69999999999999996.
+        return format(Decimal(str(cell)), self.number_format)
 
 
 def tables_html(tables: Iterable[Table]) -> str:
@@ -67,7 +70,7 @@ def _column(name: str, cells: Sequence[Cell]) -> _Column:
         return _Column(name, None)
     if name.startswith(_PERCENT):
         return _Column(name, ".2%")
-    exponents = (Decimal(repr(cell)).normalize().as_tuple().exponent for cell in cells if cell)
+    exponents = (Decimal(str(cell)).normalize().as_tuple().exponent for cell in cells if cell)
     needed = max([0, *(-exponent for exponent in exponents if isinstance(exponent, int))])
     most = needed if name in _EXACT else 1 if name.startswith("rows") else _DECIMALS
     return _Column(name, f",.{min(needed, most)}f")
