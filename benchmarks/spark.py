@@ -13,7 +13,7 @@ from pyspark.sql.types import DoubleType
 from benchmarks.additive import binned_regression
 from benchmarks.data import numeric_table
 from benchmarks.timing import THREADS, Comparison, seconds
-from scorewright import AdjustedProbability, to_sql
+from scorewright import AdjustedProbability
 from scorewright.spark import score
 from tests.servers import local_spark
 
@@ -37,13 +37,8 @@ def comparisons() -> Iterator[Comparison]:
         path = Path(folder, "rows.parquet")
         table.to_parquet(path, row_group_size=ROWS // (8 * THREADS))
         rows = spark.read.parquet(str(path))
-        rows.createOrReplaceTempView("rows")
-        ours = {"spark.score": score(model, rows), "SQL": spark.sql(to_sql(model, "spark"))}
-        theirs = warm_seconds(rows.select(peer(*names)))
-        for way, scored in ours.items():
-            job = f"20 numbers: score {ROWS:,} rows of Parquet by {way}"
-            goal = 2 if way == "spark.score" else None
-            yield Comparison(job, PEER, warm_seconds(scored), theirs, goal)
+        ours, theirs = warm_seconds(score(model, rows)), warm_seconds(rows.select(peer(*names)))
+    yield Comparison(f"20 numbers: score {ROWS:,} rows of Parquet", PEER, ours, theirs, goal=2)
 
 
 def warm_seconds(frame: DataFrame) -> float:

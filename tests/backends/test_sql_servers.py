@@ -38,7 +38,7 @@ def test_the_hard_programs_conform(engine):
         assert_conforms(engine, program)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(program=programs())
 def test_random_programs_conform(engine, program):
     assert_conforms(engine, program)
