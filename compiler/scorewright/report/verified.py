@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import get_args
 
 from scorewright.api import to_onnx, to_pmml
-from scorewright.backends.onnx.signature import Layout
 from scorewright.backends.pmml import Form, Version
 from scorewright.verifier import Verification
 from scorewright_runtime import InputError, Model, ScorewrightError
@@ -28,6 +27,8 @@ def require_own(model: Model, verification: Verification) -> None:
 def _exports(model: Model, suffix: str) -> Iterator[bytes]:
     """The model under every choice of options that can hold it, the defaults first."""
     if suffix == ".onnx":
+        from scorewright.backends.onnx.signature import Layout  # onnx is slow to import
+
         for layout, float32 in product(get_args(Layout), (False, True)):
             with suppress(ScorewrightError):
                 yield to_onnx(model, inputs=layout, float32=float32).SerializeToString()
