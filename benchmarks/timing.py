@@ -33,6 +33,7 @@ def compare(
 
 def seconds(job: Callable[[], object]) -> float:
     """The best of up to five timings of a call. Slow calls are repeated less."""
+    time.sleep(0.2)  # lets the threads of the last job stop spinning
     start = time.perf_counter()
     job()
     first = time.perf_counter() - start
@@ -45,6 +46,11 @@ def seconds(job: Callable[[], object]) -> float:
     return min(timeit.repeat(job, number=calls, repeat=4)) / calls
 
 
+def duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
+
+
 def onnx_session(graph):
     """An onnxruntime session on as many threads as everything else uses."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -53,6 +59,4 @@ def onnx_session(graph):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     options.log_severity_level = 3
-    # An idle session's threads would otherwise spin while its rival is timed.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(graph.SerializeToString(), options)

@@ -82,7 +82,7 @@ def test_naive_bayes_beats_categorical_naive_bayes_on_deciles():
             edges = np.unique(np.nanquantile(values, np.arange(1, 10) / 10))
             return np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
 
-        coded = np.column_stack([codes(column) for column in table])
+        coded = np.column_stack([codes(column) for column in table]).astype(int)
         peer.min_categories = coded.max(axis=0) + 1
         return coded
 

@@ -238,7 +238,7 @@ def _word(address: int, length: int, end: int) -> int:
     """The first eight bytes of a string, with zeros after its last. Nothing past `end` is read."""
     if address + 8 <= end:
         return _read(address, np.int64) & ((1 << 8 * length) - 1 if length < 8 else -1)
-    word = 0
+    word: Any = 0
     for byte in range(length):
         word |= np.int64(_read(address + byte, np.uint8)) << 8 * byte
     return word

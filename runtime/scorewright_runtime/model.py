@@ -1,5 +1,6 @@
 """A model and its file: a program, with a description beside it, as versioned JSON."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -46,6 +47,11 @@ class Model(Record, frozen=True, dict=True):
         encoded = msgspec.json.format(msgspec.json.encode(contents), indent=1) + b"\n"
         _check_size(len(encoded), "the model")
         return encoded
+
+    @cached_property
+    def sha256(self) -> str:
+        """The hash of the model's file, by which exports, verifications and reports name it."""
+        return hashlib.sha256(self.to_json()).hexdigest()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(path) as draft:

@@ -36,7 +36,7 @@ def test_a_verification_is_shown_only_for_its_own_model(tmp_path):
     def report(model, *options):
         return run("report", model, LATER_LOANS, *options, "--out", out)
 
-    assert "a.onnx is not a file that this model" in report(other, "--verification", found).err
+    assert "that of another model" in report(other, "--verification", found).err
     assert "b.json is not a verification" in report(own, "--verification", other).err
     assert not out.exists()
     report(own, "--verification", found)

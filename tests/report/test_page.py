@@ -9,7 +9,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from scorewright import NaiveBayesScore, Scorecard
-from scorewright.report import evaluate, tables_html
+from scorewright.html import tables_html
+from scorewright.report import evaluate
 from scorewright_runtime.description import Table
 from tests.support import require
 
@@ -54,7 +55,7 @@ def test_tables_escape_text_and_keep_every_digit_of_points():
 
 
 def test_tables_need_no_matplotlib():
-    script = "import sys, scorewright.report as r; r.tables_html([]); print(*sys.modules)"
+    script = "import sys, scorewright.html as r; r.tables_html([]); print(*sys.modules)"
     assert "matplotlib" not in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 from scorewright import AdjustedProbability, CascadeBoosting, NaiveBayesScore
-from scorewright.trainers.apm import newton
+from scorewright.trainers.apm import newton, stages
 from scorewright_runtime import InputError
 from tests.samples import mixed_table
 
@@ -75,10 +75,15 @@ def test_the_refit_agrees_with_an_independent_optimiser():
 
 def test_both_kinds_of_newton_step_reach_one_model(monkeypatch):
     table, y = mixed_table(3_000)
-    with_histograms = AdjustedProbability().fit(table, y).decision_function(table)
+    y = np.where(np.sin(4 * table["a"]) > 0.5, 0, y)  # leaves the refit something to do
+    # Cross-validation solves roughly, and so may settle a near tie either way.
+    monkeypatch.setattr(stages, "REFIT_PENALTIES", (2.5,))
+    with_histograms = AdjustedProbability(norm=1.0).fit(table, y)
     monkeypatch.setattr(newton, "_suits_pair_histograms", lambda rows: False)
-    matrix_free = AdjustedProbability().fit(table, y).decision_function(table)
-    np.testing.assert_allclose(matrix_free, with_histograms, atol=1e-5)
+    matrix_free = AdjustedProbability(norm=1.0).fit(table, y)
+    assert with_histograms.refit_penalty_ == 2.5
+    scores = (fitted.decision_function(table) for fitted in (matrix_free, with_histograms))
+    np.testing.assert_allclose(*scores, atol=1e-4)
 
 
 def test_a_copied_column_shares_its_exponent():
@@ -139,10 +144,13 @@ def test_an_additive_model_is_scaled_into_its_tables(positive):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("is_fitted", [True, False])
-def test_any_other_model_is_binned_and_compiled_in(classes, is_fitted):
+@pytest.mark.parametrize("inner", ["unfitted", "fitted", "of other classes"])
+def test_any_model_is_compiled_in(classes, inner):
     (table, y), (new_table, new_y) = mixed_table(2_000, classes), mixed_table(2_000, classes, 1)
-    inner = CascadeBoosting().fit(table, y) if is_fitted else CascadeBoosting()
+    if inner == "unfitted":
+        inner = CascadeBoosting()
+    else:
+        inner = CascadeBoosting().fit(table, y if inner == "fitted" else y + 10)
     fitted = AdjustedProbability(evidence=[inner, "noise"]).fit(table, y)
     assert fitted.score(new_table, new_y) > 1 / classes + 0.15
 

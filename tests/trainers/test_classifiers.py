@@ -232,3 +232,13 @@ def test_columns_are_matched_by_name(method):
 def test_what_cannot_be_fitted_is_refused_by_name(method, table, y, weights, message):
     with pytest.raises(InputError, match=message):
         method().fit(table, np.asarray(y) if isinstance(y, range) else y, weights)
+
+
+@every_method
+def test_a_notebook_shows_the_fitted_tables_and_text_stays_text(method):
+    table, y = mixed_table()
+    fitted = method().fit(table.rename({"a": "<blink>"}), y)
+    page = fitted._repr_mimebundle_()["text/html"]
+    assert fitted.model_.description.tables[0].title in page
+    assert "&lt;blink&gt;" in page
+    assert "<blink>" not in page

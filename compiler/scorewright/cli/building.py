@@ -11,7 +11,6 @@ from scorewright.cli.exporting import compiled
 from scorewright.cli.fitting import Fitted, fit_and_validate, input_files
 from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import progress, say
-from scorewright.cli.training import read_inputs
 from scorewright.cli.verifying import NOT_VERIFIED, print_verification
 from scorewright.report import Evaluation, evaluation_of
 from scorewright.tables import check_output
@@ -33,7 +32,7 @@ def build(out: Path, **given: Any) -> int:
         raise InputError(f"cannot write to {out}: {nearest} is not a folder")
 
     with progress() as step, TemporaryDirectory() as scratch:
-        model, rows, _ = fitted = fit_and_validate(step, **given)
+        model, rows, *_ = fitted = fit_and_validate(step, **given)
         step("exporting")
         contents = {name: compiled(model, Path(name), {}) for name in _EXPORTS}
         drafts = [Path(scratch, name) for name in _EXPORTS]
@@ -58,16 +57,13 @@ def build(out: Path, **given: Any) -> int:
 
 
 def _evaluation(fitted: Fitted, found: Verification, given: Mapping[str, Any]) -> Evaluation:
-    model, rows, results = fitted
-    later = None
-    if given["validation"]:
-        later = read_inputs(given["validation"], model.program, given["reading"])
+    model, rows, results, later = fitted
     if results is None:
         basis = "the training rows (none was held out, so the model looks too good)"
         results = scored(model, rows.features, rows.outcome, rows.weights, basis)
         if given["base_rate"]:
             results = at_base_rate(results, given["base_rate"])
-    return evaluation_of(model, results, later, found)
+    return evaluation_of(model, results, later.features if later else None, found)
 
 
 def _write_together(folder: Path, contents: Mapping[str, bytes]) -> None:

@@ -7,7 +7,7 @@ from timeit import repeat, timeit
 from typing import Any
 
 from scorewright.cli.fitting import new_estimator
-from scorewright.cli.monitoring import save_table
+from scorewright.cli.showing import save_table
 from scorewright.cli.terminal import note, print_table, progress, say
 from scorewright.cli.training import LabelledRows, parse_kinds, read_training_rows
 from scorewright.methods import ESTIMATOR_NAMES

@@ -36,6 +36,7 @@ class Fitted(NamedTuple):
     model: Model
     rows: LabelledRows
     held_out: Scored | None
+    later: LabelledRows | None  # the rows of `held_out`, if they are not training rows
 
 
 def fit(out: Path, **given: Any) -> None:
@@ -104,7 +105,7 @@ def fit_and_validate(
         except InputError as error:
             raise InputError(f"{data}: {error}") from None
 
-    held_out = None
+    held_out = later = None
     if validation:
         later = read_test_rows(validation, model.program, reading, weight, survey)
         basis = f"{len(later.outcome):,} rows of {validation.name}"
@@ -116,9 +117,8 @@ def fit_and_validate(
         elif "base_rate" in card:
             held_out = at_base_rate(held_out, card["base_rate"])
     measured = quality(held_out) if held_out else ()
-    return Fitted(
-        replace(model, description=replace(model.description, quality=measured)), rows, held_out
-    )
+    model = replace(model, description=replace(model.description, quality=measured))
+    return Fitted(model, rows, held_out, later)
 
 
 def new_estimator(method: str, rows: LabelledRows, positive: str | None, seed: int) -> Any:

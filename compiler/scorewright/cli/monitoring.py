@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from scorewright.cli.showing import save_table
 from scorewright.cli.terminal import print_table, progress, say
 from scorewright.monitoring import Monitor
 from scorewright.tables import (
@@ -14,11 +15,9 @@ from scorewright.tables import (
     check_output,
     file_row,
     read_scoring_batches,
-    write_batches,
 )
 from scorewright_runtime import InputError, load
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.description import Table
 from scorewright_runtime.names import Namespace
 from scorewright_runtime.nodes import Cut
 from scorewright_runtime.program import Input, Program
@@ -52,11 +51,6 @@ def drift(
     print_table(replace(found.summary(), title=f"Stability of {found.rows:,} rows of {data.name}"))
     if out:
         say(f"Wrote {out}")
-
-
-def save_table(table: Table, out: Path) -> None:
-    frame = pl.DataFrame(table.rows, table.header, orient="row", infer_schema_length=None)
-    write_batches([frame], out)
 
 
 def _weighted_batches(

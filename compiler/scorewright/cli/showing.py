@@ -16,7 +16,10 @@ def show(model_file: Path, title: str | None, out: Path | None) -> None:
         titles = ", ".join(repr(table.title) for table in model.description.tables[:12])
         raise InputError(f"{model_file} has no such table; it has {titles or 'none'}")
     if out:
-        _save(tables[0], out, model_file)
+        from scorewright.tables import check_output
+
+        check_output(out, [model_file])
+        save_table(tables[0], out)
         return
     if title is None:
         print_summary(model)
@@ -48,13 +51,12 @@ def print_summary(model: Model) -> None:
         note(f"warning: {warning}")
 
 
-def _save(table: Table, out: Path, model_file: Path) -> None:
+def save_table(table: Table, out: Path) -> None:
     import polars as pl
 
-    from scorewright.tables import check_output, write_batches
+    from scorewright.tables import write_batches
     from scorewright_runtime.names import Namespace
 
-    check_output(out, [model_file])
     free = Namespace().claim
     columns = [
         pl.Series(free(name), [row[position] for row in table.rows], strict=False)

@@ -85,7 +85,7 @@ class Drift:
         yield from (("column", own) for own in sorted(self.columns, key=lambda own: -own.index))
 
     def _repr_html_(self) -> str:
-        from scorewright.report import tables_html
+        from scorewright.html import tables_html
 
         return tables_html([self.summary()])
 

@@ -17,18 +17,19 @@ class AdditiveScores(NamedTuple):
 
 
 def additive_scores(program: Program, link: Link) -> AdditiveScores | None:
-    """The link's scores as tables, or None if they have another shape."""
+    """The link's scores as tables, or None if they have another shape.
+
+    Of two classes, the tables give the second's log odds, whichever is the positive one.
+    """
     nodes = {node.name: node for node in program.nodes}
-    lanes = len(link.scores)
+    lanes, sign = len(link.scores), 1.0 if link.positive else -1.0
     scores = AdditiveScores(np.zeros(lanes), {})
     for lane, name in enumerate(link.scores):
-        score = nodes[name]
-        if not isinstance(score, Sum):
-            return None
-        scores.constant[lane] = score.constant
+        score = node if isinstance(node := nodes[name], Sum) else Sum(name, (name,))
+        scores.constant[lane] = sign * score.constant
         for term in map(nodes.__getitem__, score.terms):
             if not isinstance(term, Lookup):
                 return None
             table = scores.tables.setdefault(term.keys, np.zeros((len(term.table), lanes)))
-            table[:, lane] += term.table
+            table[:, lane] += sign * np.array(term.table)
     return scores

@@ -2,6 +2,5 @@
 
 from scorewright.report.evaluation import Evaluation, evaluate, evaluation_of
 from scorewright.report.events import Event
-from scorewright.report.markup import tables_html
 
-__all__ = ["Evaluation", "Event", "evaluate", "evaluation_of", "tables_html"]
+__all__ = ["Evaluation", "Event", "evaluate", "evaluation_of"]

@@ -69,10 +69,10 @@ def evaluate(
     A row without a label counts only for stability. A `verification` must be this model's.
     """
     model = model_of(model)
-    if verification is not None:
-        from scorewright.report.verified import require_own
-
-        require_own(model, verification)
+    if verification is not None and verification.model_sha256 != model.sha256:
+        raise InputError("the verification is that of another model")
+    if verification is not None and not verification.files:
+        raise InputError("the verification covers no file")
     results = scored(model, X, y, sample_weight)
     rows = np.count_nonzero((results.truth != UNKNOWN).any(axis=0) & (results.weights > 0))
     weighted = "" if sample_weight is None else ", weighted"

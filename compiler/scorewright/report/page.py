@@ -1,16 +1,21 @@
 """Lays an evaluation out as a page."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+from jinja2 import ChoiceLoader, PackageLoader
+
+from scorewright.html import TEMPLATES, tables_within
 from scorewright.report.charts import COLOURS, charts
 from scorewright.report.evaluation import Evaluation
 from scorewright.report.events import Event
-from scorewright.report.markup import TEMPLATES, tables_within
 from scorewright.report.ranking import CONFIDENCE
 from scorewright.report.verified import verification_tables
 from scorewright_runtime.description import Description, Table
+
+_TEMPLATES = TEMPLATES.overlay(
+    loader=ChoiceLoader([PackageLoader("scorewright.report"), PackageLoader("scorewright.html")])
+)
 
 
 def page(evaluation: Evaluation) -> str:
@@ -20,11 +25,11 @@ def page(evaluation: Evaluation) -> str:
         drawn = sorted(events, key=lambda event: -event.rate)[: len(COLOURS)]
     measured = (*stability.outputs, *stability.columns) if stability else ()
     verification = evaluation.verification
-    return TEMPLATES.get_template("report.html").render(
+    return _TEMPLATES.get_template("report.html").render(
         evaluation=evaluation,
         program=model.program,
         description=model.description,
-        digest=hashlib.sha256(model.to_json()).hexdigest(),
+        digest=model.sha256,
         version=version("scorewright"),
         confidence=f"{CONFIDENCE:.0%}",
         tables=tables_within,

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -121,14 +120,12 @@ class Scorecard(SourceClassifier):
 
         self.table_ = card.table()
         settings = method.get_params(deep=False) | self.get_params(deep=False)
+        settings["positive"] = self._positive()
         del settings["estimator"]
         tables = [self.table_, *([self._reason_table(merits)] if self.reasons else [])]
         return card.fit.model(builder.finish([target], extras), method.method, settings, tables)
 
     def _check_settings(self, outcome: Outcome) -> None:
-        def between(low: float, high: float) -> Any:
-            return lambda value: isinstance(value, Real) and low < float(value) < high
-
         if outcome.scores > 1:
             raise InputError(
                 "Only binary classification is supported by a scorecard, "
@@ -137,14 +134,14 @@ class Scorecard(SourceClassifier):
         if not isinstance(self.estimator, AdditiveClassifier | None):
             raise InputError(f"a scorecard needs an additive method, not {self.estimator!r}")
         if self.points is not None:
-            self._require("points", between(-1e5, 1e5), "a number within 100,000 of 0")
+            self._require_number("points", lambda x: abs(x) < 1e5, "within 100,000 of 0")
         elif self.whole_points:
             raise InputError("whole_points needs points")
-        self._require("odds", between(0, math.inf), "a number above 0")
-        self._require("pdo", between(1e-3, 1e4), "a number between 0.001 and 10,000")
-        self._require("cutoff", between(0, 1), "a probability between 0 and 1")
+        self._require_number("odds", lambda x: 0 < x < math.inf, "above 0")
+        self._require_number("pdo", lambda x: 1e-3 < x < 1e4, "between 0.001 and 10,000")
+        self._require_number("cutoff", lambda x: 0 < x < 1, "between 0 and 1")
         if self.base_rate is not None:
-            self._require("base_rate", between(0, 1), "a share between 0 and 1")
+            self._require_number("base_rate", lambda x: 0 < x < 1, "between 0 and 1")
         self._require("baseline", lambda value: value in ("best", "mean"), "'best' or 'mean'")
         self._require_count("reasons", 0, MOST_REASONS)
 

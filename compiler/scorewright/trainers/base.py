@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import ThreadpoolController
 
@@ -43,6 +43,13 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def _html_repr(self) -> str:
+        """In a notebook, a fitted estimator shows its tables below scikit-learn's diagram."""
+        from scorewright.html import tables_html
+
+        tables = tables_html(self.model_.description.tables) if hasattr(self, "model_") else ""
+        return estimator_html_repr(self) + tables
+
     def _training_table(self, X: Any) -> Any:
         """Check a table for fitting, and note its columns as scikit-learn expects."""
         for stale in {"model_", "feature_names_in_"}.intersection(vars(self)):
@@ -71,6 +78,9 @@ class Estimator(BaseEstimator):
     def _require(self, name: str, is_valid: Callable[[Any], bool], expected: str) -> None:
         if not is_valid(value := getattr(self, name)):
             raise InputError(f"{name} must be {expected}, not {value!r}")
+
+    def _require_number(self, name: str, is_valid: Callable[[Any], bool], limits: str) -> None:
+        self._require(name, lambda x: isinstance(x, Real) and is_valid(x), f"a number {limits}")
 
     def _require_count(self, name: str, least: int, most: int) -> None:
         self._require(

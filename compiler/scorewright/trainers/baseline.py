@@ -26,7 +26,8 @@ def with_baseline(model: Model, table: Any, weights: Floats, threads: int | None
             continue
         if len(output.link.scores) > 1 or output.class_number == output.link.positive:
             values, totals = distinct_values(results[output.name][counted], uneven)
-            bins = Cut(output.name, output.name, quantile_edges(values, totals, _BINS))
+            edges = {float(f"{edge:.4g}") for edge in quantile_edges(values, totals, _BINS)}
+            bins = Cut(output.name, output.name, tuple(sorted(edges)))
             codes = FIRST_INTERVAL + np.searchsorted(bins.edges, values, "right")
             counts = np.bincount(codes, totals, bins.size).tolist()
             baselines.append(ColumnCounts(bins, tuple((count,) for count in counts)))

@@ -1,7 +1,7 @@
 """Training rows, checked and put in the form that every trainer uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +56,11 @@ class TrainingSet:
     def uneven_weights(self) -> Floats | None:
         """The weights, or None if all are 1, which allows faster ways."""
         return None if (self.weights == 1).all() else self.weights
+
+    def reweighted(self, weights: Floats) -> "TrainingSet":
+        """The same table and classes, with the training rows that still weigh more than 0."""
+        kept = np.flatnonzero(weights > 0)
+        return replace(self, rows=self.rows[kept], labels=self.labels[kept], weights=weights[kept])
 
     def own_rows(self, column: Any) -> Any:
         """The training rows of a NumPy or Arrow column of the whole table."""

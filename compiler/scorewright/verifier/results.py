@@ -59,8 +59,9 @@ class FileResult(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True):
-    """Every file in every engine."""
+    """Every file in every engine, compared with the model whose file has the given hash."""
 
+    model_sha256: str
     files: tuple[FileResult, ...]
 
     @property

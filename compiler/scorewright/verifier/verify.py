@@ -73,7 +73,7 @@ def verify_files(
             results.append(_run(model, path, engine, batches, report))
         return FileResult(path.name, digest, coverage, tuple(results))
 
-    return Verification(tuple(map(verify_file, files)))
+    return Verification(model.sha256, tuple(map(verify_file, files)))
 
 
 def _check_request(files: Sequence[Path], sample: int | None, engines: Sequence[Engine]) -> None:

@@ -1,6 +1,5 @@
 """Assembles the ONNX model: typed inputs and outputs, the graph, and what it says of itself."""
 
-import hashlib
 from typing import Any, get_args
 
 import msgspec
@@ -53,7 +52,7 @@ def export_onnx(
         "columns": _json({feed.name: feed.columns for feed in fed}),
         "targets": _json([target.name for target in program.targets]),
         "classes": _json(classes if program.sequence else classes[0]),
-        "model_sha256": hashlib.sha256(model.to_json()).hexdigest(),
+        "model_sha256": model.sha256,
     }
     helper.set_model_props(exported, metadata)
     return exported

@@ -1,7 +1,6 @@
 """The base of the estimators whose score is a sum of tables."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 from scorewright.binning.controls import checked_controls
@@ -63,7 +62,7 @@ class AdditiveClassifier(SourceClassifier):
     def _rules(self, inputs: tuple[Input, ...], outcome: Outcome) -> ColumnRules:
         self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
         self._require("monotone", lambda value: value in (True, False, None), "true or false")
-        self._require("min_iv", lambda value: isinstance(value, Real), "a number")
+        self._require_number("min_iv", lambda value: value >= 0, "from 0")
         if self.max_columns is not None:
             self._require_count("max_columns", 1, MAX_COLUMNS)
         controls = checked_controls(self.columns, inputs)

@@ -40,11 +40,11 @@ def model_terms(
             return _scaled(model, additive, item, builder)
         scores = _scores(model, data)
     elif isinstance(source, Classifier):
-        model = _fitted(source, data, data.weights)
+        model = clone(source)._train(data)
         scores = _scores(model, data)
         for train, test in zip(folds.train, folds.test, strict=True):
             held_out = test[folds.part_of_row] > 0
-            inner = _fitted(source, data, data.weights * train[folds.part_of_row])
+            inner = clone(source)._train(data.reweighted(data.weights * train[folds.part_of_row]))
             scores[:, held_out] = _scores(inner, data)[:, held_out]
     else:
         raise InputError(
@@ -62,13 +62,12 @@ def model_terms(
 def _scaled(model: Model, scores: AdditiveScores, item: str, builder: ProgramBuilder) -> list[Term]:
     program = model.program
     new_names = builder.include(program)
-    sign = 1.0 if program.targets[0].link.positive else -1.0
 
     def term(keys: Sequence[str], table: Floats) -> Term:
         return Term(
             item,
             (),
-            lambda _: sign * table,
+            lambda _: table,
             np.zeros(len(table), dtype=np.bool_),
             keys=tuple(new_names[key] for key in keys),
         )
@@ -84,11 +83,6 @@ def _binned(
     band = builder.add(Band(f"band of {item}", node, edges))
     key = builder.recode(f"bin of {item}", [band], FIRST_INTERVAL + np.arange(len(edges) + 1))
     return replace(column_term(column, max_bins, is_ordered=True), keys=(key,), codes=column.codes)
-
-
-def _fitted(estimator: Classifier, data: TrainingSet, weights: Floats) -> Model:
-    labels = np.array(data.outcome.classes)[data.over_table(data.labels)]
-    return clone(estimator).fit(data.table, labels, data.over_table(weights)).model_
 
 
 def _scores(model: Model, data: TrainingSet) -> Floats:

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from scorewright.trainers.apm.quadratics import MatrixFree, PairHistograms, Quadratic
+from scorewright.trainers.apm.quadratics import LaneBlocks, MatrixFree, PairHistograms, Quadratic
 from scorewright.trainers.apm.rows import Rows
 from scorewright_runtime.arrays import Floats
 
 _MOST_STEPS = 100
 _LONGEST_STEP = 5.0  # in any one weight
-_SETTLED = 1e-9  # the gain, in nats, that a last step may promise
+_SETTLED = 1e-7  # the gain, in nats, that a last step may promise
 # A quadratic model is trusted while scores move less than this, as a root mean square,
-_TRUSTED_SCORE_MOVE = 0.2
-_TRUSTED_WEIGHT_MOVE = 1.5  # and no weight moves more than this.
+_TRUSTED_SCORE_MOVE = 0.3
+_TRUSTED_WEIGHT_MOVE = 2.5  # and no weight moves more than this.
 
 
 class Family(NamedTuple):
@@ -38,6 +38,7 @@ class Newton:
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self._histograms: PairHistograms | None = None
+        self._blocks: LaneBlocks | None = None
         self._uses_histograms = _suits_pair_histograms(rows)
 
     def minimise(
@@ -71,8 +72,11 @@ class Newton:
         return x
 
     def _fresh(self, family: Family, tables: Floats) -> Quadratic:
-        if not self._uses_histograms or len(family.shares) > 1:
-            return MatrixFree(self.rows, tables, family.shares)
+        rows, is_single = self.rows, len(family.shares) == 1
+        if not (self._uses_histograms and is_single):
+            if _suits_lane_blocks(rows) and is_single and family.shares.all():
+                self._blocks = LaneBlocks(rows, tables)
+            return MatrixFree(rows, tables, family.shares, self._blocks if is_single else None)
         self._histograms = PairHistograms(self.rows, tables)
         return self._histograms.over(family.shares[0])
 
@@ -127,3 +131,12 @@ def _suits_pair_histograms(rows: Rows) -> bool:
     # Weights stand for rows, so that weighted and repeated rows take the same path.
     repays = rows.cells <= 256 or entries <= 4 * rows.total_weight * (len(rows.starts) - 1)
     return rows.width == 1 and fits_in_memory and repays
+
+
+def _suits_lane_blocks(rows: Rows) -> bool:
+    """Whether the blocks cost no more than some tens of passes."""
+    columns = len(rows.starts) - 1
+    is_small = (
+        rows.cells**3 <= 1_000 * rows.total_weight * columns and rows.width * rows.cells**2 <= 2**23
+    )
+    return rows.width > 1 and 0 < columns <= 40 and is_small

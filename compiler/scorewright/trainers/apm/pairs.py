@@ -15,7 +15,7 @@ from scorewright_runtime.arrays import Floats
 
 LEAST_MERIT = 4.0
 _CELL_PENALTIES = np.array([1.25, 5.0, 20.0, 80.0, 320.0])
-_MOST_TABLES = 20_000  # pairs times scores, which sets the memory
+_MOST_TABLES = 10_000  # pairs times scores, which sets the memory
 _MOST_UPDATES = 4e9  # tables times rows: some seconds
 _LEAST_COLUMNS = 20
 
@@ -50,7 +50,7 @@ def best_pairs(
         np.array([(1 - 1 / filled[left]) * (1 - 1 / filled[right]) for left, right in pairs]),
     )
     return [
-        Pair(*pairs[k], _CELL_PENALTIES[merits[k].argmax()])
+        Pair(pairs[k][0], pairs[k][1], _CELL_PENALTIES[merits[k].argmax()])
         for k in np.argsort(-merits.max(axis=1), kind="stable")[:most]
         if merits[k].max() > LEAST_MERIT
     ]

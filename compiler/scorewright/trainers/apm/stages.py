@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -13,6 +12,7 @@ from scorewright.binning.supervised import class_prior
 from scorewright.trainers.apm.corrections import Corrections
 from scorewright.trainers.apm.newton import Family, Newton
 from scorewright.trainers.apm.pairs import Pair
+from scorewright.trainers.apm.path import Path, Stage
 from scorewright.trainers.apm.rows import Rows
 from scorewright.trainers.apm.terms import Term, log_ratios
 from scorewright.trainers.folds import Folds
@@ -23,15 +23,11 @@ LEAST_NORM = 0.1
 REFIT_PENALTIES = (300.0, 60.0, 12.0, 2.5, 0.5, 0.1, 0.02)
 _NO_PENALTY = 1e-7  # keeps the constant of a class without rows finite
 _FIRST_RIDGE_POWER, _RIDGE_POWERS = 2, range(-10, 21)  # ridge penalties are powers of two
-_WORTHWHILE_GAIN = 0.05  # in nats, over all held-out rows
 
 
-@dataclass(frozen=True)
-class Stage:
-    """Flat tables fitted to all rows, and others fitted to the training side of each split."""
-
-    final: Floats
-    by_split: list[Floats]
+def _is_better(loss: float, other: float) -> bool:
+    """A held-out loss has to fall by enough to be worth a weaker penalty and another round."""
+    return loss < other * (1 - 1e-4) - 0.05
 
 
 class Stages:
@@ -55,20 +51,16 @@ class Stages:
         """Fit an exponent for each item and score, under the `norm` that the estimator takes."""
         counts = self.rows.counts
         # Evidence is rebuilt inside each split, or columns with many levels would be overrated.
-        *splits, whole = (
-            self._evidence_family(np.tensordot(shares, counts, 1), shares) for shares in self._sides
-        )
-        path = _Path(self._newton, splits, self._folds.test)
+        families = [self._evidence_family(np.tensordot(s, counts, 1), s) for s in self._sides]
+        whole = families[-1]
+        path = Path(self._newton, families, lambda strength: self._ridge(strength, whole))
         if norm == "cv":
             ridge = self._cross_validated_ridge(path)
         else:
             ridge = _NO_PENALTY if norm is None else self._ridge_for(float(norm), whole)
-        penalty = self._ridge(ridge, whole)
-        by_split = path.fit(ridge, penalty)
-        x = self._newton.minimise(whole, penalty, np.mean(by_split, axis=0), precise=True)
-        if norm is None and self.rows.loss([whole.tables(x)], whole.shares) < 0.01:
+        stage, x = path.settled(ridge)
+        if norm is None and self.rows.loss([stage.final], whole.shares) < 0.01:
             raise InputError("the classes can be told apart perfectly, so `norm` cannot be None")
-        stage = Stage(whole.tables(x), list(map(Family.tables, splits, by_split)))
         return stage, x[self._constants :].reshape(-1, self.rows.width)
 
     def with_pairs(self, base: Stage, pairs: Sequence[Pair]) -> tuple[Stage, Floats]:
@@ -100,25 +92,21 @@ class Stages:
     def refit(self, base: Stage) -> tuple[Stage, float | None]:
         """Correct every bin's weight under a smoothness penalty, if that helps held-out rows."""
         corrections = Corrections(self.terms, self.rows, self._constants > 0)
-        design, roughness = corrections.design, corrections.roughness
-        *splits, whole = (
-            Family(tables, design, shares[None], corrections.lower(tables))
+        families = [
+            Family(tables, corrections.design, shares[None], corrections.lower(tables))
             for tables, shares in zip((*base.by_split, base.final), self._sides, strict=True)
+        ]
+        path = Path(
+            self._newton, families, lambda g: self._with_constants(g * corrections.roughness)
         )
-        path = _Path(self._newton, splits, self._folds.test)
         best, lowest = None, self.rows.loss(base.by_split, self._folds.test)
         for strength in REFIT_PENALTIES:
-            loss = path.held_out_loss(strength, self._with_constants(strength * roughness))
-            if loss < lowest - _WORTHWHILE_GAIN:
+            loss = self.rows.loss(path.by_split(strength), self._folds.test)
+            if _is_better(loss, lowest):
                 best, lowest = strength, loss
             elif best is not None or loss > lowest + 1:
                 break
-        if best is None:
-            return base, None
-        penalty = self._with_constants(best * roughness)
-        by_split = path.fit(best, penalty)
-        x = self._newton.minimise(whole, penalty, np.mean(by_split, axis=0), precise=True)
-        return Stage(whole.tables(x), list(map(Family.tables, splits, by_split))), best
+        return (base if best is None else path.settled(best)[0]), best
 
     def _evidence_family(self, counts: Floats, shares: Floats) -> Family:
         (totals,), *by_term = self.split(counts)
@@ -161,21 +149,20 @@ class Stages:
     def _norm(self, x: Floats) -> float:
         return float(x[self._constants :] @ x[self._constants :])
 
-    def _cross_validated_ridge(self, path: "_Path") -> float:
+    def _cross_validated_ridge(self, path: Path) -> float:
         """Walk a coarse grid while the held-out loss falls, then try the points on either side."""
 
         @cache
         def loss(power: int) -> float:
             if power not in _RIDGE_POWERS:
                 return math.inf
-            penalty = self._ridge(2.0**power, path.splits[0])
-            held_out = path.held_out_loss(2.0**power, penalty)
-            too_short = self._norm(np.mean(path.fit(2.0**power, penalty), axis=0)) < LEAST_NORM
+            held_out = self.rows.loss(path.by_split(2.0**power), self._folds.test)
+            too_short = self._norm(path.fits(2.0**power)[-1]) < LEAST_NORM
             return math.inf if too_short and power > _FIRST_RIDGE_POWER else held_out
 
         best = _FIRST_RIDGE_POWER
         for stride in (2, -2, 1, -1):
-            while loss(best) - _WORTHWHILE_GAIN > loss(best + stride):
+            while _is_better(loss(best + stride), loss(best)):
                 best += stride
         return 2.0**best
 
@@ -192,29 +179,3 @@ class Stages:
         if excess(weakest) <= 0:
             return _NO_PENALTY
         return math.exp(brentq(excess, weakest, strongest, xtol=1e-10))
-
-
-class _Path:
-    """Each split's fit along a path of penalties, each started from the nearest known one."""
-
-    def __init__(self, newton: Newton, splits: list[Family], tests: Floats) -> None:
-        self.splits = splits
-        self._newton, self._tests = newton, tests
-        self._fits: dict[float, list[Floats]] = {}
-
-    def fit(self, strength: float, penalty: csr_array) -> list[Floats]:
-        if strength not in self._fits:
-            nearest = min(self._fits, key=lambda s: abs(math.log(s / strength)), default=None)
-            fits: list[Floats] = []
-            for number, family in enumerate(self.splits):
-                if nearest is not None:
-                    start = self._fits[nearest][number]
-                else:
-                    start = fits[-1] if fits else np.zeros(penalty.shape[0])
-                fits.append(self._newton.minimise(family, penalty, start, precise=False))
-            self._fits[strength] = fits
-        return self._fits[strength]
-
-    def held_out_loss(self, strength: float, penalty: csr_array) -> float:
-        tables = map(Family.tables, self.splits, self.fit(strength, penalty))
-        return self._newton.rows.loss(tables, self._tests)

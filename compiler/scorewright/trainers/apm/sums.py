@@ -114,12 +114,21 @@ class RowSums:
 
         def add(block: slice, total: Floats) -> None:
             fit = self._fit(self._gather(block, tables), block)
-            scatter_pairs(self.codes, self.starts, block.start, fit.curvatures, total)
-            self._scatter(block, fit.curvatures, total[0].reshape(-1, 1))
+            self._scatter_triangle(block, fit.curvatures, total)
             self._scatter(block, fit.slopes, total[-2].reshape(-1, 1))
             total[-1, 0] += fit.loss
 
         return self._by_part(add, (self.cells + 2, self.cells))
+
+    def lane_triangles(self, tables: Floats) -> Floats:
+        """For each of several scores, the triangle of its own block of the Hessian."""
+
+        def add(block: slice, total: Floats) -> None:
+            curvatures = self._fit(self._gather(block, tables), block).curvatures
+            for lane, triangle in zip(curvatures.T, total, strict=True):
+                self._scatter_triangle(block, lane.reshape(-1, 1).copy(), triangle)
+
+        return self._over(np.ones(self.parts), add, (self.width, self.cells, self.cells))
 
     def pair_sums(self, tables: Floats, coarse: Mapping[int, Codes], size: int) -> Floats:
         """For each two of the given terms, each joint cell's sums of slopes and of curvatures.
@@ -149,6 +158,10 @@ class RowSums:
     def _scatter(self, block: slice, values: Floats, total: Floats) -> None:
         total[0] += np.einsum("ij->j", values)
         scatter(self.codes, self.starts, block.start, values, total)
+
+    def _scatter_triangle(self, block: slice, values: Floats, total: Floats) -> None:
+        scatter_pairs(self.codes, self.starts, block.start, values, total)
+        self._scatter(block, values, total[0].reshape(-1, 1))
 
     def _fit(self, scores: Floats, block: slice) -> Fit:
         slopes, curvatures = np.empty_like(scores), np.empty_like(scores)

@@ -24,7 +24,7 @@ from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.nodes import Bins, Cut
 
-BINS_IN_A_PAIR = 8
+BINS_IN_A_PAIR = 12
 
 
 @dataclass(frozen=True)

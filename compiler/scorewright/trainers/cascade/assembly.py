@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewright.passes.additive import AdditiveScores, additive_scores
+from scorewright.passes.additive import additive_scores
 from scorewright.trainers.builder import ProgramBuilder, Weights
 from scorewright.trainers.cascade.rules import Rule
 from scorewright.trainers.data import TrainingSet
@@ -51,7 +51,9 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
     for inner, new_names in zip(made.models, inner_names, strict=True):
         uses = np.isin(np.arange(len(made.rules)), inner.rules)
         gate = builder.recode(f"uses {inner.name}", [fired], uses, size=2)
-        sums = _as_sums(inner.model.program)
+        sums = additive_scores(inner.model.program, inner.model.program.targets[0].link)
+        if sums is None:
+            raise InputError("an inner model's scores must be sums of tables")
         constants[uses] = sums.constant
         for inner_keys, table in sums.tables.items():
             own_keys = [new_names[key] for key in inner_keys]
@@ -63,17 +65,3 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
         scores = [node.name for node in builder.nodes if isinstance(node, Lookup)]
     numbers = Extra("rule", fired, tuple(range(1, len(made.rules) + 1)))
     return builder.finish([builder.target(outcome, scores)], [numbers])
-
-
-def _as_sums(program: Program) -> AdditiveScores:
-    """A program's scores as tables. Of two classes, they give the second's log odds."""
-    link = program.targets[0].link
-    scores = additive_scores(program, link)
-    if scores is None:  # a list of constants, with one table for each score
-        own = [node for node in program.nodes if isinstance(node, Lookup)]
-        if tuple(node.name for node in own) != link.scores:
-            raise InputError("an inner model's scores must be sums of tables")
-        table = np.column_stack([node.table for node in own])
-        scores = AdditiveScores(np.zeros(len(own)), {own[0].keys: table})
-    sign = 1.0 if link.positive else -1.0
-    return AdditiveScores(sign * scores.constant, {k: sign * t for k, t in scores.tables.items()})

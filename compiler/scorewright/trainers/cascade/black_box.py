@@ -6,7 +6,7 @@ import numpy as np
 
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.assembly import InnerModel
-from scorewright.trainers.cascade.inner_models import fitted, out_of_fold, reweighted
+from scorewright.trainers.cascade.inner_models import fitted, out_of_fold
 from scorewright.trainers.cascade.rules import Rows, Rule
 from scorewright.trainers.cascade.shortening import Shortener
 from scorewright.trainers.cascade.stages import Population, Settings, Stage, boost
@@ -40,7 +40,7 @@ class BlackBox:
         short, models = Shortener(rules, self.rows, self.data.weights), []
         for stage, weights in enumerate(self._weights_of_stage):
             own = [position for position, rule in enumerate(short.rules) if rule.stage == stage]
-            if own and (model := fitted(self.classifier, reweighted(self.data, weights))):
+            if own and (model := fitted(self.classifier, self.data.reweighted(weights))):
                 models.append(InnerModel(f"model of stage {stage + 1}", model, own))
         return short, models
 

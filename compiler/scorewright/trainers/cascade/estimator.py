@@ -1,8 +1,6 @@
 """The cascade boosting estimator."""
 
 import math
-from collections.abc import Callable
-from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -16,7 +14,6 @@ from scorewright.trainers.cascade.inner_models import (
     ADDITIVE,
     CLASSIFIERS,
     inner_classifier,
-    reweighted,
     segment_models,
 )
 from scorewright.trainers.cascade.listing import inner_tables, rule_table
@@ -139,7 +136,7 @@ class CascadeBoosting(Classifier):
         held_out = self._held_out(data.weights, random)
 
         # Nothing from here to the finished program sees a held-out row, not even the bins.
-        making = reweighted(data, data.weights - held_out)
+        making = data.reweighted(data.weights - held_out)
         grid = bin_columns(making, self.max_bins, self.n_jobs)
         rows = Rows(grid.columns, making.labels, len(data.outcome.classes))
         settings = self._settings(making)
@@ -216,6 +213,3 @@ class CascadeBoosting(Classifier):
         has_segments = self.segment_model is not None or self.segments != "exclusive"
         if self.black_box is not None and (has_segments or self.penalty == "cv"):
             raise InputError("black_box cannot go with segments, segment_model or penalty='cv'")
-
-    def _require_number(self, name: str, is_valid: Callable[[Any], bool], limits: str) -> None:
-        self._require(name, lambda x: isinstance(x, Real) and is_valid(x), f"a number {limits}")

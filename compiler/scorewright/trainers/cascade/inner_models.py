@@ -1,13 +1,12 @@
 """Other scorewright classifiers inside a cascade: a black box, or the model of a segment."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-import scorewright
 from scorewright.binning.supervised import class_prior
+from scorewright.methods import ESTIMATOR_NAMES, estimator_class
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.assembly import InnerModel
 from scorewright.trainers.cascade.statistics import FOLDS
@@ -17,30 +16,24 @@ from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 
-ADDITIVE = {"apm": "AdjustedProbability", "naive-bayes": "NaiveBayesScore"}
-CLASSIFIERS = {**ADDITIVE, "resampling": "ProbabilityResampling", "cascade": "CascadeBoosting"}
+ADDITIVE = ("apm", "naive-bayes")
+CLASSIFIERS = (*ADDITIVE, "resampling", "cascade")
 
 
 def inner_classifier(
-    parameter: str, given: Any, allowed: dict[str, str], threads: int | None
+    parameter: str, given: Any, allowed: tuple[str, ...], threads: int | None
 ) -> Classifier | None:
-    """The classifier that a parameter holds or names. `allowed` gives class names by method."""
+    """The classifier that a parameter holds or names, of one of the `allowed` methods."""
     if isinstance(given, str) and given in allowed:
-        given = getattr(scorewright, allowed[given])(n_jobs=threads)
+        given = estimator_class(given)(n_jobs=threads)
     if given is None:
         return None
     if isinstance(given, Classifier) and getattr(given, "method", None) in allowed:
         # An inner list's rows helped to choose the outer rules, so it can guarantee nothing.
         return clone(given).set_params(holdout=0) if given.method == "cascade" else given
-    choices = ", ".join(f"{name} ({method!r})" for method, name in allowed.items())
+    choices = ", ".join(f"{ESTIMATOR_NAMES[method]} ({method!r})" for method in allowed)
     name = repr(given) if isinstance(given, str) else type(given).__name__
     raise InputError(f"{parameter} must be one of {choices}, not {name}")
-
-
-def reweighted(data: TrainingSet, weights: Floats) -> TrainingSet:
-    """The same table and classes, with the training rows that still weigh more than 0."""
-    kept = np.flatnonzero(weights > 0)
-    return replace(data, rows=data.rows[kept], labels=data.labels[kept], weights=weights[kept])
 
 
 def fitted(classifier: Classifier, data: TrainingSet) -> Model | None:
@@ -57,7 +50,7 @@ def out_of_fold(
     """
     errors, losses = np.zeros((2, len(weights)))
     for part in range(FOLDS):
-        rest, own = reweighted(data, weights * (parts != part)), np.flatnonzero(parts == part)
+        rest, own = data.reweighted(weights * (parts != part)), np.flatnonzero(parts == part)
         if classifier is not None and (model := fitted(classifier, rest)):
             rates = model.scorer.probabilities(data.table, classifier.n_jobs).T[data.rows[own]]
         else:
@@ -74,7 +67,7 @@ def segment_models(
     """A model for each rule on whose rows it beats a constant, out of fold."""
     models = []
     for position in np.unique(owners).tolist():
-        segment = reweighted(data, data.weights * (owners == position))
+        segment = data.reweighted(data.weights * (owners == position))
         parts = stratified_parts(segment.labels, FOLDS, random)
         own, constant = (
             out_of_fold(rival, segment, segment.weights, parts)[1] for rival in (classifier, None)

@@ -5,10 +5,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.jit import kernel
 
 
 class Test(NamedTuple):
@@ -80,7 +81,7 @@ class Rows:
         return covered
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@kernel
 def _first_rules(
     codes: Codes,
     rows: Integers,

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from scorewright.trainers.cascade.rules import Rows, Rule, Test
 from scorewright.trainers.cascade.statistics import Criterion, loss
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
 
 # About what the best split of a column gains by chance, beyond what a fixed split would.
@@ -139,7 +140,7 @@ class Trees:
         return one, other
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@kernel
 def _count(
     codes: Codes, labels: Integers, weights: Floats, rows: Integers, starts: Integers, out: Floats
 ) -> None:
@@ -149,7 +150,7 @@ def _count(
             out[uint64(starts[column] + own[column]), label] += weight
 
 
-@njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+@kernel
 def _best_cut(
     counts: Floats,
     order: Integers,
@@ -180,7 +181,7 @@ def _best_cut(
     return best, best_position
 
 
-@njit(cache=True, inline="always", _nrt=False)
+@kernel
 def _both_sides(part: float, whole: float) -> float:
     rest = whole - part
     return (part * math.log(part) if part > 0 else 0.0) + (

@@ -57,8 +57,8 @@ class NaiveBayesScore(AdditiveClassifier):
         Add columns one by one while the leave-one-out log loss falls. None keeps every
         column, which is the published model.
     max_bins : int
-        The number of quantiles that a number column's bins are merged from, and the most
-        groups that a string column keeps.
+        The number of quantiles that a number column's bins are merged from, and the groups
+        that selection puts a column of many levels in.
     bins : sequence of Cut and Match, optional
         Bins to use as they are, such as another estimator's `bins_`.
     reference : dict, optional
@@ -79,6 +79,7 @@ class NaiveBayesScore(AdditiveClassifier):
     """
 
     method = "naive-bayes"
+    _tally: _Tally
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Tables as HTML, for the report and for notebooks."""
+"""Renders tables, within a budget of bytes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -10,7 +10,7 @@ from markupsafe import Markup
 from scorewright_runtime.description import Cell, Table
 
 TEMPLATES = Environment(
-    loader=PackageLoader("scorewright.report"),
+    loader=PackageLoader("scorewright.html"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
