@@ -1,4 +1,4 @@
-"""Writes loans.csv and later_loans.csv. Every row is generated: there are no such borrowers."""
+"""Writes this folder's CSV files. Every row is generated: there are no such borrowers."""
 
 from pathlib import Path
 
@@ -52,7 +52,22 @@ def loans(rows: int, seed: int, income_growth: float = 1.0) -> pl.DataFrame:
     return table.with_columns(whole.fill_nan(None).cast(pl.Int64))
 
 
+def repayments(rows: int, seed: int, months: int = 3) -> pl.DataFrame:
+    """Debts, and whether each was paid in each month. Some have not been watched to the end."""
+    random = np.random.default_rng(seed)
+    days_overdue = random.integers(30, 720, rows)
+    contact = random.choice(["phone", "letter", "none"], rows)
+    table = pl.DataFrame({"days_overdue": days_overdue, "contact": contact})
+    paid, watched = np.zeros(rows), random.integers(1, 2 * months, rows)
+    for month in range(1, months + 1):
+        paid = random.logistic(size=rows) < 2 * paid - days_overdue / 250 + (contact == "phone")
+        column = pl.Series(f"paid_{month}", paid, dtype=pl.Int64)
+        table = table.with_columns(column.set(pl.Series(month > watched), None))
+    return table
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent
     loans(5_000, seed=1).write_csv(folder / "loans.csv")
     loans(2_000, seed=2, income_growth=1.2).write_csv(folder / "later_loans.csv")
+    repayments(2_000, seed=3).write_csv(folder / "repayments.csv")

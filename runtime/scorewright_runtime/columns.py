@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from scorewright_runtime import buffers
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.errors import InputError
+from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.program import ColumnKind
 
 NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
@@ -103,6 +103,8 @@ def column_names(table: Any) -> list[str] | None:
     """A table's column names, or None if its columns are known only by position."""
     if isinstance(table, pa.Table | pa.RecordBatch):
         return table.column_names
+    if hasattr(type(table), "columns") and not hasattr(table, "__len__"):
+        raise InputError(f"a {type(table).__name__} has no rows in memory; collect it first")
     if not isinstance(table, Mapping) and not hasattr(table, "columns"):
         return None
     names = list(table if isinstance(table, Mapping) else table.columns)
@@ -185,9 +187,8 @@ def _from_mixed_objects(values: list[Any], name: str) -> pa.Array:
                 converted.append(str.encode(value) if is_text else as_number(value, name))
         except (InputError, TypeError, OverflowError, UnicodeError):
             kind = "a string" if is_text else "a number"
-            raise InputError(
-                f"column {name!r}, row {row}: {value!r} is not {kind}; "
-                "a column holds either numbers or strings"
+            raise CellError(
+                name, row, f"{value!r} is not {kind}, as the cells before it are"
             ) from None
     return pa.array(converted, pa.large_string() if is_text else pa.float64())
 
@@ -212,7 +213,7 @@ def _of_kind(column: pa.ChunkedArray, kind: ColumnKind, name: str) -> pa.Chunked
             pa.large_string() if kind == "string" else pa.float64()
         )
     row, value = next((cell for cell in present if not _spells_number(cell[1])), present[0])
-    raise InputError(f"column {name!r}, row {row}: {value!r} is not a {kind}")
+    raise CellError(name, row, f"{value!r} is not a {kind}")
 
 
 def _spells_number(value: object) -> bool:

@@ -172,7 +172,7 @@ def test_a_parameter_reaches_the_method(tmp_path):
         ("build loans.csv --out new", "--target"),
         ("build loans.csv --target outcom --out new", "did you mean 'outcome'"),
         ("build loans.csv --target income --out new", "column 'income', row \\d+: has no value"),
-        ("build loans.csv --target utilisation --out new", "continuous"),
+        ("build loans.csv --target utilisation --out new", "'utilisation', row 2: .*continuous"),
         ("build loans.csv --target outcome --positive ugly --out new", "'bad', 'good'"),
         ("build loans.csv --target outcome --weight months_on_file --out new", "row \\d+: needs a"),
         ("build loans.csv --target outcome --weight purpose --out new", "'purpose', row 2"),
@@ -253,3 +253,12 @@ def test_a_large_parquet_file_is_fitted_in_batches_to_the_same_model(tmp_path, m
     monkeypatch.setattr("scorewright.tables.parquet._BLOCK_CELLS", 15_000)
     assert "a held-out sample of" in run(*fit, "--out", tmp_path / "batched.json").out
     assert load(tmp_path / "batched.json").program == load(tmp_path / "whole.json").program
+
+
+def test_a_rule_that_is_too_long_for_the_terminal_gets_a_line_of_its_own(tmp_path, monkeypatch):
+    run(*FIT, "--method", "cascade", "--out", tmp_path / "model.json")
+    monkeypatch.setattr("scorewright.cli.terminal._PIPE_WIDTH", 80)
+    shown = run("show", tmp_path / "model.json", "--table", "Rules").out
+    assert re.search(r"^1 +IF .{40}", shown, re.M)
+    assert "guarantee:" in shown
+    assert max(map(len, shown.splitlines())) <= 80

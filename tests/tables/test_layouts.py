@@ -224,3 +224,22 @@ def test_import_is_light():
     script = "import sys, scorewright.tables; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pandas", "sklearn", "numba"} & set(loaded)
+
+
+def test_an_error_cell_of_a_workbook_is_not_taken_for_a_gap(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "rows.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["x", "y"])
+        sheet.write_column(1, 1, [0, 1])
+        sheet.write_formula(1, 0, "=NA()", None, "#N/A")
+        sheet.write_formula(2, 0, "=1/0", None, "#DIV/0!")
+    with pytest.raises(InputError, match="column 'x', row 3: '#DIV/0!' is not a number"):
+        scored(tmp_path / "rows.xlsx", {"x": NUMBER})
+
+
+def test_another_columns_decimal_comma_makes_a_point_a_mark_of_thousands(tmp_path):
+    rows = [["x", "y"], ["27.000", "17.500,5"]]
+    for path in (workbook(tmp_path, rows=rows), save(tmp_path, 'x,y\n27.000,"17.500,5"\n')):
+        assert scored(path, {"x": NUMBER, "y": NUMBER}).rows() == [(27_000, 17_500.5)]
+    with pytest.raises(InputError, match="--decimal"):
+        scored(workbook(tmp_path, rows=rows), {"x": NUMBER})

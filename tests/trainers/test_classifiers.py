@@ -221,6 +221,8 @@ def test_columns_are_matched_by_name(method):
         ({"x": [1, 2]}, [0, 1], [np.nan, 1], "row 0 has weight nan"),
         ({"x": [1, 2]}, [0, 1], [0, 0], "every weight is zero"),
         ({"x": [1, 2]}, [0, 1], [0, 1], "only 1 class"),
+        ({"x": [1, 2]}, [0, 1], [0.001, 0.001], "weights count rows"),
+        (pl.LazyFrame({"x": [1, 2]}), [0, 1], None, "collect it first"),
         ({"x": ["a", 2]}, [0, 1], None, "column 'x', row 1"),
         ({"x": ["a", "b\x01"]}, [0, 1], None, "column 'x', row 1: XML cannot hold"),
         ({"x\x00": [1, 2]}, [0, 1], None, "cannot name a column"),

@@ -15,7 +15,7 @@ from scorewright.cli.terminal import note, progress, say
 from scorewright.cli.training import LabelledRows, parse_kinds, read_test_rows, read_training_rows
 from scorewright.methods import estimator_class
 from scorewright.scorecard import Scorecard
-from scorewright.tables import FileOptions, check_output
+from scorewright.tables import FileOptions, check_output, file_row
 from scorewright.trainers.additive import AdditiveClassifier
 from scorewright.trainers.baseline import with_baseline
 from scorewright.trainers.data import checked_weights
@@ -28,6 +28,7 @@ from scorewright.validation import (
     scored,
 )
 from scorewright_runtime import InputError, Model
+from scorewright_runtime.errors import CellError
 
 
 class Fitted(NamedTuple):
@@ -102,6 +103,14 @@ def fit_and_validate(
     with event.install_listener("numba:compile", _CompilingNotice()):
         try:
             model = _fitted(estimator, rows)
+        except CellError as error:
+            # In a batch, a row's number is not its number in the file.
+            at = (
+                ""
+                if rows.sample_of
+                else f", row {file_row(data, reading, error.row, required=targets)}"
+            )
+            raise InputError(f"{data}, column {error.column!r}{at}: {error.complaint}") from None
         except InputError as error:
             raise InputError(f"{data}: {error}") from None
 

@@ -107,11 +107,11 @@ class NumberReader:
             if places.is_empty():
                 return "."
             mark = _shown_mark(marked := cells.gather(places))
-        if mark is None and self._source.favours_point and not marked.str.contains(",").any():
-            mark = "."
         if mark is None:
             others = (c.head(_SAMPLE) for c in columns.values() if c.dtype == pl.String)
             marks = {*self._marks.values(), *filter(None, map(_shown_mark, others))}
+            if not marks and self._source.favours_point and not marked.str.contains(",").any():
+                marks = {"."}
             if len(marks) != 1:
                 complaint = "may hold decimals or thousands; give --decimal . or --decimal ,"
                 raise self._source.cell_error(name, rows[places[0]], f"{marked[0]!r} {complaint}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from scorewright.tables.numbers import narrow
 from scorewright.tables.source import HEAD_ROWS, Block, FileOptions, Source, find_header, no_header
@@ -13,6 +13,8 @@ from scorewright_runtime.errors import InputError
 
 
 class Workbook(Source):
+    favours_point = False  # a number that was saved as text may follow any convention
+
     def __init__(self, path: Path, options: FileOptions, wanted: Sequence[str]) -> None:
         self.path = path
         self._decimal = options.decimal or "."
@@ -70,7 +72,7 @@ def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             return {
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    skip_empty_area=False
+                    skip_empty_area=False, preserve_errors=True
                 )
                 for name in (shown if chosen is None else [chosen])
             }
@@ -79,4 +81,6 @@ def _sheets(path: Path, chosen: str | None) -> dict[str, list[list[Any]]]:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

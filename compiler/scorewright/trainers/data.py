@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from scorewright_runtime.arrays import Array, Floats, Integers
 from scorewright_runtime.columns import Frame, is_gap
-from scorewright_runtime.errors import InputError
+from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.limits import MAX_CLASSES, MAX_COLUMNS
 from scorewright_runtime.nodes import is_portable
 from scorewright_runtime.program import Input, Label
@@ -86,6 +86,11 @@ def training_set(table: Any, outcome: Outcome, labels: Integers, weights: Any) -
         raise InputError(f"there are {frame.rows} rows but {len(labels)} labels")
     weights = checked_weights(weights, frame.rows)
     rows = np.flatnonzero(weights)
+    if weights.sum() < min(len(rows) / 20, 100):  # the model would be all prior, without a word
+        raise InputError(
+            f"weights count rows, but these add up to {weights.sum():.3g} for {len(rows):,} rows; "
+            "rescale them with validation.survey_weights, or give --survey"
+        )
     return TrainingSet(table, frame, inputs_of(frame), outcome, rows, labels[rows], weights[rows])
 
 
@@ -131,7 +136,7 @@ def encode_labels(y: Any, name: str, classes: Array | None = None) -> tuple[Arra
     found, positions = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     for position, label in enumerate(found):
         if fault := _fault_of(label, None if classes is None else classes.tolist()):
-            raise InputError(f"target {name!r}, row {np.argmax(positions == position)}: {fault}")
+            raise CellError(name, int(np.argmax(positions == position)), fault)
     if classes is None:
         classes = np.unique(np.array(found, None if _has_own_dtype(found) else dtype))
     if len(classes) > MAX_CLASSES:

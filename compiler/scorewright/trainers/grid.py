@@ -21,7 +21,7 @@ from scorewright.binning.supervised import (
 from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.columns import Frame
-from scorewright_runtime.errors import InputError
+from scorewright_runtime.errors import CellError
 from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.nodes import Bins, Cut, Match, is_portable
 from scorewright_runtime.program import Input
@@ -178,7 +178,7 @@ def _string_levels(
         is_kept = len(position_of) <= FEW_LEVELS or weights[position] >= LEAST_LEVEL_WEIGHT
         if is_kept and not is_portable(level):
             row = data.rows[np.argmax(positions == position)]
-            raise InputError(f"column {name!r}, row {row}: XML cannot hold the text {level!r}")
+            raise CellError(name, row, f"XML cannot hold the text {level!r}")
     return list(position_of), weights[list(position_of.values())]
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from scorewright.trainers.data import encode_labels, target_name
 from scorewright_runtime.arrays import Array, Flags
 from scorewright_runtime.columns import as_arrow, column_names
-from scorewright_runtime.errors import InputError
+from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.nodes import are_distinct, is_portable
 
 
@@ -40,10 +40,9 @@ def read_targets(y: Any) -> Targets:
     classes, labels, present = zip(*(_encoded(*column) for column in columns), strict=True)
     for position in range(1, len(names)):
         if len(rows := np.flatnonzero(present[position] & ~present[position - 1])):
-            raise InputError(
-                f"target {names[position - 1]!r}, row {rows[0]}: the label is missing, but "
-                f"{names[position]!r} has one; a sequence may be empty only at its end"
-            )
+            complaint = f"the label is missing, but {names[position]!r} has one"
+            advice = "a sequence may be empty only at its end"
+            raise CellError(names[position - 1], rows[0], f"{complaint}; {advice}")
     return Targets(names, list(classes), np.array(labels, np.uint16), np.array(present))
 
 
