@@ -142,6 +142,15 @@ def in_sqlite(query, column, cells):
         return connection.execute(query).fetchall()
 
 
+def test_duckdb_does_not_copy_the_link_under_a_large_limit():
+    with duckdb.connect() as connection:
+        connection.execute("CREATE TABLE rows AS SELECT range::DOUBLE AS x FROM range(50000)")
+        query = f"EXPLAIN (FORMAT json) SELECT * FROM (\n{to_sql(CUTS)}\n) LIMIT 20000"
+        [(_, plan)] = connection.execute(query).fetchall()
+    assert len(plan) < 30_000
+    assert "rowid" not in plan
+
+
 def test_sqlite_does_not_copy_the_link():
     plan = in_sqlite(f"EXPLAIN {to_sql(CUTS, 'sqlite')}", "x REAL", [])
     assert [opcode for _, opcode, *_ in plan].count("Divide") == 2

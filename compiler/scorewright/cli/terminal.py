@@ -1,17 +1,20 @@
 """What the user sees. Users' text is never taken for markup or for terminal codes."""
 
+import io
 import re
+import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as Grid
 
 from scorewright_runtime.description import Cell, Table
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_GAP = 3  # between columns
+_GAP = "   "
 _PIPE_WIDTH = 1_000_000  # a file or a pipe gets lines that are not wrapped
 
 
@@ -26,25 +29,20 @@ def note(text: str) -> None:
 
 def print_table(table: Table, *, exact: bool = False) -> None:
     """Print a table. With `exact`, no digit is dropped from its last column."""
-    lines = [[*map(_cell_text, cells), _cell_text(last, exact)] for *cells, last in table.rows]
-    is_text = [any(isinstance(row[j], str) for row in table.rows) for j in range(len(table.header))]
+    # rich's own tables take seconds to lay out the thousands of rows that a model can have.
     header, console = list(map(_printable, table.header)), _console()
-    console.print(_printable(table.title), style="bold")
-    if (
-        sum(_GAP + max(map(len, column)) for column in zip(header, *lines, strict=True))
-        > console.width + _GAP
-    ):
-        console.print(_as_records(header, lines, is_text))
+    lines = [[*map(_cell_text, cells), _cell_text(last, exact)] for *cells, last in table.rows]
+    is_text = [any(isinstance(row[j], str) for row in table.rows) for j in range(len(header))]
+    widths = [max(map(cell_len, column)) for column in zip(header, *lines, strict=True)]
+    total = sum(widths) + len(_GAP) * (len(widths) - 1)
+    if total <= console.width or not lines:
+        first, *others = (_aligned(line, widths, is_text) for line in (header, *lines))
+        body = [first, ("-" if console.options.ascii_only else "─") * total, *others]
     else:
-        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for name, text in zip(header, is_text, strict=True):
-            grid.add_column(name, justify="left" if text else "right", overflow="fold")
-        for line in lines:
-            grid.add_row(*line)
-        console.print(grid)
-    if table.note:
-        console.print(_printable(table.note))
-    console.print()
+        longest = max(range(len(header)), key=lambda j: widths[j] * is_text[j])
+        body = [text for line in lines for text in _record(header, line, longest, console.width)]
+    console.print(_printable(table.title), style="bold")
+    console.out("\n".join([*body, *textwrap.wrap(_printable(table.note), console.width), ""]))
 
 
 @contextmanager
@@ -60,19 +58,24 @@ def progress(*, shown: bool = True) -> Iterator[Callable[[str], None]]:
         yield lambda step: status.update(Text(_printable(step)))
 
 
-def _as_records(header: list[str], lines: list[list[str]], is_text: list[bool]) -> Grid:
-    """A table that is too wide: for each row, the cells up to its longest text, then the rest."""
-    lengths = [max(len(line[j]) for line in lines) if text else 0 for j, text in enumerate(is_text)]
-    lead = 1 + lengths.index(max(lengths))
-    records = Grid.grid(padding=(0, 2))
-    for line in lines:
-        rest = zip(header[lead:], line[lead:], strict=True)
-        details = "; ".join(f"{name}: {cell}" for name, cell in rest if cell)
-        records.add_row(line[0], "\n".join(filter(None, ["  ".join(line[1:lead]), details])))
-    return records
+def _aligned(cells: list[str], widths: list[int], is_text: list[bool]) -> str:
+    paddings = (" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
+    padded = (c + p if text else p + c for c, p, text in zip(cells, paddings, is_text, strict=True))
+    return _GAP.join(padded).rstrip()
+
+
+def _record(header: list[str], cells: list[str], longest: int, width: int) -> list[str]:
+    """A row that is too wide: its cells up to the longest text, and below those the others."""
+    others = zip(header[longest + 1 :], cells[longest + 1 :], strict=True)
+    details = "; ".join(f"{name}: {cell}" for name, cell in others if cell)
+    wrap = partial(textwrap.wrap, width=width, subsequent_indent=2 * _GAP, break_on_hyphens=False)
+    return wrap(_GAP.join(cells[: longest + 1])) + wrap(details, initial_indent=2 * _GAP)
 
 
 def _console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):  # a name must not be lost to a narrow encoding
+        stream.reconfigure(errors="backslashreplace")
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH

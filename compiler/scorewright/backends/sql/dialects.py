@@ -75,6 +75,13 @@ class _DuckDB(Syntax):
         parsed = cast(cast(column.copy(), "TEXT"), "DOUBLE")
         return case([(is_decimal, parsed)], cast(column.copy(), "DOUBLE"))
 
+    def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
+        # Under a large LIMIT, DuckDB copies every expression down to the table, unless something
+        # other than projections lies between. Unlike OFFSET 0, this fence keeps the scan parallel.
+        one_row = call("UNNEST", exp.Array(expressions=[number(0)]))
+        fence = [exp.Alias(this=one_row, alias=exp.to_identifier("_fence", True))] * (step == 1)
+        return super().layer(passed, [*computed, *fence], step)
+
 
 class _PostgreSQL(Syntax):
     title = "PostgreSQL"
