@@ -1,7 +1,9 @@
 """Export and verification for Python callers, who may hold an estimator or a model."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from scorewright_runtime import InputError, Model
@@ -43,21 +45,26 @@ def to_sql(
 
 
 def verify(
-    model: Any,
-    *files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-    data: Any = None,
-    sample: int | None = None,
+    model: Any, *files: str | os.PathLike[str], data: Any = None, sample: int | None = None
 ) -> "Verification":
     """Run exported files in every installed engine, and compare their bits with the model's.
 
-    The rows are generated edge rows and those of `data`, of which slow engines get at most
-    `sample`. The result's `passed` is true only if every file was run and no bit differed.
+    Without `files`, the model's default ONNX and PMML are run. The rows are generated edge rows
+    and those of `data`, of which slow engines get at most `sample`. The result's `passed` is
+    true only if every file was run and no bit differed.
     """
     from scorewright.verifier import verify_files
 
-    listed = ([file] if isinstance(file, str | os.PathLike) else file for file in files)
-    paths = [path for some in listed for path in some]
-    return verify_files(model_of(model), paths, data, sample=sample)
+    if others := [file for file in files if not isinstance(file, str | os.PathLike)]:
+        given = type(others[0]).__name__
+        raise InputError(f"expected a file's path, not a {given}; rows are given as data=")
+    if files:
+        return verify_files(model_of(model), files, data, sample=sample)
+    with TemporaryDirectory() as folder:
+        onnx_file, pmml_file = Path(folder, "model.onnx"), Path(folder, "model.pmml")
+        onnx_file.write_bytes(to_onnx(model).SerializeToString())
+        pmml_file.write_bytes(to_pmml(model).encode())
+        return verify(model, onnx_file, pmml_file, data=data, sample=sample)
 
 
 def model_of(source: Any) -> Model:

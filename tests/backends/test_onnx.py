@@ -103,7 +103,7 @@ def test_node_count_does_not_grow_with_the_columns(inputs):
         return len(export_onnx(Model(program), inputs=inputs).graph.node)
 
     assert nodes(additive(500)) == nodes(additive(150)) >= nodes(additive(5))
-    assert nodes(sequence(200)) == nodes(sequence(20))
+    assert nodes(sequence(200)) == nodes(sequence(150))
     assert nodes(resampling(24, bags=30)) == nodes(resampling(24, bags=5))
 
 

@@ -127,7 +127,8 @@ def test_a_scorecard_is_saved_as_a_spreadsheet_in_which_text_stays_text(tmp_path
     assert "=1+1" in dict(expected)
     for name in ("card.csv", "card.xlsx"):
         assert run("show", model, "--out", tmp_path / name).status == 0
-    assert pl.read_csv(tmp_path / "card.csv").select("bin", "points").rows()[1:] == expected
+    marked = [(label.replace("=1+1", "'=1+1"), points) for label, points in expected]
+    assert pl.read_csv(tmp_path / "card.csv").select("bin", "points").rows()[1:] == marked
     cells = read_training_table(tmp_path / "card.xlsx")
     assert cells.select("bin", "points").rows()[1:] == expected
 
@@ -144,7 +145,7 @@ def test_bins_can_be_written_edited_and_fitted_again(tmp_path):
     second = {column.bins.column: column.bins for column in load(model).description.columns}
     assert second.pop("age").edges == (30, 50)
     assert second.items() <= first.items()
-    assert "= -999 (no record)" in run("show", model).out
+    assert "is -999 (no record)" in run("show", model).out
 
 
 def test_quality_can_come_from_later_rows_or_from_grouped_folds(tmp_path):

@@ -67,7 +67,8 @@ def test_files_are_the_same_bytes_on_any_number_of_threads(method, classes):
 @every_method
 def test_every_kind_of_table_gives_one_model(method):
     table, y = mixed_table()
-    tables = table.to_pandas(), table.to_arrow(), table.to_dict(as_series=False)
+    encoded = table.cast({"colour": pl.Categorical})
+    tables = table.to_pandas(), table.to_arrow(), table.to_dict(as_series=False), encoded
     expected = method().fit(table, y).model_
     assert all(method().fit(other, list(y)).model_ == expected for other in tables)
 

@@ -28,7 +28,7 @@ def test_manual_cuts_are_kept(method):
 
 def test_a_special_value_wins_over_the_interval_around_it(method):
     model, rows = fitted_table(method, "months_on_file", specials={"no record": -999})
-    assert rows[-1][:2] == ("= -999 (no record)", (loans()[0]["months_on_file"] == -999).sum())
+    assert rows[-1][:2] == ("is -999 (no record)", (loans()[0]["months_on_file"] == -999).sum())
     below, special, above = scores_along(model, "months_on_file", [-1_000, -999, -998])
     assert special > below == above
 

@@ -90,7 +90,7 @@ def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> 
         return ["(missing)", "(other)", *groups]
     intervals = (interval_text(low, high) for low, high in pairwise((-inf, *bins.edges, inf)))
     names = {value: f" ({name})" for name, value in (special_names or {}).items()}
-    specials = (f"= {level_text(value)}{names.get(value, '')}" for value in bins.specials)
+    specials = (f"is {level_text(value)}{names.get(value, '')}" for value in bins.specials)
     return ["(missing)", *intervals, *specials]
 
 

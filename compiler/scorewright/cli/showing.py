@@ -1,10 +1,13 @@
 """The `show` command, and the summary that `fit` and `build` print."""
 
+import re
 from pathlib import Path
 
 from scorewright.cli.terminal import note, print_table, say
 from scorewright_runtime import InputError, Model, load
-from scorewright_runtime.description import Table
+from scorewright_runtime.description import Cell, Table
+
+_FORMULA = re.compile(r"(?![-+]?[\d.]*$)\s*[-=+@]")
 
 
 def show(model_file: Path, title: str | None, out: Path | None) -> None:
@@ -58,8 +61,16 @@ def save_table(table: Table, out: Path) -> None:
     from scorewright_runtime.names import Namespace
 
     free = Namespace().claim
+    if out.suffix.lower() not in (".xlsx", ".parquet"):
+        header, *rows = (tuple(map(_as_text, row)) for row in (table.header, *table.rows))
+        table = Table(table.title, tuple(map(str, header)), tuple(rows))
     columns = [
         pl.Series(free(name), [row[position] for row in table.rows], strict=False)
         for position, name in enumerate(table.header)
     ]
     write_batches([pl.DataFrame(columns)], out)
+
+
+def _as_text(cell: Cell) -> Cell:
+    """A CSV has no types, so a spreadsheet runs what looks like a formula unless it is marked."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
