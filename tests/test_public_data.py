@@ -37,7 +37,9 @@ EBM_ACCURACY = {"splice": 0.962, "car": 0.933}
 def test_no_bit_differs_in_any_engine(name, method, tmp_path):
     data = load_data_set(name)
     model = estimator_class(method)().fit(data.features, data.outcome).model_
-    assert_engines_agree(model, data.features, tmp_path, JAVA_ROWS)
+    # DuckDB takes many seconds to plan the 260 trees of 26 classes, for each batch.
+    in_sql = (name, method) != ("letter", "resampling")
+    assert_engines_agree(model, data.features, tmp_path, JAVA_ROWS, in_sql=in_sql)
 
 
 def cross_validated(estimator, name, prepare=lambda table: table):

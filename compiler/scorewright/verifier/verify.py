@@ -26,6 +26,7 @@ from scorewright_runtime.program import ColumnKind, Program
 BATCH_ROWS = 16_384
 BATCH_CELLS = 1_000_000  # rows times the program's columns and outputs
 ROWS_ALONE = 16  # of the first batch of edge rows, and of the user's
+_LARGE_FILE = 500_000  # bytes; a database plans the whole query again for each single row
 _LONGEST_REASON = 500
 
 
@@ -64,11 +65,14 @@ def verify_files(
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         float32 = takes_float32(path)
         table, coverage = edges(float32)
+        alone = ROWS_ALONE if path.stat().st_size < _LARGE_FILE else 1
         results = []
         for engine in of_its_dialect(path, _engines_for(path, engines)):
             batches = chain(
-                _batches(program, "edge", table, None, float32),
-                _batches(program, "data", user_rows, sample if engine.slow else None, float32),
+                _batches(program, "edge", table, None, float32, alone),
+                _batches(
+                    program, "data", user_rows, sample if engine.slow else None, float32, alone
+                ),
             )
             results.append(_run(model, path, engine, batches, report))
         return FileResult(path.name, digest, coverage, tuple(results))
@@ -136,7 +140,7 @@ def _used_columns(program: Program, data: object) -> pa.Table:
 
 
 def _batches(
-    program: Program, source: Source, table: pa.Table, most: int | None, float32: bool
+    program: Program, source: Source, table: pa.Table, most: int | None, float32: bool, alone: int
 ) -> Iterator[_Batch]:
     rows = np.arange(table.num_rows)
     if most is not None and most < len(rows):
@@ -149,7 +153,7 @@ def _batches(
             column.name: _as_fed(values.take(chosen - chosen[0]), column.kind, float32)
             for column, values in zip(program.used_inputs, span.columns, strict=True)
         }
-        yield _Batch(source, chosen, table_of(columns, len(chosen)), 0 if start else ROWS_ALONE)
+        yield _Batch(source, chosen, table_of(columns, len(chosen)), 0 if start else alone)
 
 
 def _as_fed(values: pa.ChunkedArray, kind: ColumnKind, float32: bool) -> pa.ChunkedArray:
