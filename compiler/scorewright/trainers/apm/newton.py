@@ -40,6 +40,8 @@ class Newton:
         self._histograms: PairHistograms | None = None
         self._blocks: LaneBlocks | None = None
         self._uses_histograms = _suits_pair_histograms(rows)
+        # An exact step squares the error, so it can be the last much sooner than a rough one.
+        self._settled = max(_SETTLED, 1e-8 * rows.total_weight * self._uses_histograms)
 
     def minimise(
         self, family: Family, penalty: csr_array, start: Floats, *, precise: bool
@@ -63,7 +65,7 @@ class Newton:
                     np.abs(family.design @ step).max(initial=0), _LONGEST_STEP
                 )
                 x, lowest = x - step, value
-                if is_exact and gradient @ step < _SETTLED:
+                if is_exact and gradient @ step < self._settled:
                     break
                 if not precise and self._is_trusted(local, family.tables(x)):
                     break
@@ -111,7 +113,11 @@ def _step(
     pinned = (room < 1e-12) & (gradient > 0)
     for _ in range(_MOST_STEPS):
         step, free = np.where(pinned, room, 0.0), np.flatnonzero(~pinned)
-        if len(free):
+        if not pinned.any():
+            step = local.solve(design, penalty, gradient)
+            if (step <= room).all():
+                break
+        elif len(free):
             remaining = gradient_after(step)[free]
             step[free] = local.solve(design[:, free], penalty[free][:, free], remaining)
         was_pinned, pinned = pinned, np.where(pinned, gradient_after(step) > 0, step > room)
