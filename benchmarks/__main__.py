@@ -41,7 +41,7 @@ def as_row(found: Comparison) -> tuple[Cell, ...]:
         found.peer,
         duration(found.ours),
         duration(found.theirs),
-        f"{ratio:.3g}x",
+        f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x",
         goal,
     )
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from scorewright_runtime import InputError, Model
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from scorewright.backends.pmml import Form, Version
     from scorewright.backends.sql import Dialect
     from scorewright.verifier import Verification
+
+_File: TypeAlias = str | os.PathLike[str]
 
 # Each back end is imported when it is used, as its libraries take long to load.
 
@@ -45,7 +47,7 @@ def to_sql(
 
 
 def verify(
-    model: Any, *files: str | os.PathLike[str], data: Any = None, sample: int | None = None
+    model: Any, *files: _File | Sequence[_File], data: Any = None, sample: int | None = None
 ) -> "Verification":
     """Run exported files in every installed engine, and compare their bits with the model's.
 
@@ -55,11 +57,14 @@ def verify(
     """
     from scorewright.verifier import verify_files
 
-    if others := [file for file in files if not isinstance(file, str | os.PathLike)]:
+    paths: list[Any] = []
+    for file in files:
+        paths += file if isinstance(file, list | tuple) else [file]
+    if others := [file for file in paths if not isinstance(file, str | os.PathLike)]:
         given = type(others[0]).__name__
         raise InputError(f"expected a file's path, not a {given}; rows are given as data=")
     if files:
-        return verify_files(model_of(model), files, data, sample=sample)
+        return verify_files(model_of(model), paths, data, sample=sample)
     with TemporaryDirectory() as folder:
         onnx_file, pmml_file = Path(folder, "model.onnx"), Path(folder, "model.pmml")
         onnx_file.write_bytes(to_onnx(model).SerializeToString())
