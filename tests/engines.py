@@ -4,16 +4,18 @@ from scorewright import to_onnx, to_pmml, to_sql, verify
 from tests.support import require
 
 
-def assert_engines_agree(model, table, folder, sample=None, *, in_sql=True):
+EXPORTS = {
+    "onnx": lambda model: to_onnx(model).SerializeToString(),
+    "pmml": lambda model: to_pmml(model).encode(),
+    "sql": lambda model: to_sql(model).encode(),
+}
+
+
+def assert_engines_agree(model, table, folder, sample=None, formats=tuple(EXPORTS)):
     """Fail on any differing bit. Only then skip, if an engine is absent."""
-    files = {
-        folder / "model.onnx": to_onnx(model).SerializeToString(),
-        folder / "model.pmml": to_pmml(model).encode(),
-    }
-    if in_sql:
-        files[folder / "model.sql"] = to_sql(model).encode()
-    for path, contents in files.items():
-        path.write_bytes(contents)
+    files = [folder / f"model.{name}" for name in formats]
+    for name, path in zip(formats, files, strict=True):
+        path.write_bytes(EXPORTS[name](model))
     found = verify(model, *files, data=table, sample=sample)
     runs = [run for file in found.files for run in file.engines]
     assert [run for run in runs if run.status in ("differed", "failed")] == []

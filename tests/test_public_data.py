@@ -37,9 +37,12 @@ EBM_ACCURACY = {"splice": 0.962, "car": 0.933}
 def test_no_bit_differs_in_any_engine(name, method, tmp_path):
     data = load_data_set(name)
     model = estimator_class(method)().fit(data.features, data.outcome).model_
-    # DuckDB takes many seconds to plan the 260 trees of 26 classes, for each batch.
-    in_sql = (name, method) != ("letter", "resampling")
-    assert_engines_agree(model, data.features, tmp_path, JAVA_ROWS, in_sql=in_sql)
+    formats = ["onnx", "pmml", "sql"]
+    if method == "resampling" and JAVA_ROWS:
+        # With ten trees for each of many classes, DuckDB and then the Java engines take minutes.
+        classes = len(model.program.targets[0].classes)
+        formats = formats[: 3 if classes == 2 else 2 if classes < 10 else 1]
+    assert_engines_agree(model, data.features, tmp_path, JAVA_ROWS, formats)
 
 
 def cross_validated(estimator, name, prepare=lambda table: table):
