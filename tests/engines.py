@@ -3,7 +3,6 @@
 from scorewright import to_onnx, to_pmml, to_sql, verify
 from tests.support import require
 
-
 EXPORTS = {
     "onnx": lambda model: to_onnx(model).SerializeToString(),
     "pmml": lambda model: to_pmml(model).encode(),
