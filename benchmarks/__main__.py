@@ -19,7 +19,8 @@ SUITES = (*SPEED_SUITES, "scorecard", "limits", "interfaces", "scale", "spark", 
 def main(suites: tuple[str, ...], tables: bool) -> None:
     """Time scorewright beside its peers, in one run on equal threads.
 
-    Without SUITES, the five methods are timed. Public data sets are used where they are present.
+    Without SUITES, the five methods are timed. `interfaces` times each of them through every
+    interface, on three shapes of table. Public data sets are used where they are present.
     """
     click.echo(f"{platform.platform()}, Python {platform.python_version()}, {THREADS} threads")
     for name in suites or SPEED_SUITES:
