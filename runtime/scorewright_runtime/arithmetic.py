@@ -71,20 +71,13 @@ def softmax_term(score: Real, largest: Real, minimum: Extreme[Real]) -> Real:
     return decay(minimum(largest - score, LINK_LIMIT))
 
 
-def softmax_terms(
-    scores: Sequence[Real], minimum: Extreme[Real], maximum: Extreme[Real]
-) -> list[Real]:
-    """Every class's share of the softmax, for a format that divides by their sum itself."""
-    largest = reduce(maximum, scores)
-    return [softmax_term(score, largest, minimum) for score in scores]
-
-
 def softmax(scores: Sequence[Real], minimum: Extreme[Real], maximum: Extreme[Real]) -> list[Real]:
     """Turn one score for each class into probabilities, adding the shares in class order.
 
     >>> softmax([1.0, 1.0], min, max)
     [0.5, 0.5]
     """
-    terms = softmax_terms(scores, minimum, maximum)
+    largest = reduce(maximum, scores)
+    terms = [softmax_term(score, largest, minimum) for score in scores]
     total = reduce(add, terms)
     return [term / total for term in terms]

@@ -127,6 +127,15 @@ class Program(Record, frozen=True, dict=True):
         return frozenset(column.name for column in self.inputs if column.name in targets)
 
     @cached_property
+    def levels(self) -> dict[str, set[str | float]]:
+        """For each column that a `Match` reads, every level that some node lists."""
+        listed: dict[str, set[str | float]] = {}
+        for node in self.nodes:
+            if isinstance(node, Match):
+                listed.setdefault(node.column, set()).update(*node.groups)
+        return listed
+
+    @cached_property
     def sizes(self) -> dict[str, int]:
         """The number of codes of each code node."""
         return code_sizes(self.nodes)

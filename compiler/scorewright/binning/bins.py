@@ -45,6 +45,14 @@ def joined(bins: Bins, new_codes: Integers) -> Bins:
     return Match(bins.name, bins.column, tuple(tuple(groups[code]) for code in sorted(groups)))
 
 
+def class_counts(
+    codes: Array, size: int, labels: Array, classes: int, weights: Floats | None
+) -> Floats:
+    """The weight of each class (columns) among the rows with each code (rows)."""
+    counts = np.bincount(codes.astype(np.int64) * classes + labels, weights, size * classes)
+    return counts.reshape(size, classes).astype(np.float64)
+
+
 def joined_counts(counts: Floats, new_codes: Array) -> Floats:
     """Add up the rows of `counts` that get the same new code."""
     total = np.zeros((new_codes.max() + 1, *counts.shape[1:]))

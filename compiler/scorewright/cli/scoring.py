@@ -1,8 +1,7 @@
 """The `score` command."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +9,6 @@ import polars as pl
 from scorewright.cli.terminal import note, progress
 from scorewright.tables import Batch, FileOptions, check_output, read_scoring_batches, write_batches
 from scorewright_runtime import InputError, Model, load
-from scorewright_runtime.nodes import Match
 from scorewright_runtime.program import LabelOutput, Program
 
 
@@ -52,12 +50,10 @@ class _UnseenLevels:
 
     def __init__(self, program: Program) -> None:
         self.rows: Counter[str] = Counter()
-        known: defaultdict[str, set[str | float]] = defaultdict(set)
-        for node in program.nodes:
-            if isinstance(node, Match):
-                known[node.column].update(chain(*node.groups))
         gaps = {c.name: "" if c.kind == "string" else float("nan") for c in program.used_inputs}
-        self._known = {name: pl.Series([gaps[name], *own]).implode() for name, own in known.items()}
+        self._known = {
+            name: pl.Series([gaps[name], *own]).implode() for name, own in program.levels.items()
+        }
 
     def counted(self, batch: Batch) -> Batch:
         for column, levels in self._known.items():

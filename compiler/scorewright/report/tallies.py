@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scorewright.binning.bins import class_counts
 from scorewright.monitoring.counting import Binner, labels_of
 from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
@@ -81,9 +82,7 @@ def _confusion(results: TargetResults) -> Floats:
 
 
 def _by_class(codes: Array, size: int, classes: Array, results: TargetResults) -> Floats:
-    width = len(results.target.classes)
-    cells = np.bincount(codes.astype(np.int64) * width + classes, results.weights, size * width)
-    return cells.reshape(size, width).astype(np.float64)
+    return class_counts(codes, size, classes, len(results.target.classes), results.weights)
 
 
 def _share(counts: Array, number: int) -> float | None:

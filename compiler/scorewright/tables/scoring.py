@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -12,7 +11,6 @@ from scorewright.tables.levels import Spellings
 from scorewright.tables.numbers import NumberReader, tidy
 from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.nodes import Match
 from scorewright_runtime.program import Label, Program
 
 
@@ -97,8 +95,5 @@ def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _spellings(program: Program) -> dict[str, Spellings]:
-    levels: dict[str, set[str]] = {c.name: set() for c in program.used_inputs if c.kind == "string"}
-    for node in program.nodes:
-        if isinstance(node, Match) and node.column in levels:
-            levels[node.column].update(map(str, chain(*node.groups)))
-    return {name: Spellings(sorted(known)) for name, known in levels.items()}
+    strings = (column.name for column in program.used_inputs if column.kind == "string")
+    return {name: Spellings(sorted(map(str, program.levels[name]))) for name in strings}

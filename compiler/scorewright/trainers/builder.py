@@ -26,6 +26,11 @@ class Weights(NamedTuple):
     table: Floats
 
 
+def as_scores(logs: Floats) -> Floats:
+    """Each class's log, on the last axis, as scores; of two, the second's less the first's."""
+    return logs if logs.shape[-1] > 2 else logs[..., 1:] - logs[..., :1]
+
+
 class ProgramBuilder:
     """Each method that adds a node returns its name, which is the given one made unique."""
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import column_or_1d
 
+from scorewright.binning.bins import class_counts
 from scorewright_runtime.arrays import Array, Floats, Integers
 from scorewright_runtime.columns import Frame, is_gap
 from scorewright_runtime.errors import CellError, InputError
@@ -75,9 +76,7 @@ class TrainingSet:
     def counts(self, codes: Array, size: int) -> Floats:
         """The weight of each class (columns) among the rows with each code (rows)."""
         classes = len(self.outcome.classes)
-        cells = codes.astype(np.int64) * classes + self.labels
-        counts = np.bincount(cells, self.uneven_weights, size * classes)
-        return counts.reshape(size, classes).astype(np.float64)
+        return class_counts(codes, size, self.labels, classes, self.uneven_weights)
 
 
 def training_set(table: Any, outcome: Outcome, labels: Integers, weights: Any) -> TrainingSet:

@@ -44,17 +44,19 @@ def describe(
             for column in program.inputs
             if column.name not in used
         },
-        warnings=tuple(
-            f"column {bins.column!r} alone all but gives the target away; "
-            "leave it out unless it is known before the outcome"
-            for bins, table in kept
-            if leaks(table)
-        ),
+        warnings=tuple(leak_warning(bins.column) for bins, table in kept if leaks(table)),
         columns=tuple(
             ColumnCounts(bins, tuple(map(tuple, table.tolist())), settings_of(bins.column))
             for bins, table in kept
         ),
         tables=tuple(tables),
+    )
+
+
+def leak_warning(column: str, target: str = "the target") -> str:
+    return (
+        f"column {column!r} alone all but gives {target} away; "
+        "leave it out unless it is known before the outcome"
     )
 
 

@@ -14,7 +14,8 @@ from scorewright.trainers.apm.newton import Family, Newton
 from scorewright.trainers.apm.pairs import Pair
 from scorewright.trainers.apm.path import Path, Stage
 from scorewright.trainers.apm.rows import Rows
-from scorewright.trainers.apm.terms import Term, log_ratios
+from scorewright.trainers.apm.terms import Term
+from scorewright.trainers.builder import as_scores
 from scorewright.trainers.folds import Folds
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
@@ -110,7 +111,7 @@ class Stages:
 
     def _evidence_family(self, counts: Floats, shares: Floats) -> Family:
         (totals,), *by_term = self.split(counts)
-        constant = log_ratios(class_prior(totals), np.ones_like(totals))
+        constant = as_scores(np.log(class_prior(totals)))
         offset = np.zeros(self.rows.cells * self.rows.width)
         offset[: len(constant)] = constant
         tables = (term.evidence(own) for term, own in zip(self.terms, by_term, strict=True))

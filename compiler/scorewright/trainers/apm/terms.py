@@ -20,6 +20,7 @@ from scorewright.binning.supervised import (
     level_groups,
     smoothed_rates,
 )
+from scorewright.trainers.builder import as_scores
 from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.nodes import Bins, Cut
@@ -60,12 +61,6 @@ class Term:
         shifted[self.ordered] = True
         mean = sizes @ table / sizes.sum() if sizes.any() else np.zeros(table.shape[1])
         return table - np.outer(shifted, mean), mean
-
-
-def log_ratios(rates: Floats, prior: Floats) -> Floats:
-    """ln P(C|E) / P(C) for each class; of two classes, the second's less the first's."""
-    logs = np.log(rates / prior)
-    return logs if len(prior) > 2 else logs[..., 1:] - logs[..., :1]
 
 
 def column_term(
@@ -115,4 +110,6 @@ def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:
 
 def _rate_evidence(counts: Floats) -> Floats:
     prior = class_prior(counts.sum(axis=0))
-    return log_ratios(smoothed_rates(counts, prior), prior) * counts.any(axis=1, keepdims=True)
+    return as_scores(np.log(smoothed_rates(counts, prior) / prior)) * counts.any(
+        axis=1, keepdims=True
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorewright.passes.additive import additive_scores
-from scorewright.trainers.builder import ProgramBuilder, Weights
+from scorewright.trainers.builder import ProgramBuilder, Weights, as_scores
 from scorewright.trainers.cascade.rules import Rule
 from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Floats
@@ -45,8 +45,7 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
     )
     fired = builder.add(FirstMatch("rule", tuple(conditions)))
 
-    logs = np.log(made.rates)
-    constants = logs if outcome.scores > 1 else logs[:, 1:] - logs[:, :1]
+    constants = as_scores(np.log(made.rates))
     tables = [Weights("rule", (fired,), constants)]
     for inner, new_names in zip(made.models, inner_names, strict=True):
         uses = np.isin(np.arange(len(made.rules)), inner.rules)

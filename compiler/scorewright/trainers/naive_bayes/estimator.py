@@ -15,6 +15,7 @@ from scorewright.binning.supervised import class_prior, independence_statistic, 
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
 from scorewright.trainers.additive.source import Source, Summable, Whole
 from scorewright.trainers.base import one_blas_thread
+from scorewright.trainers.builder import as_scores
 from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
 from scorewright.trainers.folds import NO_FOLDS, Folds
 from scorewright.trainers.grid import BinnedColumn, Grid
@@ -172,9 +173,6 @@ class NaiveBayesScore(AdditiveClassifier):
             if tally.rows is None:
                 raise InputError("selection needs all earlier rows, fitted in memory with it on")
             chosen = select(tally.attributes, chosen, tally.totals, tally.rows, self.n_jobs)
-
-        def as_scores(logs: Floats) -> Floats:
-            return logs if tally.outcome.scores > 1 else logs[..., 1:] - logs[..., :1]
 
         attributes, tables = [], []
         for j in chosen:

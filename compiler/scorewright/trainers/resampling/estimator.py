@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import product
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -87,7 +86,7 @@ class ProbabilityResampling(Classifier):
 
     def _train(self, data: TrainingSet) -> Model:
         self._require("variant", list(VARIANTS).__contains__, "'repaired', 'unbinned' or 'literal'")
-        self._require("subsample", _is_share, "a number above 0 and at most 1")
+        self._require_number("subsample", lambda x: 0 < x <= 1, "above 0 and at most 1")
         self._require_count("bags", 1, 1_000)
         self._require_count("max_bins", 2, 256)
         names = [column.name for column in data.inputs]
@@ -146,10 +145,6 @@ class ProbabilityResampling(Classifier):
         tasks = list(product(range(self.bags), events))
         trees = in_parallel(grow, tasks, threads_for(data, self.n_jobs))
         return [trees[start : start + len(events)] for start in range(0, len(trees), len(events))]
-
-
-def _is_share(value: Any) -> bool:
-    return isinstance(value, Real) and 0 < float(value) <= 1
 
 
 def _read_layout(layout: Layout, known: Sequence[str]) -> tuple[set[str], bool]:

@@ -19,7 +19,7 @@ from scorewright.trainers.data import (
     outcome_of,
     training_set,
 )
-from scorewright.trainers.describe import describe
+from scorewright.trainers.describe import describe, leak_warning
 from scorewright.trainers.folds import make_folds
 from scorewright.trainers.grid import Grid, bin_columns, leaks
 from scorewright.trainers.sequence.boosting import Rules
@@ -216,8 +216,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             explain(bins, outcomes, positions),
         )
         leaking = [
-            f"column {bins[column].column!r} alone all but gives {outcome.name!r} away; "
-            "leave it out unless it is known before the outcome"
+            leak_warning(bins[column].column, repr(outcome.name))
             for outcome, position in zip(outcomes, positions, strict=True)
             for column, counts in position.counts.items()
             if column < len(bins) and leaks(counts)
