@@ -8,6 +8,7 @@ from typing import NamedTuple, assert_never
 import numpy as np
 
 from scorewright_runtime.arrays import Floats, Integers
+from scorewright_runtime.guides import guide_to
 from scorewright_runtime.kernels import EDGES_AT_ONCE, RULES_AT_ONCE, SCRATCH_REGISTERS, Op
 from scorewright_runtime.nodes import (
     AnyNode,
@@ -25,7 +26,6 @@ from scorewright_runtime.nodes import (
 from scorewright_runtime.program import Link, code_sizes
 
 _SCRATCH = 0
-_MOST_EDGES_TO_COUNT = 72  # beyond this, bisection beats comparing with every edge
 
 
 class Assembly(NamedTuple):
@@ -149,12 +149,15 @@ class _Assembler:
                 assert_never(node)
 
     def add_count(self, out: int, value: int, edges: Sequence[float]) -> None:
-        if len(edges) <= _MOST_EDGES_TO_COUNT:
-            op, length = Op.COUNT_EDGES, math.ceil(len(edges) / EDGES_AT_ONCE) * EDGES_AT_ONCE
-        else:
-            op, length = Op.SEARCH_EDGES, 1 << len(edges).bit_length()
-        never_reached = [math.nan] * (length - len(edges))
-        self.emit(op, out, value, self.pool_reals((*edges, *never_reached)), length)
+        """No value reaches NaN, so it pads the edges as far as the kernel may read."""
+        if len(edges) <= EDGES_AT_ONCE:
+            padding = [math.nan] * (EDGES_AT_ONCE - len(edges))
+            self.emit(Op.COUNT_EDGES, out, value, self.pool_reals((*edges, *padding)))
+            return
+        offset, low, high, shift, stride, starts = guide_to(edges)
+        reals = self.pool_reals((offset, low, high, *edges, *[math.nan] * 2 * stride))
+        integers = self.pool_integers((shift, stride, *starts.tolist()))
+        self.emit(Op.SEARCH_EDGES, out, value, reals, integers)
 
     def add_rules(self, node: FirstMatch, out: int) -> None:
         """Test many rules at once: each key's code looks up a bit for every rule that it allows."""
@@ -167,7 +170,7 @@ class _Assembler:
                 for test in rule:
                     size = self.sizes[test.key]
                     bits = allowed.setdefault(test.key, np.full(size, every_rule))
-                    bits[~np.isin(np.arange(size), test.codes)] &= ~(1 << bit)
+                    bits[~test.meets(size)] &= ~(1 << bit)
             self.emit(Op.FILL_CODE, _SCRATCH, every_rule)
             for key, bits in allowed.items():
                 self.emit(Op.AND_LOOKUP, _SCRATCH, self.register[key], self.pool_integers(bits))

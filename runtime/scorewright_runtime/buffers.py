@@ -6,13 +6,13 @@ import pyarrow as pa
 from scorewright_runtime.arrays import Array, Flags
 
 
-def cells(chunk: pa.Array, extra: int = 0, dtype: type | None = None) -> Array:
+def cells(chunk: pa.Array) -> Array:
     """The fixed-width cells of an array, without a copy. Those under a null hold anything."""
-    element = np.dtype(dtype or chunk.type.to_pandas_dtype())
+    element = np.dtype(chunk.type.to_pandas_dtype())
     if not len(chunk):
-        return np.zeros(extra, element)
+        return np.zeros(0, element)
     buffer = chunk.buffers()[1]
-    return np.frombuffer(buffer, element, len(chunk) + extra, chunk.offset * element.itemsize)
+    return np.frombuffer(buffer, element, len(chunk), chunk.offset * element.itemsize)
 
 
 def nulls(chunk: pa.Array) -> Flags:

@@ -1,8 +1,8 @@
 """Reads the columns of NumPy, pandas, polars and Arrow tables, without a copy where possible."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from scorewright_runtime import buffers
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.errors import CellError, InputError
-from scorewright_runtime.program import ColumnKind
+from scorewright_runtime.program import ColumnKind, Program
 
 NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 _TEXT_TYPES = (pa.string(), pa.large_string())
@@ -23,25 +23,35 @@ class Frame:
 
     A table without column names gets `positional_names`, or else x0, x1 and so on.
     An `optional` column that is absent is read as gaps.
+    `matrix` is the table itself, if that is an array whose cells the kernel can read.
     """
 
     def __init__(
         self,
         table: Any,
-        positional_names: Sequence[str] | None = None,
+        positional_names: list[str] | None = None,
         optional: Collection[str] = (),
     ) -> None:
+        self._table, self._optional = table, optional
+        self.matrix: Array | None = None
+        if type(table) is np.ndarray and table.ndim == 2 and _is_readable(table):
+            self.matrix, self.rows = table, len(table)
+            self.names = _names_by_position(table.shape[1], positional_names, optional)
+            return
         names = column_names(table)
         if names is None:
-            table = _by_position(table, positional_names, optional)
-            names = list(table)
+            columns = _unnamed_columns(table)
+            names = _names_by_position(len(columns), positional_names, optional)
+            self._table = table = dict(zip(names, columns, strict=True))
         self.names = names
-        self._table, self._optional = table, optional
-        self._copies = Counter(names)
         lengths = set(map(len, table.values())) if isinstance(table, Mapping) else {len(table)}
         if len(lengths) > 1:
             raise InputError(f"the columns differ in length: {sorted(lengths)}")
         self.rows = max(lengths, default=0)
+
+    @classmethod
+    def for_program(cls, program: Program, table: Any) -> "Frame":
+        return cls(table, program.input_names, program.optional_inputs)
 
     def kind(self, name: str) -> ColumnKind:
         """What a column holds. Booleans are numbers, and so is a column of nothing but gaps."""
@@ -75,8 +85,7 @@ class Frame:
             if not (pa.types.is_floating(arrow.type) or pa.types.is_integer(arrow.type)):
                 arrow = arrow.cast(pa.float64())
             values = buffers.joined(list(map(_with_nan_for_null, arrow.chunks)), np.float64)
-        usable = values.dtype in NUMBER_TYPES and values.flags.aligned
-        return values if usable else values.astype(np.float64)
+        return values if _is_readable(values) else values.astype(np.float64)
 
     def strings(self, name: str) -> pa.ChunkedArray:
         """A column as Arrow text, which may be dictionary-encoded, with null for a gap."""
@@ -89,18 +98,28 @@ class Frame:
             return Frame({name: np.ascontiguousarray(column)})
         return Frame({name: as_arrow(column, name)})
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
     def _column(self, name: str) -> Any:
-        if self._copies[name] == 0:
+        if name not in self._positions:
             if name in self._optional:
                 return np.full(self.rows, np.nan)
             raise InputError(f"column {name!r} is missing")
-        if self._copies[name] > 1:
-            raise InputError(f"there are {self._copies[name]} columns named {name!r}")
-        return self._table[name]
+        if len(self._positions) < len(self.names) and (copies := self.names.count(name)) > 1:
+            raise InputError(f"there are {copies} columns named {name!r}")
+        if self.matrix is not None:
+            return self.matrix[:, self._positions[name]]
+        column = self._table[name]
+        # Whatever is asked of a pandas series takes many times longer than of its values.
+        return column.values if hasattr(type(column), "iloc") else column
 
 
 def column_names(table: Any) -> list[str] | None:
     """A table's column names, or None if its columns are known only by position."""
+    if isinstance(table, np.ndarray):
+        return None
     if isinstance(table, pa.Table | pa.RecordBatch):
         return table.column_names
     if hasattr(type(table), "columns") and not hasattr(table, "__len__"):
@@ -131,26 +150,30 @@ def as_number(value: object, column: str) -> float:
     raise InputError(f"column {column!r} holds {value!r}, which is not a number")
 
 
-def _by_position(
-    table: Any, names: Sequence[str] | None, optional: Collection[str]
-) -> dict[str, Any]:
+def _unnamed_columns(table: Any) -> list[Any]:
     if hasattr(table, "iloc") and table.ndim == 2:
-        columns = [column for _, column in table.items()]
-    else:
-        # Left to itself, NumPy would turn the numbers of a mixed list into strings.
-        matrix = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)
-        if matrix.ndim != 2:
-            raise InputError(f"expected a table of rows and columns, not {type(table).__name__}")
-        if np.ma.is_masked(table):
-            matrix = np.where(table.mask, np.nan, matrix.astype(object))
-        columns = list(matrix.T)
+        return [column for _, column in table.items()]
+    # Left to itself, NumPy would turn the numbers of a mixed list into strings.
+    matrix = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)
+    if matrix.ndim != 2:
+        raise InputError(f"expected a table of rows and columns, not {type(table).__name__}")
+    if np.ma.is_masked(table):
+        matrix = np.where(table.mask, np.nan, matrix.astype(object))
+    return list(matrix.T)
+
+
+def _names_by_position(width: int, names: list[str] | None, optional: Collection[str]) -> list[str]:
     if names is None:
-        names = [f"x{position}" for position in range(len(columns))]
-    if all(name in optional for name in names[len(columns) :]):
-        names = names[: len(columns)]
-    if len(names) != len(columns):
-        raise InputError(f"a table without names needs {len(names)} columns, not {len(columns)}")
-    return dict(zip(names, columns, strict=True))
+        return [f"x{position}" for position in range(width)]
+    if len(names) == width:
+        return names
+    if len(names) < width or not all(name in optional for name in names[width:]):
+        raise InputError(f"a table without names needs {len(names)} columns, not {width}")
+    return names[:width]
+
+
+def _is_readable(numbers: Array) -> bool:
+    return numbers.dtype in NUMBER_TYPES and numbers.flags.aligned
 
 
 def _is_plain_numbers(column: Any) -> bool:
@@ -165,7 +188,7 @@ def _with_nan_for_null(chunk: pa.Array) -> Array:
 
 
 def as_arrow(column: Any, name: str) -> pa.ChunkedArray:
-    if hasattr(column, "to_arrow"):
+    if hasattr(type(column), "to_arrow"):
         column = column.to_arrow()
     elif not isinstance(column, pa.Array | pa.ChunkedArray):
         try:

@@ -3,7 +3,7 @@
 import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from scorewright_runtime.columns import Frame, as_number
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.intervals import with_plain_cuts
 from scorewright_runtime.levels import LevelCoder
-from scorewright_runtime.nodes import AnyNode, needed_for
+from scorewright_runtime.nodes import AnyNode, Bins, Match, needed_for
 from scorewright_runtime.program import Input, Link
 from scorewright_runtime.threads import in_parallel, thread_count
 
@@ -46,28 +46,27 @@ class Evaluator:
         plain = with_plain_cuts(needed_for(nodes, wanted), inputs)
         self._assembly = assemble(plain, codes, values, links)
         self._coders = [LevelCoder(node) for node in self._assembly.matches]
-        self._row = _RowBuffers(self._assembly)
+        self._input_names = [column.name for column in inputs]
 
     def run(self, frame: Frame, threads: int | None = None) -> tuple[Codes, Floats]:
-        assembly = self._assembly
-        numbers = [frame.numbers(column) for column in assembly.number_columns]
-        strings = [frame.strings(coder.column) for coder in self._coders]
-        codes = np.empty((assembly.code_outputs, frame.rows), dtype=np.uint16)
-        values = np.empty((assembly.value_outputs, frame.rows))
+        assembly, rows = self._assembly, frame.rows
         # A string costs several times what a number does.
-        cells = frame.rows * (len(numbers) + 3 * len(strings))
-        shares = max(1, min(thread_count(threads), cells // _LEAST_CELLS_FOR_A_THREAD))
-        matched = in_parallel(
-            lambda i: self._coders[i].codes(strings[i]), range(len(strings)), shares
-        )
-        sources = _sources([*numbers, *matched])
+        work = rows * (len(assembly.number_columns) + 3 * len(self._coders))
+        shares = min(thread_count(threads), work // _LEAST_CELLS_FOR_A_THREAD) or 1
+        if frame.matrix is not None and not self._coders and frame.names == self._input_names:
+            sources = self._matrix_sources(frame.matrix)
+        else:
+            columns = self._columns(frame, shares)  # which must outlive their addresses
+            sources = _sources(columns)
+        codes = np.empty((assembly.code_outputs, rows), dtype=np.uint16)
+        values = np.empty((assembly.value_outputs, rows))
 
-        def run_share(span: tuple[int, int]) -> None:
-            registers = _registers(assembly, min(kernels.BLOCK_ROWS, max(frame.rows, 1)))
+        def run_share(share: int) -> None:
+            registers = _registers(assembly, min(kernels.BLOCK_ROWS, rows or 1))
+            span = rows * share // shares, rows * (share + 1) // shares
             kernels.run(*assembly[:3], sources, *registers, values, codes, *span)
 
-        bounds = [frame.rows * share // shares for share in range(shares + 1)]
-        in_parallel(run_share, list(pairwise(bounds)), shares)
+        in_parallel(run_share, range(shares), shares)
         return codes, values
 
     def run_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[float]]:
@@ -83,6 +82,34 @@ class Evaluator:
             buffers.pack(buffers.cells, 0, *map(as_number, numbers, columns), *matched)
         kernels.run(*buffers.arguments)
         return buffers.codes.tolist(), buffers.values.tolist()
+
+    def _columns(self, frame: Frame, threads: int) -> list[Array]:
+        numbers = [frame.numbers(column) for column in self._assembly.number_columns]
+        strings = [(coder, frame.strings(coder.column)) for coder in self._coders]
+        return numbers + in_parallel(lambda pair: LevelCoder.codes(*pair), strings, threads)
+
+    def _matrix_sources(self, matrix: Array) -> Integers:
+        """As `_sources` of its columns, in a time that hardly depends on their number."""
+        first_column, next_column = _source(matrix), (matrix.strides[1], 0, 0)
+        return self._positions @ np.array([first_column, next_column], dtype=np.int64)
+
+    @cached_property
+    def _positions(self) -> Integers:
+        """For each number column: 1, and its position among the inputs."""
+        position_of = {name: position for position, name in enumerate(self._input_names)}
+        rows = [(1, position_of[name]) for name in self._assembly.number_columns]
+        return np.array(rows, dtype=np.int64).reshape(-1, 2)
+
+    @cached_property
+    def _row(self) -> "_RowBuffers":
+        return _RowBuffers(self._assembly)
+
+
+def bin_codes(bins: Bins, frame: Frame, threads: int | None = None) -> Codes:
+    """Each row's bin, by the kernel that scores, so that a row is counted where it is scored."""
+    is_text = isinstance(bins, Match) and any(isinstance(group[0], str) for group in bins.groups)
+    inputs = [Input(bins.column, "string" if is_text else "number")]
+    return Evaluator(inputs, [bins], codes=[bins.name]).run(frame, threads)[0][0]
 
 
 class _RowBuffers(threading.local):
@@ -102,11 +129,11 @@ class _RowBuffers(threading.local):
 
 def _sources(columns: Sequence[Array]) -> Integers:
     """Describe columns to the kernel. The caller keeps them alive while it runs."""
-    described = [
-        (column.ctypes.data, column.strides[0], _ELEMENTS.get(column.dtype, kernels.Element.INT64))
-        for column in columns
-    ]
-    return np.array(described, dtype=np.int64).reshape(-1, 3)
+    return np.array(list(map(_source, columns)), dtype=np.int64).reshape(-1, 3)
+
+
+def _source(column: Array) -> tuple[int, int, int]:
+    return column.ctypes.data, column.strides[0], _ELEMENTS.get(column.dtype, kernels.Element.INT64)
 
 
 def _registers(assembly: Assembly, rows: int) -> tuple[Floats, Integers]:

@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, register_jitable
@@ -33,8 +34,8 @@ class Op(IntEnum):
 
     LOAD_VALUE = 0  # V[out] = source a
     LOAD_CODE = 1  # C[out] = source a, which is contiguous uint16
-    COUNT_EDGES = 2  # C[out] = how many of reals[b : b + c] are <= V[a]; c is a multiple of 8
-    SEARCH_EDGES = 3  # the same by bisection; c is a power of two
+    COUNT_EDGES = 2  # C[out] = how many of the eight edges from reals[b] are <= V[a]
+    SEARCH_EDGES = 3  # the same for any number, by a `Guide` laid out from reals[b] and integers[c]
     COMBINE = 4  # C[out] = C[a] * c + C[b]
     RECODE = 5  # C[out] = integers[b + C[a]]
     FILL_VALUE = 6  # V[out] = reals[a]
@@ -74,8 +75,26 @@ def _read(_context: Any, address: Any, element: Any) -> tuple[Any, Callable[...,
     return element.instance_type(address, element), generate
 
 
+@intrinsic
+def _prefetch(_context: Any, address: Any) -> tuple[Any, Callable[..., Any]]:
+    """Ask for the memory at an address to be cached. No address is an error."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to be read, soon, as data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (pointer, *hints)])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [pointer, *hints]
+        )
+
+    return types.void(address), generate
+
+
 @_step
 def _load_as(out: Array, address: int, stride: int, element: Any, width: int) -> None:
+    # The next block arrives meanwhile. In a matrix, the eight columns of a cache line take turns.
+    for row in range(address >> 3 & 7, len(out), 8):
+        _prefetch(address + (len(out) + row) * stride)
     if stride == width:  # a constant stride lets the loop be vectorised
         for row in range(len(out)):
             out[row] = _read(address + row * width, element)
@@ -97,27 +116,36 @@ def _load_value(out: Floats, source: Integers, first_row: int) -> None:
 
 @_step
 def _count_edges(out: Integers, x: Floats, edges: Floats) -> None:
+    e0, e1, e2, e3 = edges[0], edges[1], edges[2], edges[3]
+    e4, e5, e6, e7 = edges[4], edges[5], edges[6], edges[7]
     for row in range(len(out)):
-        out[row] = 0
-    for start in range(0, len(edges), EDGES_AT_ONCE):
-        e0, e1, e2, e3 = edges[start], edges[start + 1], edges[start + 2], edges[start + 3]
-        e4, e5, e6, e7 = edges[start + 4], edges[start + 5], edges[start + 6], edges[start + 7]
-        for row in range(len(out)):
-            v = x[row]
-            low = np.int64(v >= e0) + np.int64(v >= e1) + np.int64(v >= e2) + np.int64(v >= e3)
-            high = np.int64(v >= e4) + np.int64(v >= e5) + np.int64(v >= e6) + np.int64(v >= e7)
-            out[row] += low + high
+        v = x[row]
+        low = np.int64(v >= e0) + np.int64(v >= e1) + np.int64(v >= e2) + np.int64(v >= e3)
+        high = np.int64(v >= e4) + np.int64(v >= e5) + np.int64(v >= e6) + np.int64(v >= e7)
+        out[row] = low + high
 
 
 @_step
-def _search_edges(out: Integers, x: Floats, edges: Floats) -> None:
+def _search_edges(out: Integers, x: Floats, reals: Floats, integers: Integers) -> None:
+    offset, low, high, edges = reals[0], reals[1], reals[2], reals[3:]
+    shift, stride, starts = uint64(integers[0]), integers[1], integers[2:]
+    first_cell = np.float64(low).view(np.uint64) >> shift
     for row in range(len(out)):
-        out[row] = 0
-    step = len(edges) // 2
-    while step:
+        moved = x[row] + offset
+        moved = moved if moved > low else low  # and so is NaN
+        moved = moved if moved < high else high
+        out[row] = (np.float64(moved).view(np.uint64) >> shift) - first_cell
+    if stride == 1:  # the usual case, in one pass
         for row in range(len(out)):
-            out[row] += step * np.int64(x[row] >= edges[uint64(out[row] + step - 1)])
-        step //= 2
+            start = starts[uint64(out[row])]
+            out[row] = start + np.int64(x[row] >= edges[uint64(start)])
+        return
+    for row in range(len(out)):
+        out[row] = starts[uint64(out[row])]
+    while stride:
+        for row in range(len(out)):
+            out[row] += stride * np.int64(x[row] >= edges[uint64(out[row] + stride - 1)])
+        stride //= 2
 
 
 @_step
@@ -180,7 +208,7 @@ def run(
             if op == Op.LOAD_VALUE:
                 _load_value(values[out, :rows], sources[a], start)
             elif op == Op.COUNT_EDGES:
-                _count_edges(codes[out, :rows], values[a], reals[b : b + c])
+                _count_edges(codes[out, :rows], values[a], reals[b:])
             elif op == Op.ADD_LOOKUP:
                 total, key, table = values[out], codes[a], reals[b:]
                 for row in range(rows):
@@ -188,7 +216,7 @@ def run(
             elif op == Op.LOAD_CODE:
                 _load_as(codes[out, :rows], sources[a, 0] + 2 * start, 2, np.uint16, 2)
             elif op == Op.SEARCH_EDGES:
-                _search_edges(codes[out, :rows], values[a], reals[b : b + c])
+                _search_edges(codes[out, :rows], values[a], reals[b:], integers[c:])
             elif op == Op.COMBINE:
                 for row in range(rows):
                     codes[out, row] = codes[a, row] * c + codes[b, row]

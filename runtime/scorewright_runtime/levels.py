@@ -11,7 +11,6 @@ from scorewright_runtime.columns import is_gap
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import MISSING, UNSEEN, Match
 
-_OFFSET_TYPES = {pa.string(): np.int32, pa.large_string(): np.int64}
 _SLOTS_FOR_A_LEVEL = 8  # a sparse table seldom needs a second probe, which is a missed branch
 
 
@@ -23,12 +22,12 @@ class LevelCoder:
         self._code_of: dict[Any, int] = {"": MISSING}
         self._code_of.update(node.code_of_level())
         levels = [level.encode() for level in self._code_of]
-        self._text = np.frombuffer(b"".join(levels), np.uint8)
+        self._text = pa.py_buffer(b"".join(levels))
         slots = 1 << (_SLOTS_FOR_A_LEVEL * len(levels)).bit_length()
         self._slots = np.full((slots, kernels.SLOT_WIDTH), -1)
         codes = np.array(list(self._code_of.values()), dtype=np.uint16)
         offsets = np.cumsum([0, *map(len, levels)], dtype=np.int64)
-        self._probe(offsets, self._text, codes, inserting=True)
+        self._probe(offsets.ctypes.data, offsets.itemsize, self._text, codes, inserting=True)
 
     def codes(self, strings: pa.ChunkedArray) -> Codes:
         return buffers.joined([self._chunk_codes(chunk) for chunk in strings.chunks], np.uint16)
@@ -45,16 +44,18 @@ class LevelCoder:
             of_levels = np.append(self._chunk_codes(chunk.dictionary), np.uint16(MISSING))
             codes = of_levels.take(buffers.cells(chunk.indices), mode="clip")
         else:
-            if chunk.type not in _OFFSET_TYPES:
+            if not (pa.types.is_large_string(chunk.type) or pa.types.is_string(chunk.type)):
                 chunk = chunk.cast(pa.large_string())
             codes = np.empty(len(chunk), dtype=np.uint16)
-            offsets = buffers.cells(chunk, extra=1, dtype=_OFFSET_TYPES[chunk.type])
-            text = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
-            self._probe(offsets, text, codes, inserting=False)
+            if len(chunk):
+                (_, offsets, text), width = chunk.buffers(), 4 if pa.types.is_string(chunk.type) else 8
+                self._probe(offsets.address + width * chunk.offset, width, text, codes)
         if chunk.null_count:
             codes[buffers.nulls(chunk)] = MISSING
         return codes
 
-    def _probe(self, offsets: Any, text: Any, codes: Codes, *, inserting: bool) -> None:
-        strings = offsets.ctypes.data, offsets.itemsize, text.ctypes.data, len(text)
-        kernels.probe(*strings, self._slots, self._text.ctypes.data, codes, inserting)
+    def _probe(
+        self, offsets: int, width: int, text: pa.Buffer | None, codes: Codes, inserting: bool = False
+    ) -> None:
+        span = (text.address, text.size) if text else (0, 0)
+        kernels.probe(offsets, width, *span, self._slots, self._text.address, codes, inserting)

@@ -115,6 +115,14 @@ class Program(Record, frozen=True, dict=True):
         _Checker(self).check()
 
     @cached_property
+    def input_names(self) -> list[str]:
+        return [column.name for column in self.inputs]
+
+    @cached_property
+    def string_columns(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.inputs if column.kind == "string")
+
+    @cached_property
     def used_inputs(self) -> tuple[Input, ...]:
         """The columns that some node reads, in training order."""
         used = {node.column for node in self.nodes if isinstance(node, Bins)}
@@ -149,7 +157,7 @@ class Program(Record, frozen=True, dict=True):
     @cached_property
     def outputs(self) -> tuple[Output, ...]:
         """The output columns in order, under names that clash with no input."""
-        free = Namespace(column.name for column in self.inputs).claim
+        free = Namespace(self.input_names).claim
         outputs: list[Output] = []
         for target in self.targets:
             link = target.link

@@ -17,7 +17,6 @@ class Scorer:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._input_names = [column.name for column in program.inputs]
         first_of_link: dict[Link, int] = {}
         probabilities = 0
         for target in program.targets:
@@ -38,15 +37,15 @@ class Scorer:
             else:
                 position = first_of_link[output.link] + output.class_number
                 self._outputs.append((output.name, position, ()))
+        self._labels = {name: label_array(labels) for name, _, labels in self._outputs if labels}
         self._evaluator = Evaluator(
             program.inputs, program.nodes, codes=codes, values=values, links=list(first_of_link)
         )
 
     def score(self, table: object, threads: int | None = None) -> dict[str, Array]:
         columns = self.score_coded(table, threads)
-        for name, _, labels in self._outputs:
-            if labels:
-                columns[name] = label_array(labels).take(columns[name])
+        for name, labels in self._labels.items():
+            columns[name] = labels.take(columns[name])
         return columns
 
     def score_coded(self, table: object, threads: int | None = None) -> dict[str, Array]:
@@ -79,7 +78,7 @@ class Scorer:
         return self._of_link_scores.run(self._frame(table), threads)[1]
 
     def _frame(self, table: object) -> Frame:
-        return Frame(table, self._input_names, self._program.optional_inputs)
+        return Frame.for_program(self._program, table)
 
     @cached_property
     def _of_decisions(self) -> Evaluator:

@@ -29,7 +29,7 @@ def in_parallel(
     """Do `work` on each task and give the results in task order. Calls must not nest."""
     workers = thread_count(threads)
     if workers == 1 or len(tasks) < 2:
-        return [work(task) for task in tasks]
+        return list(map(work, tasks))
     return list(_pool(workers, os.getpid()).map(work, tasks))
 
 
