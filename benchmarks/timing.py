@@ -1,62 +1,85 @@
-"""How every comparison is timed."""
+"""How every job is timed and weighed. Memory is read from Linux's /proc."""
 
+import ctypes
+import math
 import os
+import re
+import signal
+import subprocess
+import sys
 import time
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
-from scorewright_runtime.threads import thread_count
+THREADS = len(os.sched_getaffinity(0))
 
-THREADS = thread_count(None)
+Job = Callable[[], object]
 
-
-class Comparison(NamedTuple):
-    """Seconds for the same job, ours and a peer's. `goal` is the least ratio that we aim for."""
-
-    job: str
-    peer: str
-    ours: float
-    theirs: float
-    goal: float | None = None
+# A child's peak starts from its parent's size, so a small process stands between the two.
+_GO_BETWEEN = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
+"""
 
 
-def compare(
-    job: str,
-    peer: str,
-    ours: Callable[[], object],
-    theirs: Callable[[], object],
-    goal: float | None = None,
-) -> Comparison:
-    return Comparison(job, peer, seconds(ours), seconds(theirs), goal)
+class Cost(NamedTuple):
+    """A job's least time, and the most memory that it added to the process."""
+
+    seconds: float
+    megabytes: float
 
 
-def seconds(job: Callable[[], object]) -> float:
-    """The best of up to five timings of a call. Slow calls are repeated less."""
-    time.sleep(0.2)  # lets the threads of the last job stop spinning
-    start = time.perf_counter()
-    job()
-    first = time.perf_counter() - start
-    if first > 10:
-        return first
-    once = min(first, timeit.timeit(job, number=1))
-    if once > 1:
-        return once
-    calls = max(1, int(0.05 / once))
-    return min(timeit.repeat(job, number=calls, repeat=4)) / calls
+class _TooSlow(BaseException):
+    """Not an `Exception`, which a peer might catch."""
 
 
-def duration(seconds: float) -> str:
-    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
-    return f"{seconds / size:.3g} {unit}"
+def cost(job: Job, patience: float = 0.0) -> Cost | None:
+    """The best of up to five timings; slow calls are repeated less.
+
+    With `patience`, a first call that takes more seconds is given up, and has no cost.
+    """
+    time.sleep(0.1)  # lets the threads of the last job stop spinning
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # sets the peak to the present size
+    before = _peak_megabytes()
+    signal.signal(signal.SIGALRM, _give_up)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, patience)
+        first = timeit.timeit(job, number=1)
+    except _TooSlow:
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    megabytes = _peak_megabytes() - before
+    best = first if first > 4 else min(first, timeit.timeit(job, number=1))
+    if best < 0.5:
+        calls = math.ceil(0.02 / best)
+        best = min(best, *(t / calls for t in timeit.repeat(job, number=calls, repeat=3)))
+    return Cost(best, megabytes)
 
 
-def onnx_session(graph):
-    """An onnxruntime session on as many threads as everything else uses."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+def seconds(job: Job) -> float:
+    return cost(job).seconds
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
+
+def process_cost(*command: object, runs: int = 1) -> Cost:
+    """The fastest of some `runs` of a whole process, start-up included."""
+    arguments = [sys.executable, "-Sc", _GO_BETWEEN, *map(str, command)]
+    outputs = (subprocess.check_output(arguments) for _ in range(runs))
+    return min(Cost(*map(float, output.split())) for output in outputs)
+
+
+def command_cost(*arguments: object, runs: int = 1) -> Cost:
+    return process_cost(sys.executable, "-m", "scorewright", *arguments, runs=runs)
+
+
+def _peak_megabytes() -> float:
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+
+
+def _give_up(*_: object) -> None:
+    raise _TooSlow

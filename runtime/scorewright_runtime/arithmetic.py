@@ -43,7 +43,7 @@ def on_grid(weights: ArrayLike) -> Floats:
     True
     """
     # Adding zero turns -0.0 into 0.0.
-    return np.round(np.asarray(weights, dtype=np.float64) / GRID_STEP) * GRID_STEP + 0.0
+    return np.rint(np.divide(weights, GRID_STEP, dtype=np.float64)) * GRID_STEP + 0.0
 
 
 def decay(x: Real) -> Real:

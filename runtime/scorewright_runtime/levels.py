@@ -48,14 +48,23 @@ class LevelCoder:
                 chunk = chunk.cast(pa.large_string())
             codes = np.empty(len(chunk), dtype=np.uint16)
             if len(chunk):
-                (_, offsets, text), width = chunk.buffers(), 4 if pa.types.is_string(chunk.type) else 8
+                (_, offsets, text), width = (
+                    chunk.buffers(),
+                    4 if pa.types.is_string(chunk.type) else 8,
+                )
                 self._probe(offsets.address + width * chunk.offset, width, text, codes)
         if chunk.null_count:
             codes[buffers.nulls(chunk)] = MISSING
         return codes
 
     def _probe(
-        self, offsets: int, width: int, text: pa.Buffer | None, codes: Codes, inserting: bool = False
+        self,
+        offsets: int,
+        width: int,
+        text: pa.Buffer | None,
+        codes: Codes,
+        inserting: bool = False,
     ) -> None:
-        span = (text.address, text.size) if text else (0, 0)
-        kernels.probe(offsets, width, *span, self._slots, self._text.address, codes, inserting)
+        start, size = (text.address, text.size) if text else (0, 0)
+        levels = self._slots, self._text.address
+        kernels.probe(offsets, width, start, size, *levels, codes, inserting)

@@ -8,7 +8,8 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from itertools import chain, pairwise
+from itertools import chain
+from operator import lt
 from typing import TypeAlias, assert_never
 
 import numpy as np
@@ -42,12 +43,12 @@ class Node(Record, frozen=True, tag_field="node", tag=True):
             raise ModelError(f"node {self.name!r}: {rule}")
 
     def _require_rising(self, edges: tuple[float, ...]) -> None:
-        rising = all(low < high for low, high in pairwise((-math.inf, *edges, math.inf)))
+        rising = all(map(lt, (-math.inf, *edges), (*edges, math.inf)))
         self._require(rising, "edges must be finite and rising")
 
     def _require_on_grid(self, weights: tuple[float, ...]) -> None:
         given = np.array(weights, dtype=np.float64)
-        self._require(bool((np.abs(given) < MAX_MAGNITUDE).all()), "weights must be below 2^20")
+        self._require(np.abs(given).max() < MAX_MAGNITUDE, "weights must be below 2^20")
         same_bits = on_grid(given).tobytes() == given.tobytes()
         self._require(same_bits, "weights must be multiples of 2^-32, and not -0.0")
 

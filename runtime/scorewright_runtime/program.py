@@ -242,7 +242,7 @@ class _Checker:
                 for name in operands(node):
                     self.magnitude(name)
         if isinstance(node, Lookup):
-            self.magnitudes[node.name] = max(map(abs, node.table))
+            self.magnitudes[node.name] = max(max(node.table), -min(node.table))
         elif isinstance(node, Sum):
             magnitude = abs(node.constant) + sum(map(self.magnitude, node.terms))
             self.require(magnitude < MAX_MAGNITUDE, "can reach 2^20, where sums are not exact")

@@ -9,13 +9,8 @@ from scipy.optimize import isotonic_regression
 
 from scorewright.binning.bins import joined_counts
 from scorewright.binning.quantiles import distinct_values, quantile_edges, short_decimal
-from scorewright.binning.supervised import (
-    interval_groups,
-    level_groups,
-    likeliest_trend,
-    quantiles_and_steps,
-    trend_groups,
-)
+from scorewright.binning.supervised import interval_groups, level_groups, quantiles_and_steps
+from scorewright.binning.trends import likeliest_trend, trend_groups
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 

@@ -19,7 +19,6 @@ from scorewright.trainers.cascade.rules import Rows, Rule
 from scorewright.trainers.cascade.rules import Test as Check
 from scorewright.trainers.cascade.stages import Settings, Stage, boost
 from scorewright.trainers.cascade.statistics import Record
-from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime import InputError
 from scorewright_runtime.nodes import Cut
 
@@ -156,7 +155,7 @@ def test_one_stage_unsimplified_is_an_entropy_tree():
     ids=str,
 )
 def test_each_option_changes_the_list(change):
-    base = {"length": "observed", "simplify": False, "penalty": 3}
+    base = {"length": "observed", "simplify": False, "penalty": 0.5}
     one, other = (CascadeBoosting(**s).fit(*loans(6_000)) for s in (base, base | change))
     assert printed_tests(one) != printed_tests(other)
 
@@ -172,7 +171,7 @@ def test_each_way_to_choose_the_length(length, stages):
         return Stage([Rule()], [never], 0, lambda part, _: Record(1) if part[0].tests else whole)
 
     codes = np.ones(1_000, np.uint16)
-    rows = Rows([BinnedColumn(Cut("bin", "x", ()), codes, None)], codes.astype(int), 2)
+    rows = Rows([Cut("bin", "x", ())], codes[None], codes.astype(int), 2)
     settings = Settings("exclusive", "errors", 20, 6, 3, "training", 1, None, length, True, 0.95)
     assert boost(fit_stage, rows, np.ones(1_000), settings, None)[-1].stage + 1 == stages
 

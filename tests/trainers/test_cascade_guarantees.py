@@ -7,7 +7,7 @@ from scipy.stats import binom, binomtest
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
-from benchmarks.cascade import count_conditions, tuned_tree
+from benchmarks.quality.rule_lists import count_conditions, tuned_tree
 from scorewright import CascadeBoosting
 from scorewright.trainers.cascade.statistics import lower_bound
 from tests.support import data_set_names, load_data_set
@@ -39,7 +39,7 @@ def outcomes_of_bounds(settings, rates, trials, rows=600):
     ("settings", "effect", "trials"),
     [
         ({}, 1, 100),
-        ({"penalty": 1, "confidence": 0.9}, 0, 30),
+        ({"penalty": 0, "criterion": "errors", "confidence": 0.9}, 0, 30),
         ({"segments": "intersecting", "confidence": 0.8}, 1, 20),
         ({"black_box": "naive-bayes", "max_stages": 2, "confidence": 0.8}, 1, 20),
     ],
@@ -132,7 +132,7 @@ def test_floors_on_the_public_two_class_sets():
             auc = roc_auc_score(y[test], cascade.decision_function(x[test]))
             results.append((auc, cascade.score(x[test], y[test]), count_conditions(cascade)))
     auc, accuracy, conditions = np.mean(results, axis=0)
-    # The tree's figures on these folds come from `python -m benchmarks cascade`.
+    # The tree's figures on these folds come from `python -m benchmarks rule_lists`.
     assert auc >= 0.897
     assert accuracy >= 0.885 - 0.005
     assert conditions <= 0.6 * 91.6

@@ -11,14 +11,8 @@ from scorewright.batches.shards import LocalShards, Shards
 from scorewright.batches.source import Batch, Batched
 from scorewright.trainers.additive import SourceClassifier
 from scorewright.trainers.base import one_blas_thread
-from scorewright.trainers.data import (
-    Outcome,
-    TrainingSet,
-    checked_weights,
-    encode_labels,
-    inputs_of,
-    outcome_of,
-)
+from scorewright.trainers.data import TrainingSet, checked_weights, inputs_of
+from scorewright.trainers.labels import Outcome, encode_labels, outcome_of
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.columns import Frame, column_names
 from scorewright_runtime.errors import InputError

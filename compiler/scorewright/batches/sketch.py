@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from scorewright.binning.levels import MOST_LEVELS
 from scorewright.binning.quantiles import distinct_values, quantile_starts
-from scorewright.trainers.data import Outcome, TrainingSet, training_set
-from scorewright.trainers.grid import is_identifier
+from scorewright.trainers.data import TrainingSet, training_set
+from scorewright.trainers.labels import Outcome
+from scorewright.trainers.screening import is_identifier
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.program import Input
 

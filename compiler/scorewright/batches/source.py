@@ -1,20 +1,20 @@
 """Batches of rows as a trainer's source."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from operator import add
 from typing import Any, Generic, NamedTuple
 
-import numpy as np
-
 from scorewright.batches.shards import Shards
 from scorewright.batches.sketch import Sketch
-from scorewright.binning.controls import NO_CONTROL, Control
-from scorewright.trainers.additive.source import Merge, Prepared, Summable
-from scorewright.trainers.data import Outcome, TrainingSet
-from scorewright.trainers.folds import Folds, k_folds, stratified_parts
-from scorewright.trainers.grid import IDENTIFIER, BinnedColumn, Grid, bin_columns, code_column
+from scorewright.binning.bins import BinnedColumn
+from scorewright.trainers.additive.source import Prepared, Summable
+from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.folds import NO_FOLDS, Folds, k_folds, stratified_parts
+from scorewright.trainers.grid import Binning, Grid, bin_columns
+from scorewright.trainers.labels import Outcome
+from scorewright.trainers.screening import IDENTIFIER, OTHER_KIND
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import Bins
@@ -42,54 +42,43 @@ class Batched:
     ) -> None:
         self.inputs, self.outcome, self.class_weights = inputs, outcome, class_weights
         self._batches, self._threads = batches, threads
-        self._random_state: Any = None
 
-    def grid(
-        self,
-        max_bins: int,
-        inputs: Sequence[Input],
-        merge: Merge | None,
-        controls: Mapping[str, Control],
-    ) -> Grid:
+    def grid(self, inputs: Sequence[Input], binning: Binning) -> Grid:
         """Choose the bins from merged sketches, and then count the rows in them."""
-        left_out = {c.name: "is not numbers or strings" for c in inputs if c.kind == "other"}
-        usable = [c for c in inputs if c.name not in left_out]
-        levels = {name for name, control in controls.items() if control.has_levels}
-        sketches = self._by_column(lambda data, c: Sketch.of(data, c, c.name in levels), usable)
-        bins = []
-        for sketch in sketches:
+
+        def sketch_of(data: TrainingSet, column: Input) -> Sketch:
+            return Sketch.of(data, column, binning.control(column.name).has_levels)
+
+        bins, left_out = [], {c.name: OTHER_KIND for c in inputs if c.kind == "other"}
+        for sketch in self._by_column(sketch_of, [c for c in inputs if c.name not in left_out]):
             name = sketch.column.name
-            if sketch.is_identifier and controls.get(name, NO_CONTROL).type is None:
+            if sketch.is_identifier and binning.control(name).type is None:
                 left_out[name] = IDENTIFIER
                 continue
             rows = sketch.as_rows(self.outcome, self.class_weights)
-            found = bin_columns(rows, max_bins, 1, [sketch.column], merge, controls)
-            bins += [column.bins for column in found.columns]
+            found = bin_columns(rows, [sketch.column], binning, threads=1)
+            bins += found.bins
             left_out |= found.left_out
         return Grid(self.counted(bins), left_out)
 
-    def counted(self, bins: Sequence[Bins]) -> tuple[BinnedColumn, ...]:
-        counts = self._by_column(lambda data, own: code_column(data, own).counts, bins)
-        no_codes = np.zeros(0, dtype=np.uint16)
-        return tuple(BinnedColumn(b, no_codes, c) for b, c in zip(bins, counts, strict=True))
+    def counted(self, bins: Sequence[Bins]) -> list[BinnedColumn]:
+        counts = self._by_column(lambda data, own: data.counted(own).counts, bins)
+        return list(map(BinnedColumn, bins, counts))
 
     def folds(self, cv: Any, random_state: Any) -> Folds:
         if not (isinstance(cv, Integral) and int(cv) >= 2):
             raise InputError(f"for batches, cv must be a number of folds from 2, not {cv!r}")
-        self._random_state = random_state
-        return k_folds(np.zeros(0, dtype=np.int64), int(cv))
+        return k_folds(NO_FOLDS.part_of_row, int(cv), random_state)
 
     def prepared(
         self, prepare: Callable[[TrainingSet, Folds], Prepared], folds: Folds
     ) -> Summable[Prepared]:
-        random_state = self._random_state
-
         def prepare_batch(batch: Batch) -> Prepared:
             data, parts = batch
             if not folds.parts:
                 return prepare(data, folds)
             if parts is None:
-                parts = stratified_parts(data.labels, folds.parts, random_state)
+                parts = stratified_parts(data.labels, folds.parts, folds.random_state)
             return prepare(data, replace(folds, part_of_row=parts % folds.parts))
 
         return _Summed(self._batches.map(prepare_batch).kept())

@@ -5,11 +5,27 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers
 from scorewright_runtime.nodes import FIRST_GROUP, FIRST_INTERVAL, MISSING, UNSEEN, Bins, Cut, Match
+
+
+class BinnedColumn(NamedTuple):
+    """A column's bins, and the weight of each class (columns) in each bin (rows)."""
+
+    bins: Bins
+    counts: Floats
+
+    @property
+    def name(self) -> str:
+        return self.bins.column
+
+    def joined(self, new_codes: Integers) -> "BinnedColumn":
+        """The column in the coarser bins of a `code_map`."""
+        return BinnedColumn(joined(self.bins, new_codes), joined_counts(self.counts, new_codes))
 
 
 def ordinary_codes(bins: Bins) -> slice:
@@ -43,14 +59,6 @@ def joined(bins: Bins, new_codes: Integers) -> Bins:
     for code, levels in zip(codes, bins.groups, strict=True):
         groups[code] += levels
     return Match(bins.name, bins.column, tuple(tuple(groups[code]) for code in sorted(groups)))
-
-
-def class_counts(
-    codes: Array, size: int, labels: Array, classes: int, weights: Floats | None
-) -> Floats:
-    """The weight of each class (columns) among the rows with each code (rows)."""
-    counts = np.bincount(codes.astype(np.int64) * classes + labels, weights, size * classes)
-    return counts.reshape(size, classes).astype(np.float64)
 
 
 def joined_counts(counts: Floats, new_codes: Array) -> Floats:

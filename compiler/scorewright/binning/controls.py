@@ -60,6 +60,10 @@ class Control(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         )
 
     @property
+    def needs_numbers(self) -> bool:
+        return self.type == "number" or bool(self._given("cuts", "specials"))
+
+    @property
     def is_manual(self) -> bool:
         return bool(self._given("cuts", "groups"))
 
@@ -80,9 +84,7 @@ def checked_controls(
         if name not in kinds:
             raise InputError(f"there are settings for {name!r}, which is not a column")
         controls[name] = control = as_control(name, settings)
-        if kinds[name] != "number" and (
-            control.type == "number" or control._given("cuts", "specials")
-        ):
+        if kinds[name] != "number" and control.needs_numbers:
             raise InputError(f"column {name!r} is set up for numbers, but does not hold numbers")
     return controls
 

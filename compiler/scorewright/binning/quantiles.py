@@ -1,10 +1,10 @@
 """Cuts at weighted quantiles."""
 
-from itertools import chain
-
 import numpy as np
 
 from scorewright_runtime.arrays import Array, Floats, Integers
+
+_SPELLINGS = ("0", *(f"{{:.{digits}e}}" for digits in range(17)))
 
 
 def distinct_values(values: Array, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -56,7 +56,11 @@ def quantile_groups(weights: Floats, bins: int) -> Integers:
 
 def quantile_edges(values: Floats, weights: Floats, bins: int) -> tuple[float, ...]:
     """Edges for at most `bins` intervals over the result of `distinct_values`."""
-    starts = quantile_starts(weights, bins)
+    return edges_before(values, quantile_starts(weights, bins))
+
+
+def edges_before(values: Floats, starts: Integers) -> tuple[float, ...]:
+    """A short edge between the rising `values` at each of `starts` and the value before it."""
     return tuple(map(short_decimal, values[starts - 1].tolist(), values[starts].tolist()))
 
 
@@ -69,7 +73,8 @@ def short_decimal(low: float, high: float) -> float:
     (3.5, 60.0, 0.0)
     """
     middle, reach = low / 2 + high / 2, high / 4 - low / 4
-    for edge in chain([0.0], (float(f"{middle:.{digits}e}") for digits in range(17))):
+    for spelling in _SPELLINGS:
+        edge = float(spelling.format(middle))
         if abs(edge - middle) <= reach and low < edge <= high:
             return edge
     return high

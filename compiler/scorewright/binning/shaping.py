@@ -7,13 +7,9 @@ from scipy.optimize import isotonic_regression
 
 from scorewright.binning.bins import code_map, joined_counts, ordinary_codes, weighted_codes
 from scorewright.binning.controls import Control
-from scorewright.binning.supervised import (
-    level_groups,
-    level_order,
-    likeliest_trend,
-    log_likelihood,
-    trend_groups,
-)
+from scorewright.binning.statistics import log_likelihood
+from scorewright.binning.supervised import level_groups, level_order
+from scorewright.binning.trends import likeliest_trend, trend_groups
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import Bins, Cut

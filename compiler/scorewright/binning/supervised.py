@@ -1,59 +1,17 @@
 """Merges of bins that use the target. They see only counts: a row a bin, a column a class."""
 
 import math
-from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import xlogy
 
 from scorewright.binning.bins import code_map, ordinary_codes
 from scorewright.binning.quantiles import quantile_groups, quantile_starts
+from scorewright.binning.statistics import class_prior, log_likelihood, smoothed_rates
+from scorewright.binning.trends import likeliest_trend, trend_groups
 from scorewright_runtime.arrays import Floats, Integers
-from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import Bins, Cut
 
-Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
-
-PRIOR_WEIGHT = 10.0
 _QUANTILE_SHARE = 20 / 32  # of a column's bins; the rest are for steps
-
-
-def class_prior(totals: Floats) -> Floats:
-    """Class probabilities from class weights, never 0."""
-    return (totals + 1) / (totals.sum() + len(totals))
-
-
-def smoothed_rates(counts: Floats, prior: Floats) -> Floats:
-    """Each bin's class rates, drawn toward the prior as if by ten more rows."""
-    return (counts + PRIOR_WEIGHT * prior) / (counts.sum(axis=-1, keepdims=True) + PRIOR_WEIGHT)
-
-
-def log_likelihood(counts: Floats) -> Floats:
-    """The log likelihood of each bin's rows under the bin's own class rates."""
-    totals = counts.sum(axis=-1)
-    return xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)
-
-
-def mutual_information(counts: Floats) -> float:
-    """What the bin tells about the class, in nats a row."""
-    gain = log_likelihood(counts).sum() - log_likelihood(counts.sum(axis=0))
-    return float(gain / counts.sum()) if counts.any() else 0.0
-
-
-def independence_statistic(counts: Floats) -> tuple[float, int]:
-    """Pearson's statistic for bins against classes, and its degrees of freedom."""
-    observed = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / max(observed.sum(), 1e-300)
-    freedom = max(observed.shape[0] - 1, 0) * max(observed.shape[1] - 1, 0)
-    return float(((observed - expected) ** 2 / expected).sum()), freedom
-
-
-def information_value(counts: Floats) -> float:
-    """Each class against the rest, on average. Half a row in each cell keeps it finite."""
-    filled = counts[counts.any(axis=1)]
-    own, rest = filled + 0.5, filled.sum(axis=1, keepdims=True) - filled + 0.5
-    own, rest = own / own.sum(axis=0), rest / rest.sum(axis=0)
-    return float(((own - rest) * np.log(own / rest)).sum(axis=0).mean())
 
 
 def supervised_codes(bins: Bins, counts: Floats, most_groups: int) -> Integers:
@@ -111,66 +69,6 @@ def level_order(counts: Floats) -> Integers:
     scatter = deviations.T @ (deviations * counts.sum(axis=1, keepdims=True))
     direction = np.linalg.eigh(scatter)[1][:, -1]
     return np.argsort(deviations @ (direction * np.copysign(1, direction[-1])), kind="stable")
-
-
-def likeliest_trend(counts: Floats, *, may_turn: bool = True) -> Trend:
-    """The trend of the second class's rate. A turn has to gain ln(n)/2 + 1 in log likelihood."""
-    peak, valley = _turn_likelihoods(counts), _turn_likelihoods(counts[:, ::-1])
-    cost = math.log(max(counts.sum(), 1)) / 2 + 1 if may_turn else math.inf
-    likelihoods: dict[Trend, float] = {
-        "rising": peak[-1],
-        "falling": valley[-1],
-        "peak": peak.max() - cost,
-        "valley": valley.max() - cost,
-    }
-    return max(likelihoods, key=likelihoods.__getitem__)
-
-
-def trend_groups(counts: Floats, trend: Trend) -> Integers:
-    """Join neighbours, by isotonic regression, until the second class's rate follows `trend`."""
-    if trend in ("falling", "valley"):
-        counts = counts[:, ::-1]
-    turn = len(counts) if trend in ("rising", "falling") else _turn_likelihoods(counts).argmax()
-    before, after = _pool(counts[:turn])[0], _pool(counts[turn:][::-1])[0][::-1]
-    return np.concatenate([before, before.max(initial=-1) + 1 + after.max(initial=0) - after])
-
-
-def _turn_likelihoods(counts: Floats) -> Floats:
-    """For each i, the log likelihood of a rate that rises over the first i bins and then falls."""
-    return _pool(counts)[1] + _pool(counts[::-1])[1][::-1]
-
-
-def _pool(counts: Floats) -> tuple[Integers, Floats]:
-    groups, likelihoods = np.zeros(len(counts), dtype=np.int64), np.zeros(len(counts) + 1)
-    _pool_adjacent_violators(counts.copy(), groups, likelihoods, np.zeros(len(counts) + 1))
-    return groups, likelihoods
-
-
-@kernel
-def _pool_adjacent_violators(
-    stack: Floats, groups: Integers, of_prefix: Floats, below: Floats
-) -> None:
-    """Pool bins into `groups` of rising rate, noting the log likelihood of every prefix.
-
-    `stack` starts as the counts and holds the pools; `below` holds their running likelihood.
-    """
-    pools = 0
-    for i in range(len(groups)):
-        others, events = stack[i, 0], stack[i, 1]
-        # Equal rates are pooled too, and so is an empty bin, for which both products are 0.
-        while pools and stack[pools - 1, 1] * others >= events * stack[pools - 1, 0]:
-            pools -= 1
-            others, events = others + stack[pools, 0], events + stack[pools, 1]
-        stack[pools, 0], stack[pools, 1] = others, events
-        likelihood = below[pools]
-        for count in (others, events):
-            if count > 0:
-                likelihood += count * math.log(count / (others + events))
-        for j in range(i):
-            groups[j] = min(groups[j], pools)
-        groups[i] = pools
-        pools += 1
-        below[pools] = of_prefix[i + 1] = likelihood
 
 
 def _likeliest_runs(counts: Floats) -> Integers:

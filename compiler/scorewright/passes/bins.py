@@ -78,7 +78,7 @@ def _uses_of_codes(bins: Bins, readers: Sequence[AnyNode], sizes: Mapping[str, i
             uses += [np.moveaxis(table, axis, 0).reshape(bins.size, -1) for axis in axes]
         elif isinstance(reader, FirstMatch):
             tests = [test for test in chain(*reader.rules) if test.key == bins.name]
-            uses += [np.isin(np.arange(bins.size), test.codes)[:, None] for test in tests]
+            uses += [test.meets(bins.size)[:, None] for test in tests]
     return [row.tobytes() for row in np.hstack(uses)]
 
 
@@ -91,6 +91,11 @@ def _merged_codes(bins: Bins, uses: list[bytes]) -> Integers:
     seen: dict[bytes, int] = {}
     groups = [seen.setdefault(use, FIRST_GROUP + len(seen)) for use in uses[FIRST_GROUP:]]
     return np.array([*range(FIRST_GROUP), *groups])
+
+
+def _first_of_each(codes: Integers) -> Integers:
+    """Where each code first stands. They first appear in rising order."""
+    return np.maximum.accumulate(codes).searchsorted(np.arange(codes.max() + 1))
 
 
 def _reading_new_codes(
@@ -107,6 +112,6 @@ def _reading_new_codes(
         table = table_of(node, sizes)
         for axis, key in enumerate(node.keys):
             if key in new_codes:
-                table = table.take(np.unique(new_codes[key], return_index=True)[1], axis)
+                table = table.take(_first_of_each(new_codes[key]), axis)
         return with_table(node, node.keys, table)
     return node

@@ -57,9 +57,8 @@ def _folded_test(test: Condition, recodes: Mapping[str, Recode]) -> Condition:
     inner = recodes.get(test.key)
     if inner is None or len(inner.keys) > 1:
         return test
-    return Condition(
-        inner.keys[0], tuple(np.flatnonzero(np.isin(inner.table, test.codes)).tolist())
-    )
+    codes = np.flatnonzero(test.meets(inner.size).take(inner.table))
+    return Condition(inner.keys[0], tuple(codes.tolist()))
 
 
 def add_lookups(program: Program) -> Iterator[AnyNode]:
@@ -80,7 +79,7 @@ def add_lookups(program: Program) -> Iterator[AnyNode]:
                 by_keys[lookups[term].keys].append(lookups[term])
         constant = node.constant
         for keys, alike in by_keys.items():
-            table = np.sum([lookup.table for lookup in alike], axis=0).tolist()
+            table = list(map(sum, zip(*(lookup.table for lookup in alike), strict=True)))
             if min(table) == max(table):
                 constant += table[0]
             elif len(alike) == 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scorewright.binning.bins import class_counts
+from scorewright.binning.statistics import class_counts
 from scorewright.monitoring.counting import Binner, labels_of
 from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from scorewright.passes import simplify
-from scorewright.trainers.data import Outcome
+from scorewright.trainers.labels import Outcome
 from scorewright_runtime.arithmetic import GRID_STEP, on_grid
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
@@ -47,7 +47,10 @@ class ProgramBuilder:
 
     def lookup(self, name: str, keys: Iterable[str], table: ArrayLike) -> str:
         """Add a table of weights. This is where they are rounded to the grid, once."""
-        return self.add(Lookup(name, tuple(keys), tuple(on_grid(table).ravel().tolist())))
+        self.nodes.append(
+            Lookup(self._free(name), tuple(keys), tuple(on_grid(table).ravel().tolist()))
+        )
+        return self.nodes[-1].name
 
     def recode(self, name: str, keys: Iterable[str], table: ArrayLike, size: int = 0) -> str:
         codes = np.asarray(table, dtype=np.int64).ravel().tolist()

@@ -6,32 +6,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from sklearn.utils.validation import column_or_1d
+from msgspec import structs
 
-from scorewright.binning.bins import class_counts
-from scorewright_runtime.arrays import Array, Floats, Integers
-from scorewright_runtime.columns import Frame, is_gap
-from scorewright_runtime.errors import CellError, InputError
-from scorewright_runtime.limits import MAX_CLASSES, MAX_COLUMNS
-from scorewright_runtime.nodes import is_portable
-from scorewright_runtime.program import Input, Label
+from scorewright.binning.bins import BinnedColumn
+from scorewright.binning.statistics import class_counts
+from scorewright.trainers.labels import Outcome
+from scorewright_runtime.arrays import Array, Codes, Floats, Integers
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.evaluator import Evaluator, bin_codes
+from scorewright_runtime.limits import MAX_COLUMNS
+from scorewright_runtime.nodes import Bins, is_portable
+from scorewright_runtime.program import Input
 
 MAX_TOTAL_WEIGHT = 1e15
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What is predicted. `positive` numbers the class whose log odds the score is, of two."""
-
-    name: str
-    classes: tuple[Label, ...]
-    positive: int = 1
-
-    @property
-    def scores(self) -> int:
-        """How many scores the link takes."""
-        return 1 if len(self.classes) == 2 else len(self.classes)
+_LEAST_ROWS_FOR_THREADS = 20_000
 
 
 @dataclass(frozen=True)
@@ -51,7 +40,7 @@ class TrainingSet:
 
     @cached_property
     def class_weights(self) -> Floats:
-        return self.counts(np.zeros(1, dtype=np.int64), 1)[0]
+        return self.counts(np.zeros(len(self.rows), dtype=np.uint16), 1)[0]
 
     @cached_property
     def uneven_weights(self) -> Floats | None:
@@ -75,8 +64,23 @@ class TrainingSet:
 
     def counts(self, codes: Array, size: int) -> Floats:
         """The weight of each class (columns) among the rows with each code (rows)."""
-        classes = len(self.outcome.classes)
-        return class_counts(codes, size, self.labels, classes, self.uneven_weights)
+        return class_counts(codes, size, self.labels, len(self.outcome.classes), self.weights)
+
+    def codes(self, bins: Sequence[Bins], threads: int | None) -> Codes:
+        """Each training row's bin (columns) in each of `bins` (rows)."""
+        named = [structs.replace(own, name=str(number)) for number, own in enumerate(bins)]
+        coder = Evaluator(self.inputs, named, codes=[own.name for own in named])
+        codes = coder.run(self.frame, threads)[0]
+        return codes if self.frame.rows == len(self.rows) else codes.take(self.rows, axis=1)
+
+    def counted(self, bins: Bins, frame: Frame | None = None) -> BinnedColumn:
+        """The class weights in given bins of a column of the table, or of a like `frame`."""
+        codes = self.own_rows(bin_codes(bins, frame or self.frame, threads=1))
+        return BinnedColumn(bins, self.counts(codes, bins.size))
+
+    def threads(self, requested: int | None) -> int | None:
+        """One thread for few rows, where the work on a column is mostly Python's."""
+        return requested if len(self.rows) >= _LEAST_ROWS_FOR_THREADS else 1
 
 
 def training_set(table: Any, outcome: Outcome, labels: Integers, weights: Any) -> TrainingSet:
@@ -119,75 +123,3 @@ def checked_weights(weights: Any, rows: int) -> Floats:
     if checked.sum() > MAX_TOTAL_WEIGHT:
         raise InputError(f"the weights add up to over {MAX_TOTAL_WEIGHT:g}; they count rows")
     return checked
-
-
-def encode_labels(y: Any, name: str, classes: Array | None = None) -> tuple[Array, Integers]:
-    """The classes in sorted order, unless they are given, and each row's class number."""
-    if y is None:
-        raise InputError("fitting requires y to be passed, but the target y is None")
-    if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
-        y = np.array(y, dtype=object)  # NumPy would turn a NaN among strings into "nan"
-    try:
-        values, dtype = _label_column(y)
-        encoded = values.dictionary_encode(null_encoding="encode")
-    except pa.ArrowException:
-        raise InputError(f"Unknown label type: target {name!r} mixes types") from None
-    found, positions = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    for position, label in enumerate(found):
-        if fault := _fault_of(label, None if classes is None else classes.tolist()):
-            raise CellError(name, int(np.argmax(positions == position)), fault)
-    if classes is None:
-        classes = np.unique(np.array(found, None if _has_own_dtype(found) else dtype))
-    if len(classes) > MAX_CLASSES:
-        raise InputError(f"target {name!r} has {len(classes):,} classes, over {MAX_CLASSES:,}")
-    number_of = {label: number for number, label in enumerate(classes.tolist())}
-    return classes, np.array([number_of[label] for label in found], dtype=np.int64)[positions]
-
-
-def outcome_of(name: str, classes: Array, positive: Label | None) -> Outcome:
-    labels = tuple(label + 0.0 if isinstance(label, float) else label for label in classes.tolist())
-    if len(labels) < 2:
-        raise InputError(f"target {name!r} has {len(labels)} class(es); 1 class is not enough")
-    if positive is None:
-        return Outcome(name, labels)
-    if len(labels) > 2:
-        raise InputError(f"a positive class needs two classes, but {name!r} has {len(labels)}")
-    if positive not in labels:
-        raise InputError(f"{positive!r} is not a class of {name!r}: {labels[0]!r}, {labels[1]!r}")
-    return Outcome(name, labels, labels.index(positive))
-
-
-def target_name(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return name if isinstance(name, str) and is_portable(name) else "target"
-
-
-def _label_column(y: Any) -> tuple[pa.Array, np.dtype[Any]]:
-    """The labels in Arrow, and the NumPy type that their classes are to have."""
-    if type(y).__name__ in ("Series", "ChunkedArray"):
-        # Through NumPy, a column of strings would become a Python object for each row.
-        column = y.to_arrow() if hasattr(y, "to_arrow") else pa.array(y)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        return pa.chunked_array(column).combine_chunks(), np.dtype(object)
-    values = column_or_1d(np.asarray(y), warn=True)
-    return pa.array(values, from_pandas=True), values.dtype
-
-
-def _has_own_dtype(labels: Sequence[object]) -> bool:
-    # scikit-learn's metrics refuse numbers and booleans that are held as objects.
-    return not any(isinstance(label, str) for label in labels)
-
-
-def _fault_of(label: object, classes: list[Label] | None) -> str | None:
-    if is_gap(label) or label == "":
-        return "the label is missing (empty, None or NaN)"
-    if isinstance(label, float) and not label.is_integer():
-        return f"Unknown label type: {label} is continuous or infinite, but classes are needed"
-    if not isinstance(label, bool | int | float | str):
-        return f"Unknown label type: {label!r} is not a number, a boolean or a string"
-    if isinstance(label, str) and not is_portable(label):
-        return f"XML cannot hold the label {label!r}"
-    if classes is not None and label not in classes:
-        return f"{label!r} is not one of the classes"
-    return None

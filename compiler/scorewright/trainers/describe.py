@@ -1,15 +1,20 @@
 """Writes the part of a model file that is for people."""
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from scorewright.binning.bins import bin_labels, code_map, joined, joined_counts, ordinary_codes
+from scorewright.binning.bins import (
+    BinnedColumn,
+    ordinary_codes,
+)
 from scorewright.binning.controls import NO_CONTROL, Control
-from scorewright.trainers.data import Outcome
-from scorewright.trainers.grid import leaks
+from scorewright.trainers.labels import Outcome
+from scorewright.trainers.screening import leak_warnings
 from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.description import Cell, ColumnCounts, Description, Table
@@ -22,14 +27,14 @@ def describe(
     settings: Mapping[str, Any],
     program: Program,
     total_weight: float,
-    counts: Iterable[tuple[Bins, Floats]],
+    columns: Iterable[BinnedColumn],
     left_out: Mapping[str, str],
     tables: Iterable[Table],
     controls: Mapping[str, Control] | None = None,
 ) -> Description:
-    """Describe a program. `counts` may cover columns that it does not use, which are dropped."""
+    """Describe a program. Those of the `columns` that it does not use are dropped."""
     used = {column.name for column in program.used_inputs}
-    kept = [(bins, table) for bins, table in counts if bins.column in used]
+    kept = [column for column in columns if column.name in used]
 
     def settings_of(column: str) -> dict[str, Any]:
         return msgspec.json.decode(msgspec.json.encode((controls or {}).get(column, NO_CONTROL)))
@@ -44,7 +49,7 @@ def describe(
             for column in program.inputs
             if column.name not in used
         },
-        warnings=tuple(leak_warning(bins.column) for bins, table in kept if leaks(table)),
+        warnings=tuple(text for c in kept for text in leak_warnings(c.name, c.counts)),
         columns=tuple(
             ColumnCounts(bins, tuple(map(tuple, table.tolist())), settings_of(bins.column))
             for bins, table in kept
@@ -53,29 +58,17 @@ def describe(
     )
 
 
-def leak_warning(column: str, target: str = "the target") -> str:
-    return (
-        f"column {column!r} alone all but gives {target} away; "
-        "leave it out unless it is known before the outcome"
-    )
-
-
-def bin_table(bins: Bins, counts: Floats, weights: Floats, outcome: Outcome) -> Table:
-    """A column's bins with their counts and weights. Equal neighbours are shown as one."""
-    bins, counts, weights = without_equal_neighbours(bins, counts, weights)
-    labels = [(label,) for label in bin_labels(bins)]
-    return weight_table(bins.column, ("bin",), labels, counts, weights, outcome)
-
-
 def without_equal_neighbours(
     bins: Bins, counts: Floats, weights: Floats
 ) -> tuple[Bins, Floats, Floats]:
     if not isinstance(bins, Cut):
         return bins, counts, weights
-    steps = np.diff(on_grid(weights[ordinary_codes(bins)]), axis=0).any(axis=1)
-    codes = code_map(bins, np.append(0, np.cumsum(steps)))
-    firsts = np.unique(codes, return_index=True)[1]
-    return joined(bins, codes), joined_counts(counts, codes), weights[firsts]
+    rounded, is_first = on_grid(weights[ordinary_codes(bins)]), np.ones(bins.size, dtype=np.bool_)
+    steps = (rounded[1:] != rounded[:-1]).any(axis=1)
+    is_first[ordinary_codes(bins)][1:] = steps
+    (firsts,) = is_first.nonzero()
+    coarse = replace(bins, edges=tuple(compress(bins.edges, steps)))
+    return coarse, np.add.reduceat(counts, firsts), weights[firsts]
 
 
 def weight_table(
@@ -87,13 +80,11 @@ def weight_table(
     outcome: Outcome,
 ) -> Table:
     """One table of an additive score, without the cells that are empty and add nothing."""
-    totals = counts.sum(axis=1).tolist()
     rows = []
-    for cell, (label, added) in enumerate(zip(labels, as_scored(weights, outcome), strict=True)):
-        if totals[cell] or any(added):
-            rate = float(counts[cell, outcome.positive]) / totals[cell] if totals[cell] else None
-            rates = [rate] if outcome.scores == 1 else []
-            rows.append((*label, as_count(totals[cell]), *rates, *added))
+    for label, own, added in zip(labels, counts.tolist(), as_scored(weights, outcome), strict=True):
+        if (total := sum(own)) or any(added):
+            rates = [own[outcome.positive] / total if total else None] * (outcome.scores == 1)
+            rows.append((*label, as_count(total), *rates, *added))
     rate_name = [f"rate of {outcome.classes[outcome.positive]}"] if outcome.scores == 1 else []
     header = (*key_names, "rows", *rate_name, *score_names("weight", outcome))
     return Table(title, header, tuple(rows))

@@ -18,20 +18,22 @@ class Folds:
     """Each row's part, and how often each part (columns) occurs in each split (rows).
 
     A histogram of each part therefore gives that of any split without another pass.
+    Rows that come in batches have no parts yet; `random_state` deals those of each batch.
     """
 
     part_of_row: Integers
     train: Floats
     test: Floats
+    random_state: Any = None
 
     @property
     def parts(self) -> int:
         return self.train.shape[1]
 
 
-def k_folds(part_of_row: Integers, count: int) -> Folds:
+def k_folds(part_of_row: Integers, count: int, random_state: Any = None) -> Folds:
     """Each of `count` parts is held out once."""
-    return Folds(part_of_row, 1 - np.eye(count), np.eye(count))
+    return Folds(part_of_row, 1 - np.eye(count), np.eye(count), random_state)
 
 
 NO_FOLDS = k_folds(np.zeros(0, dtype=np.int64), 0)

@@ -165,7 +165,7 @@ class Lowering:
         lanes.update(self._inputs.compare([t for t in tests if isinstance(t, Comparison)]))
         conditions = [test for test in tests if isinstance(test, Condition)]
         for batch in grouped(conditions, lambda test: width_class(self._sizes[test.key])):
-            tables: list[Any] = [np.isin(range(self._sizes[t.key]), t.codes) for t in batch]
+            tables: list[Any] = [test.meets(self._sizes[test.key]) for test in batch]
             held = look_up(padded(tables, np.bool_), self.stack([test.key for test in batch]))
             lanes.update(zip(batch, lanes_of(held, len(batch)), strict=True))
         return lanes

@@ -6,9 +6,10 @@ from typing import Any
 from scorewright.binning.controls import checked_controls
 from scorewright.trainers.additive.fit import AdditiveFit
 from scorewright.trainers.additive.rules import ColumnRules
-from scorewright.trainers.additive.source import Source, Whole
+from scorewright.trainers.additive.source import InMemory, Source
 from scorewright.trainers.base import Classifier
-from scorewright.trainers.data import Outcome, TrainingSet
+from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.labels import Outcome
 from scorewright_runtime.limits import MAX_COLUMNS
 from scorewright_runtime.model import Model
 from scorewright_runtime.program import Input
@@ -21,7 +22,7 @@ class SourceClassifier(Classifier):
         raise NotImplementedError
 
     def _train(self, data: TrainingSet) -> Model:
-        return self._train_on(Whole(data, self.n_jobs))
+        return self._train_on(InMemory(data, self.n_jobs))
 
 
 class AdditiveClassifier(SourceClassifier):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from scorewright.binning.bins import bin_labels
-from scorewright.binning.supervised import information_value
+from scorewright.binning.bins import BinnedColumn, bin_labels
+from scorewright.binning.statistics import information_value
 from scorewright.trainers.additive.rules import ColumnRules
 from scorewright.trainers.builder import ProgramBuilder, Weights
 from scorewright.trainers.describe import (
@@ -101,7 +101,7 @@ class AdditiveFit:
     def model(
         self, program: Program, method: str, settings: Mapping[str, Any], tables: Iterable[Table]
     ) -> Model:
-        counts = [(bins, table.counts) for table in self.tables if (bins := table.column_bins)]
+        counts = [BinnedColumn(bins, t.counts) for t in self.tables if (bins := t.column_bins)]
         description = describe(
             method,
             settings,

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scorewright.binning.bins import joined_counts, ordinary_codes
+from scorewright.binning.bins import BinnedColumn, joined_counts, ordinary_codes
 from scorewright.binning.controls import NO_CONTROL, Control
 from scorewright.binning.levels import as_level
 from scorewright.binning.shaping import Shape, shape
-from scorewright.binning.supervised import information_value, supervised_codes
-from scorewright.trainers.data import Outcome
+from scorewright.binning.statistics import information_value
+from scorewright.binning.supervised import supervised_codes
+from scorewright.trainers.labels import Outcome
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import MISSING, UNSEEN, Bins, Cut, Match
@@ -38,7 +39,7 @@ class ColumnRules:
         control, positive = self.control(bins.column), self.outcome.positive
         return shape(bins, counts, control, monotone=self.monotone, positive=positive)
 
-    def weak_columns(self, columns: Sequence[tuple[Bins, Floats]]) -> dict[str, str]:
+    def weak_columns(self, columns: Sequence[BinnedColumn]) -> dict[str, str]:
         """The columns whose information value keeps them out, each with the reason."""
         if not self.min_iv and self.max_columns is None:
             return {}

@@ -1,19 +1,20 @@
 """Where an additive trainer's rows come from. It sees them only through sums."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from scorewright.binning.controls import Control
-from scorewright.trainers.data import Outcome, TrainingSet
+from scorewright.binning.bins import BinnedColumn
+from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds, make_folds
-from scorewright.trainers.grid import BinnedColumn, Grid, bin_columns, code_column
-from scorewright_runtime.arrays import Floats, Integers
+from scorewright.trainers.grid import Binning, Grid, bin_columns
+from scorewright.trainers.labels import Outcome
+from scorewright_runtime.arrays import Floats
 from scorewright_runtime.nodes import Bins
 from scorewright_runtime.program import Input
 
 Prepared = TypeVar("Prepared")
 Prepared_co = TypeVar("Prepared_co", covariant=True)
-Merge = Callable[[Floats], Integers]
 
 
 class Summable(Protocol[Prepared_co]):
@@ -30,16 +31,9 @@ class Source(Protocol):
     outcome: Outcome
     class_weights: Floats
 
-    def grid(
-        self,
-        max_bins: int,
-        inputs: Sequence[Input],
-        merge: Merge | None,
-        controls: Mapping[str, Control],
-    ) -> Grid:
-        """As `bin_columns` does. Only the columns' bins and counts may be relied on."""
+    def grid(self, inputs: Sequence[Input], binning: Binning) -> Grid: ...
 
-    def counted(self, bins: Sequence[Bins]) -> tuple[BinnedColumn, ...]:
+    def counted(self, bins: Sequence[Bins]) -> list[BinnedColumn]:
         """The class counts in given bins."""
 
     def folds(self, cv: Any, random_state: Any) -> Folds: ...
@@ -50,28 +44,19 @@ class Source(Protocol):
         """Keep what `prepare` makes of each piece of the rows and that piece's folds."""
 
 
-class Whole:
-    """A table in memory."""
+class InMemory:
+    """A table that is all in this process."""
 
     def __init__(self, data: TrainingSet, threads: int | None) -> None:
         self.data, self._threads = data, threads
-        self.inputs, self.outcome, self.class_weights = (
-            data.inputs,
-            data.outcome,
-            data.class_weights,
-        )
+        self.inputs, self.outcome = data.inputs, data.outcome
+        self.class_weights = data.class_weights
 
-    def grid(
-        self,
-        max_bins: int,
-        inputs: Sequence[Input],
-        merge: Merge | None,
-        controls: Mapping[str, Control],
-    ) -> Grid:
-        return bin_columns(self.data, max_bins, self._threads, inputs, merge, controls)
+    def grid(self, inputs: Sequence[Input], binning: Binning) -> Grid:
+        return bin_columns(self.data, inputs, binning, self._threads)
 
-    def counted(self, bins: Sequence[Bins]) -> tuple[BinnedColumn, ...]:
-        return tuple(code_column(self.data, own) for own in bins)
+    def counted(self, bins: Sequence[Bins]) -> list[BinnedColumn]:
+        return list(map(self.data.counted, bins))
 
     def folds(self, cv: Any, random_state: Any) -> Folds:
         return make_folds(cv, self.data, random_state)
@@ -79,15 +64,12 @@ class Whole:
     def prepared(
         self, prepare: Callable[[TrainingSet, Folds], Prepared], folds: Folds
     ) -> Summable[Prepared]:
-        return Pieces([prepare(self.data, folds)])
+        return _OnePiece(prepare(self.data, folds))
 
 
-class Pieces(Generic[Prepared]):
-    """Prepared rows in this process."""
-
-    def __init__(self, pieces: Sequence[Prepared]) -> None:
-        self.pieces = pieces
+@dataclass(frozen=True)
+class _OnePiece(Generic[Prepared]):
+    piece: Prepared
 
     def total(self, measure: Callable[[Prepared], Any]) -> Floats:
-        first, *others = self.pieces
-        return sum(map(measure, others), measure(first))
+        return measure(self.piece)

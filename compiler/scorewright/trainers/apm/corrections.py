@@ -29,10 +29,11 @@ class Corrections:
             links = [chain[np.array(np.tril_indices(len(chain), -1))] for chain in self._chains]
             later, earlier = np.hstack(links)
             weights = weights + csr_array((np.ones(len(later)), (later, earlier)), weights.shape)
-        smoothness = _smoothness([(term.ordered, start) for term, start in placed], rows.cells)
+        diagonal, to_next = smoothness(terms, rows)
+        bands = diags_array([to_next[:-1], diagonal, to_next[:-1]], offsets=(-1, 0, 1))
         lanes = eye_array(rows.width)
         self.design = kron(weights[:, self._cells], lanes, "csr")
-        self.roughness = kron(weights[:, free].T @ smoothness @ weights[:, free], lanes, "csr")
+        self.roughness = kron(weights[:, free].T @ bands @ weights[:, free], lanes, "csr")
 
     def lower(self, tables: Floats) -> Floats | None:
         """The least that each parameter may be when the corrections are added to `tables`."""
@@ -44,14 +45,17 @@ class Corrections:
         return bounds[self._cells]
 
 
-def _smoothness(runs: Sequence[tuple[range, int]], cells: int) -> csr_array:
-    """0.05 sum(w^2) + L/4 sum(step^2) over each run of L ordered cells; sum(w^2) elsewhere."""
-    diagonal, to_next = np.ones(cells), np.zeros(cells)
-    for ordered, start in runs:
-        if ordered:
+def smoothness(terms: Sequence[Term], rows: Rows) -> tuple[Floats, Floats]:
+    """0.05 sum(w^2) + L/4 sum(step^2) over each run of L ordered cells; sum(w^2) elsewhere.
+
+    That is a tridiagonal matrix: each cell's own entry, and the one that joins it to the next.
+    """
+    diagonal, to_next = np.ones(rows.cells), np.zeros(rows.cells)
+    for term, start in zip(terms, rows.starts, strict=False):
+        if ordered := term.ordered:
             low, high, stiffness = start + ordered.start, start + ordered.stop, len(ordered) / 4
             diagonal[low:high] = _INTERVAL_RIDGE
             diagonal[low : high - 1] += stiffness
             diagonal[low + 1 : high] += stiffness
             to_next[low : high - 1] = -stiffness
-    return diags_array([to_next[:-1], diagonal, to_next[:-1]], offsets=(-1, 0, 1), format="csr")
+    return diagonal, to_next

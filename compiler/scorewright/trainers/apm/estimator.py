@@ -10,10 +10,13 @@ from scorewright.binning.shaping import following
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
 from scorewright.trainers.apm.evidence import collect_evidence
 from scorewright.trainers.apm.pairs import best_pairs
+from scorewright.trainers.apm.path import Stage
 from scorewright.trainers.apm.rows import Rows
+from scorewright.trainers.apm.selection import FEW_COLUMNS, select
 from scorewright.trainers.apm.stages import Stages
 from scorewright.trainers.apm.terms import Term, pair_term
 from scorewright.trainers.describe import score_names
+from scorewright_runtime.arrays import Floats
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import Label
@@ -28,7 +31,8 @@ class AdjustedProbability(AdditiveClassifier):
         The bound M on the exponents' squared length: chosen by cross-validation (APMR), given,
         or absent (APM).
     refit : bool
-        Correct each bin's weight under a smoothness penalty. False is the published model.
+        Select among many columns, and correct each bin's weight under a smoothness penalty.
+        False is the published model.
     pairs : int
         The most pairs of columns to find and add.
     evidence : sequence, optional
@@ -103,44 +107,58 @@ class AdjustedProbability(AdditiveClassifier):
         rules = self._rules(source.inputs, source.outcome)
         found = collect_evidence(self.evidence, source, folds, rules, self.max_bins)
 
-        def stages_of(terms: list[Term]) -> Stages:
-            rows = Rows(terms, found.nodes, source, folds, self.n_jobs)
-            return Stages(terms, rows, folds, self.fit_intercept)
+        def rows_of(terms: Sequence[Term]) -> Rows:
+            return Rows(terms, found.nodes, source, folds, self.n_jobs)
 
-        stages = stages_of(found.terms)
+        terms, candidates = found.terms, rows_of(found.terms)
+        rows = candidates
+        if self.refit and self.evidence is None and len(terms) > FEW_COLUMNS:
+            shaped = [j for j, term in enumerate(terms) if term.item in rules.controls]
+            terms = [terms[j] for j in select(terms, candidates, source.class_weights, shaped)]
+            rows = candidates if len(terms) == len(found.terms) else rows_of(terms)
+        stages = Stages(terms, rows, folds, self.fit_intercept)
         stage, exponents = stages.exponents(self.norm)
         self.norm_ = float((exponents**2).sum())
         by_item = dict(zip(stages.items, exponents, strict=True))
         stage, self.refit_penalty_ = stages.refit(stage) if self.refit else (stage, None)
 
-        free = found.free_columns
-        pairs = best_pairs(free, stages.rows, stage.final, self.pairs) if self.pairs else []
-        self.pairs_ = [(free[p.left].bins.column, free[p.right].bins.column) for p in pairs]
+        pairs = []
+        if self.pairs:
+            # An exclusive-or shows in neither column alone, so those not selected are tried too.
+            tables = stages.among(found.terms, stage.final)
+            pairs = best_pairs(found.free_columns, candidates, tables, self.pairs)
+        self.pairs_ = [(pair.left.name, pair.right.name) for pair in pairs]
         if pairs:
-            stages = stages_of(
-                found.terms + [pair_term(free[p.left], free[p.right]) for p in pairs]
-            )
+            terms = [*terms, *(pair_term(pair.left, pair.right) for pair in pairs)]
+            stages = Stages(terms, rows_of(terms), folds, self.fit_intercept)
             stage, exponents = stages.with_pairs(stage, pairs)
             by_item = dict(zip(stages.items, exponents, strict=True)) | by_item
-            if self.refit:
-                stage = stages.refit(stage)[0]
-        self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in by_item.items()}
+            stage = stages.refit(stage)[0] if self.refit else stage
 
-        (constant,), *weights = stages.split(stage.final)
-        _, *counts = stages.split(stages.rows.counts.sum(axis=0))
-        tables = []
-        for term, own, table in zip(stages.terms, counts, weights, strict=True):
-            if self.refit and self.fit_intercept:
-                table, mean = term.centred(table, own)
-                constant = constant + mean
-            # A bound that is met exactly may be missed by a rounding error.
-            table = following(term.chain, table, own)
-            tables.append(ScoreTable(term.item, term.bins, own, table, term.keys))
+        self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in by_item.items()}
         header = ("evidence", *score_names("exponent", source.outcome))
         note = Table("Exponents", header, tuple((k, *a.tolist()) for k, a in by_item.items()))
+        constant, scored = _score_tables(stages, stage, centred=self.refit and self.fit_intercept)
         return AdditiveFit(
-            rules, source.class_weights, constant, tables, found.left_out, [note], found.nodes
+            rules, source.class_weights, constant, scored, found.left_out, [note], found.nodes
         )
+
+
+def _score_tables(
+    stages: Stages, stage: Stage, *, centred: bool
+) -> tuple[Floats, list[ScoreTable]]:
+    """The constant, and each term's table with its counts."""
+    (constant,), *weights = stages.split(stage.final)
+    _, *counts = stages.split(stages.rows.counts.sum(axis=0))
+    tables = []
+    for term, own, table in zip(stages.terms, counts, weights, strict=True):
+        if centred:
+            table, mean = term.centred(table, own)
+            constant = constant + mean
+        # A bound that is met exactly may be missed by a rounding error.
+        table = following(term.chain, table, own)
+        tables.append(ScoreTable(term.item, term.bins, own, table, term.keys))
+    return constant, tables
 
 
 def _is_norm(norm: object) -> bool:

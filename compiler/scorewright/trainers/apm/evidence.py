@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from scorewright.binning.bins import BinnedColumn
 from scorewright.binning.supervised import quantiles_and_steps
 from scorewright.trainers.additive import ColumnRules
-from scorewright.trainers.additive.source import Source, Whole
+from scorewright.trainers.additive.source import InMemory, Source
 from scorewright.trainers.apm.inner_models import model_terms
 from scorewright.trainers.apm.terms import Term, column_term, pair_term
 from scorewright.trainers.builder import ProgramBuilder
 from scorewright.trainers.folds import Folds
-from scorewright.trainers.grid import BinnedColumn
+from scorewright.trainers.grid import Binning
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import AnyNode, Bins
 
@@ -42,19 +43,16 @@ def collect_evidence(
     named = {*singles, *(name for pair in doubles for name in pair)}
     if unknown := named.difference(names):
         raise InputError(f"evidence names {min(map(str, unknown))!r}, which is not a column")
-    grid = source.grid(
-        _FINE_BINS_IN_A_BIN * max_bins,
-        [column for column in source.inputs if column.name in named],
-        partial(quantiles_and_steps, most=max_bins),
-        rules.controls,
-    )
-    weak = rules.weak_columns([(column.bins, column.counts) for column in grid.columns])
-    usable = {c.bins.column: c for c in grid.columns if c.bins.column not in weak}
+    merge = partial(quantiles_and_steps, most=max_bins)
+    binning = Binning(_FINE_BINS_IN_A_BIN * max_bins, merge, rules.controls)
+    grid = source.grid([column for column in source.inputs if column.name in named], binning)
+    weak = rules.weak_columns(grid.columns)
+    usable = {column.name: column for column in grid.columns if column.name not in weak}
 
     terms: list[Term] = []
     free_columns = {}
     for column in (usable[name] for name in dict.fromkeys(singles) if name in usable):
-        codes, chain = rules.shape(column.bins, column.counts)
+        codes, chain = rules.shape(*column)
         column = column.joined(codes)
         if not len(chain):
             free_columns[len(terms)] = column
@@ -64,7 +62,7 @@ def collect_evidence(
     joint = [pair_term(usable[a], usable[b]) for a, b in doubles if {a, b} <= usable.keys()]
     builder = ProgramBuilder(source.inputs)
     for number, model in enumerate(models, 1):
-        if not isinstance(source, Whole):
+        if not isinstance(source, InMemory):
             raise InputError("a model as evidence needs the whole table in memory")
         terms += model_terms(model, f"model {number}", source.data, folds, builder, max_bins)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from scorewright.binning.bins import BinnedColumn
 from scorewright.binning.quantiles import distinct_values, quantile_edges
 from scorewright.passes.additive import AdditiveScores, additive_scores
 from scorewright.trainers.apm.terms import Term, column_term
@@ -14,10 +15,10 @@ from scorewright.trainers.base import Classifier
 from scorewright.trainers.builder import ProgramBuilder
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
-from scorewright.trainers.grid import code_column
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import InputError
+from scorewright_runtime.evaluator import bin_codes
 from scorewright_runtime.limits import MAX_CODES
 from scorewright_runtime.model import Model
 from scorewright_runtime.nodes import FIRST_INTERVAL, Band, Cut
@@ -79,10 +80,12 @@ def _binned(
     node: str, values: Floats, item: str, data: TrainingSet, builder: ProgramBuilder, max_bins: int
 ) -> Term:
     edges = quantile_edges(*distinct_values(values, data.uneven_weights), max_bins)
-    column = code_column(data, Cut(item, item, edges), Frame({item: values}))
+    bins = Cut(item, item, edges)
+    codes = bin_codes(bins, Frame({item: values}))
+    term = column_term(BinnedColumn(bins, data.counts(codes, bins.size)), max_bins, is_ordered=True)
     band = builder.add(Band(f"band of {item}", node, edges))
     key = builder.recode(f"bin of {item}", [band], FIRST_INTERVAL + np.arange(len(edges) + 1))
-    return replace(column_term(column, max_bins, is_ordered=True), keys=(key,), codes=column.codes)
+    return replace(term, keys=(key,), codes=codes)
 
 
 def _scores(model: Model, data: TrainingSet) -> Floats:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewright.binning.bins import joined_counts
-from scorewright.binning.supervised import mutual_information
+from scorewright.binning.bins import BinnedColumn, joined_counts
+from scorewright.binning.statistics import mutual_information
 from scorewright.trainers.apm.rows import Rows
 from scorewright.trainers.apm.terms import coarse_codes
-from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime.arrays import Floats
 
 LEAST_MERIT = 4.0
@@ -21,10 +20,10 @@ _LEAST_COLUMNS = 20
 
 
 class Pair(NamedTuple):
-    """Two columns by their terms' positions, and the penalty that suits their cells."""
+    """Two columns, and the penalty that suits their cells."""
 
-    left: int
-    right: int
+    left: BinnedColumn
+    right: BinnedColumn
     penalty: float
 
 
@@ -50,7 +49,7 @@ def best_pairs(
         np.array([(1 - 1 / filled[left]) * (1 - 1 / filled[right]) for left, right in pairs]),
     )
     return [
-        Pair(pairs[k][0], pairs[k][1], _CELL_PENALTIES[merits[k].argmax()])
+        Pair(columns[pairs[k][0]], columns[pairs[k][1]], _CELL_PENALTIES[merits[k].argmax()])
         for k in np.argsort(-merits.max(axis=1), kind="stable")[:most]
         if merits[k].max() > LEAST_MERIT
     ]

@@ -45,9 +45,8 @@ class Rows:
         given = {j: term.codes for j, term in enumerate(terms) if term.codes is not None}
 
         def prepare(data: TrainingSet, own_folds: Folds) -> RowSums:
-            codes = Evaluator(builder.inputs, builder.nodes, codes=cells).run(data.frame, threads)[
-                0
-            ]
+            coder = Evaluator(builder.inputs, builder.nodes, codes=cells)
+            codes, _ = coder.run(data.frame, threads)
             for j, own_codes in given.items():
                 codes[j, data.rows] = own_codes
             return RowSums(codes, starts, data, own_folds, threads)
@@ -58,6 +57,18 @@ class Rows:
     def counts(self) -> Floats:
         """The weight of each class in each cell, by part."""
         return self.total(RowSums.counts)
+
+    def derivatives(self, tables: Floats, shares: Floats | None = None) -> tuple[Floats, Floats]:
+        """The loss's slope and curvature in each weight, by default over all rows."""
+        counted = np.ones(self.parts) if shares is None else shares
+        _, slopes, curvatures = self.total(lambda sums: sums.expand(tables, counted))
+        return slopes, curvatures
+
+    def curvature(self, tables: Floats, direction: Floats) -> float:
+        """The curvature of all rows' loss along a direction."""
+        shares = np.ones(self.parts)
+        bent = self.total(lambda sums: sums.hessian_times(direction, tables, shares))
+        return float(np.vdot(direction, bent))
 
     def loss(self, tables: Iterable[Floats], shares: Floats) -> float:
         """The total loss of several models, each on the rows that its row of `shares` picks."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.sparse import csr_array, eye_array, vstack
 
-from scorewright.binning.supervised import class_prior
+from scorewright.binning.statistics import class_prior
 from scorewright.trainers.apm.corrections import Corrections
 from scorewright.trainers.apm.newton import Family, Newton
 from scorewright.trainers.apm.pairs import Pair
@@ -48,6 +48,13 @@ class Stages:
         """Flat tables as the constant, then each term's table."""
         return np.split(tables.reshape(self.rows.cells, -1), self.rows.starts[:-1])
 
+    def among(self, terms: Sequence[Term], tables: Floats) -> Floats:
+        """Flat tables laid out for more `terms`, with zeros for those that were not fitted."""
+        constant, *own = self.split(tables)
+        fitted = dict(zip(self.terms, own, strict=True))
+        blank = (np.zeros((term.size, self.rows.width)) for term in terms)
+        return np.vstack([constant, *map(fitted.get, terms, blank)])
+
     def exponents(self, norm: float | str | None) -> tuple[Stage, Floats]:
         """Fit an exponent for each item and score, under the `norm` that the estimator takes."""
         counts = self.rows.counts
@@ -79,8 +86,7 @@ class Stages:
 
         def scaling(tables: Floats, shares: Floats) -> csr_array:
             """Each cell's own penalised Newton step, as the table that an exponent scales."""
-            model = tables.reshape(len(penalties), -1)
-            _, slopes, curvatures = self.rows.total(lambda sums: sums.expand(model, shares))
+            slopes, curvatures = self.rows.derivatives(tables.reshape(len(penalties), -1), shares)
             return self._scaling((-slopes / (curvatures + penalties)).ravel())
 
         *designs, design = map(scaling, (*offsets, offset), self._sides)

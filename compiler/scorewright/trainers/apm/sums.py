@@ -1,6 +1,7 @@
 """The only part of the trainer that touches rows. All it returns are sums over them."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,8 +18,7 @@ from scorewright_runtime.threads import in_parallel
 _BLOCK_VALUES = 16_384  # keeps a block's scores in the second-level cache
 _LEAST_WORK_FOR_THREADS = 400_000
 # Rows are split the same way for any number of threads, so that sums keep their order.
-_SPANS_OF_A_PART = 4
-_LEAST_SPAN = 50_000
+_ROWS_THAT_DOUBLE_THE_SPANS = (8_000, 100_000)  # of one part
 
 
 class Span(NamedTuple):
@@ -93,7 +93,9 @@ class RowSums:
 
         return self._over(shares, add, (3, *tables.shape))
 
-    def hessian_times(self, direction: Floats, tables: Floats, shares: Floats, slot: int) -> Floats:
+    def hessian_times(
+        self, direction: Floats, tables: Floats, shares: Floats, slot: int = 0
+    ) -> Floats:
         if self._probabilities.get(slot, [None])[0] != tables.tobytes() + shares.tobytes():
             self.expand(tables, shares, slot)
         probabilities = self._probabilities[slot][1]
@@ -198,7 +200,7 @@ class RowSums:
 def _spans(part_sizes: Integers) -> Iterator[Span]:
     start = 0
     for part, size in enumerate(part_sizes.tolist()):
-        pieces = min(_SPANS_OF_A_PART, size // _LEAST_SPAN + 1)
+        pieces = 2 ** bisect(_ROWS_THAT_DOUBLE_THE_SPANS, size)
         for low, high in pairwise(size * piece // pieces for piece in range(pieces + 1)):
             yield Span(part, start + low, start + high)
         start += size
@@ -211,7 +213,7 @@ def _log_loss(
     """Turn scores into probabilities in place. A single score is class 1's against class 0's 0."""
     rows, width = scores.shape
     first_class = 1 if width == 1 else 0
-    loss = 0.0
+    loss, product = 0.0, 1.0
     for row in range(rows):
         own = labels[row] - first_class
         largest = 0.0 if first_class else scores[row, 0]
@@ -226,12 +228,18 @@ def _log_loss(
             for lane in range(width):
                 scores[row, lane] = math.exp(scores[row, lane] - largest)
                 total += scores[row, lane]
-        loss += weights[row] * (behind + math.log(total))
+        loss += weights[row] * behind
+        if weights[row] != 1.0:
+            loss += weights[row] * math.log(total)
+        else:  # one logarithm serves hundreds of rows
+            product *= total
+            if product > 1e150:
+                loss, product = loss + math.log(product), 1.0
         for lane in range(width):
             scores[row, lane] = probability = scores[row, lane] / total
             slopes[row, lane] = weights[row] * (probability - (lane == own))
             curvatures[row, lane] = weights[row] * probability * (1.0 - probability)
-    return loss
+    return loss + math.log(product)
 
 
 @kernel

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scorewright.binning.bins import (
+    BinnedColumn,
     code_map,
     joined,
     joined_counts,
@@ -14,21 +15,16 @@ from scorewright.binning.bins import (
 )
 from scorewright.binning.quantiles import quantile_groups
 from scorewright.binning.shaping import following
-from scorewright.binning.supervised import (
-    class_prior,
-    interval_groups,
-    level_groups,
-    smoothed_rates,
-)
+from scorewright.binning.statistics import class_prior, smoothed_rates
+from scorewright.binning.supervised import interval_groups, level_groups
 from scorewright.trainers.builder import as_scores
-from scorewright.trainers.grid import BinnedColumn
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.nodes import Bins, Cut
 
 BINS_IN_A_PAIR = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Term:
     """A table of the score.
 
@@ -101,7 +97,7 @@ def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:
     bins = joined(left.bins, maps[0]), joined(right.bins, maps[1])
     weighted = np.outer(*map(weighted_codes, bins)).ravel()
     return Term(
-        f"{left.bins.column} & {right.bins.column}",
+        f"{left.name} & {right.name}",
         bins,
         lambda counts: _rate_evidence(counts) * weighted[:, None],
         weighted,
@@ -110,6 +106,5 @@ def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:
 
 def _rate_evidence(counts: Floats) -> Floats:
     prior = class_prior(counts.sum(axis=0))
-    return as_scores(np.log(smoothed_rates(counts, prior) / prior)) * counts.any(
-        axis=1, keepdims=True
-    )
+    is_filled = counts.any(axis=1, keepdims=True)
+    return as_scores(np.log(smoothed_rates(counts, prior) / prior)) * is_filled

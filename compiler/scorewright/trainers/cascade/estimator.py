@@ -6,7 +6,6 @@ from typing import Any, Literal, get_args
 import numpy as np
 from sklearn.utils import check_random_state
 
-from scorewright.binning.supervised import class_prior
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.assembly import DecisionList, assemble
 from scorewright.trainers.cascade.black_box import BlackBox
@@ -20,10 +19,10 @@ from scorewright.trainers.cascade.listing import inner_tables, rule_table
 from scorewright.trainers.cascade.rules import Rows
 from scorewright.trainers.cascade.segments import Segmenter, cross_validated
 from scorewright.trainers.cascade.stages import Length, Observe, Segments, Settings
-from scorewright.trainers.cascade.statistics import Criterion, class_rates, drawn, loss
+from scorewright.trainers.cascade.statistics import Criterion, answers, drawn, loss
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import describe
-from scorewright.trainers.grid import bin_columns, code_column
+from scorewright.trainers.grid import Binning, bin_columns
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
@@ -31,9 +30,9 @@ from scorewright_runtime.nodes import Bins
 from scorewright_runtime.program import Label
 
 _LEAST_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing
-_LEAST_PENALTY = 2.5
+_LEAST_PENALTY = {"log_loss": 1.0, "errors": 2.5}  # under log loss, splits also pay for chance
 _SHARE_OF_LOSS = 1 / 2_000  # without it, a large table would earn hundreds of rules
-_PRICE_OF_MODEL = 10  # in rules: a segment has to be large to carry a model
+_PRICE_OF_MODEL = 20  # in rules: a segment has to be large to carry a model
 
 
 class CascadeBoosting(Classifier):
@@ -137,8 +136,13 @@ class CascadeBoosting(Classifier):
 
         # Nothing from here to the finished program sees a held-out row, not even the bins.
         making = data.reweighted(data.weights - held_out)
-        grid = bin_columns(making, self.max_bins, self.n_jobs)
-        rows = Rows(grid.columns, making.labels, len(data.outcome.classes))
+        grid = bin_columns(making, making.inputs, Binning(self.max_bins), self.n_jobs)
+        rows = Rows(
+            grid.bins,
+            making.codes(grid.bins, self.n_jobs),
+            making.labels,
+            len(data.outcome.classes),
+        )
         settings = self._settings(making)
         if self.penalty == "cv":
             settings = cross_validated(rows, making.weights, settings, random)
@@ -147,15 +151,14 @@ class CascadeBoosting(Classifier):
             models = segment_models(additive, making, short.owners, random) if additive else []
         else:
             short, models = BlackBox(black_box, making, rows, settings, random).boosted()
-        rates = class_rates(short.counts, class_prior(making.class_weights))
+        rates = answers(short.counts)
         made = DecisionList(rows.bins, short.rules, rates, models)
         program = assemble(made, making)
 
         self.penalty_ = settings.penalty
         self.held_out_ = data.over_table(held_out)
         self.rules_ = rule_table(made, program, data, held_out, self.confidence, self.n_jobs)
-        used = [node for node in program.nodes if isinstance(node, Bins)]
-        counts = [(bins, code_column(data, bins).counts) for bins in used]
+        counts = [data.counted(node) for node in program.nodes if isinstance(node, Bins)]
         given, weight = self.get_params(deep=False), data.weights.sum()
         tables = [self.rules_, *inner_tables(made)]
         return Model(
@@ -170,9 +173,8 @@ class CascadeBoosting(Classifier):
 
     def _settings(self, data: TrainingSet) -> Settings:
         depth, stages = (6, 15) if self.black_box is None else (3, 6)
-        automatic = _LEAST_PENALTY + _SHARE_OF_LOSS * float(
-            loss(data.class_weights, self.criterion)
-        )
+        of_one_segment = float(loss(data.class_weights, self.criterion))
+        automatic = _LEAST_PENALTY[self.criterion] + _SHARE_OF_LOSS * of_one_segment
         if self.segment_model is not None:
             automatic *= _PRICE_OF_MODEL
         return Settings(

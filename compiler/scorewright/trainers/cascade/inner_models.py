@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from scorewright.binning.supervised import class_prior
+from scorewright.binning.statistics import class_prior
 from scorewright.methods import ESTIMATOR_NAMES, estimator_class
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.assembly import InnerModel

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from scorewright.trainers.grid import BinnedColumn
+from scorewright.binning.statistics import class_counts
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.jit import kernel
+from scorewright_runtime.nodes import Bins
 
 
 class Test(NamedTuple):
@@ -36,13 +37,12 @@ class Rule(NamedTuple):
 class Rows:
     """Each row's codes and class. A subset is a weight for each row, 0 for those outside it."""
 
-    def __init__(self, columns: Sequence[BinnedColumn], labels: Integers, classes: int) -> None:
-        self.bins = [column.bins for column in columns]
-        self.labels, self.classes = labels, classes
-        self.columns = [column.codes for column in columns]
+    def __init__(
+        self, bins: Sequence[Bins], columns: Codes, labels: Integers, classes: int
+    ) -> None:
+        self.bins, self.columns, self.labels, self.classes = bins, columns, labels, classes
         # Here a row's codes lie together, because a segment's rows lie far apart.
-        by_column = np.array(self.columns, dtype=np.uint16)
-        self.codes = np.ascontiguousarray(by_column.reshape(len(columns), len(labels)).T)
+        self.codes = np.ascontiguousarray(columns.T)
 
     def owners(self, rules: Sequence[Rule], rows: Integers) -> Integers:
         """For each of `rows`, the first rule whose tests hold, or the number of rules if none."""
@@ -61,9 +61,7 @@ class Rows:
 
     def tally(self, owners: Integers, size: int, rows: Integers, weights: Floats) -> Floats:
         """The weight of each class (columns) among the `rows` that have each owner (rows)."""
-        cells = owners * self.classes + self.labels[rows]
-        counts = np.bincount(cells, weights[rows], size * self.classes)
-        return counts.reshape(size, self.classes).astype(np.float64)
+        return class_counts(owners, size, self.labels[rows], self.classes, weights[rows])
 
     def counts(self, rules: Sequence[Rule], weights: Floats) -> Floats:
         """The weight of each class (columns) among the rows that each rule takes (rows)."""

@@ -6,11 +6,18 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
-from scorewright.binning.supervised import class_prior
+from scorewright.binning.statistics import class_prior
 from scorewright.trainers.cascade.rules import Rows, Rule
 from scorewright.trainers.cascade.shortening import Shortener
 from scorewright.trainers.cascade.stages import Population, Settings, Stage, boost
-from scorewright.trainers.cascade.statistics import FOLDS, Record, class_rates, drawn, lower_bound
+from scorewright.trainers.cascade.statistics import (
+    FOLDS,
+    Record,
+    answers,
+    class_rates,
+    drawn,
+    lower_bound,
+)
 from scorewright.trainers.cascade.tree import Trees
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Floats
@@ -90,10 +97,9 @@ def cross_validated(
     parts = stratified_parts(rows.labels, FOLDS, random)
 
     def loss_on(fold: Floats, candidate: Settings) -> float:
-        segmenter = Segmenter(rows, weights - fold, candidate, random)
-        made = segmenter.boosted()
-        rates = class_rates(made.counts, segmenter.prior)
-        return Record.of_constants(rates, rows.counts(made.rules, fold)).loss(settings.criterion)
+        made = Segmenter(rows, weights - fold, candidate, random).boosted()
+        record = Record.of_constants(answers(made.counts), rows.counts(made.rules, fold))
+        return record.loss(settings.criterion)
 
     return min(
         (replace(settings, penalty=factor * settings.penalty) for factor in _PENALTY_FACTORS),

@@ -7,13 +7,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import betaincinv
 
-from scorewright.binning.supervised import PRIOR_WEIGHT, log_likelihood, smoothed_rates
+from scorewright.binning.statistics import PRIOR_WEIGHT, class_prior, log_likelihood, smoothed_rates
 from scorewright_runtime.arrays import Floats
 
 Criterion: TypeAlias = Literal["log_loss", "errors"]
 
 FOLDS = 5
 _PRIOR_ROWS = 2  # with more, a small rule would predict a class that none of its rows has
+_ROWS_FOR_LUCK = 5
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,17 @@ def loss(counts: Floats, criterion: Criterion) -> Floats:
     return -log_likelihood(counts)
 
 
-def class_rates(counts: Floats, prior: Floats) -> Floats:
+def class_rates(counts: Floats, prior: Floats, prior_rows: float = _PRIOR_ROWS) -> Floats:
     """Each segment's class probabilities, drawn toward the prior."""
-    return smoothed_rates(counts * (PRIOR_WEIGHT / _PRIOR_ROWS), prior)
+    return smoothed_rates(counts * (PRIOR_WEIGHT / prior_rows), prior)
+
+
+def answers(counts: Floats) -> Floats:
+    """Each rule's class probabilities. The less a list explains, the more of that is luck."""
+    totals = counts.sum(axis=0)
+    unexplained = log_likelihood(counts).sum() / min(log_likelihood(totals), -1e-9)
+    noise_to_signal = unexplained / max(1 - unexplained, 0.01)
+    return class_rates(counts, class_prior(totals), _PRIOR_ROWS + _ROWS_FOR_LUCK * noise_to_signal)
 
 
 def lower_bound(hits: Floats | float, rows: Floats | float, confidence: float) -> Floats:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
+from scorewright.binning.statistics import entry_cost
 from scorewright.trainers.cascade.rules import Rows, Rule, Test
 from scorewright.trainers.cascade.statistics import Criterion, loss
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
@@ -14,8 +15,8 @@ from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
 
 # About what the best split of a column gains by chance, beyond what a fixed split would.
-_CHANCE_OF_CUTS = 0.5  # times the log of their number
-_CHANCE_OF_LEVEL = 0.4  # for each level past two
+_CHANCE_OF_CUTS = 0.8  # times the log of their number
+_CHANCE_OF_LEVEL = 0.6  # for each level past two
 _ROUNDING = 1e-9  # what fractional weights may leave of a cell that has been emptied
 
 
@@ -83,11 +84,7 @@ class Trees:
         rows = self.rows
         sizes = counts @ np.ones(rows.classes)
         cells = np.flatnonzero(sizes > 0)
-        filled = np.bincount(self.column_of[cells], minlength=len(self.starts)).clip(2)
-        chance = np.where(
-            self.is_number, _CHANCE_OF_CUTS * np.log(filled - 1), _CHANCE_OF_LEVEL * (filled - 2)
-        )
-        chance *= self.criterion == "log_loss"  # the published tree makes no such allowance
+        chance = self._chance(np.bincount(self.column_of[cells], minlength=len(self.starts)))
         best, best_order, last = -math.inf, cells, 0
         for order in self._orders(cells, counts, sizes, totals):
             merit, position = _best_cut(
@@ -106,6 +103,16 @@ class Trees:
             (counts[light].sum(axis=0), counts[heavy].sum(axis=0)),
             float(chance[column]),
         )
+
+    def _chance(self, filled: Integers) -> Floats:
+        """What each column's best split may gain from the search alone, given its filled bins."""
+        if self.criterion == "errors":  # the published tree makes no such allowance
+            return np.zeros(len(filled))
+        cuts = (filled - 1).clip(1)
+        within = np.where(
+            self.is_number, _CHANCE_OF_CUTS * np.log(cuts), _CHANCE_OF_LEVEL * (cuts - 1)
+        )
+        return within + entry_cost(int((filled > 1).sum()), chosen=0)
 
     def _orders(
         self, cells: Integers, counts: Floats, sizes: Floats, totals: Floats
@@ -184,6 +191,5 @@ def _best_cut(
 @kernel
 def _both_sides(part: float, whole: float) -> float:
     rest = whole - part
-    return (part * math.log(part) if part > 0 else 0.0) + (
-        rest * math.log(rest) if rest > 0 else 0.0
-    )
+    of_part = part * math.log(part) if part > 0 else 0.0
+    return of_part + (rest * math.log(rest) if rest > 0 else 0.0)

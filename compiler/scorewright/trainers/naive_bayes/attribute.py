@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from scorewright.binning.bins import weighted_codes
-from scorewright.binning.supervised import mutual_information
+from scorewright.binning.statistics import mutual_information
 from scorewright_runtime.arrays import Flags, Floats
 from scorewright_runtime.nodes import Bins
 

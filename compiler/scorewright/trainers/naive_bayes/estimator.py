@@ -7,18 +7,20 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from scorewright.binning.bins import joined, joined_counts
-from scorewright.binning.controls import NO_CONTROL, Control
+from scorewright.binning.bins import BinnedColumn, joined, joined_counts
+from scorewright.binning.controls import Control
 from scorewright.binning.levels import FEW_LEVELS
 from scorewright.binning.shaping import following
-from scorewright.binning.supervised import class_prior, independence_statistic, supervised_codes
+from scorewright.binning.statistics import class_prior, independence_statistic
+from scorewright.binning.supervised import supervised_codes
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
-from scorewright.trainers.additive.source import Source, Summable, Whole
+from scorewright.trainers.additive.source import InMemory, Source, Summable
 from scorewright.trainers.base import one_blas_thread
 from scorewright.trainers.builder import as_scores
-from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
+from scorewright.trainers.data import TrainingSet, training_set
 from scorewright.trainers.folds import NO_FOLDS, Folds
-from scorewright.trainers.grid import BinnedColumn, Grid
+from scorewright.trainers.grid import Binning, Grid
+from scorewright.trainers.labels import Outcome, encode_labels
 from scorewright.trainers.naive_bayes.attribute import Attribute
 from scorewright.trainers.naive_bayes.functions import classification_functions
 from scorewright.trainers.naive_bayes.selection import CodedRows, select
@@ -26,7 +28,6 @@ from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.nodes import Bins, Match
 from scorewright_runtime.program import Input, Label
 
@@ -120,7 +121,7 @@ class NaiveBayesScore(AdditiveClassifier):
             labels = encode_labels(y, seen.outcome.name, self.classes_)[1]
             data = training_set(table, seen.outcome, labels, sample_weight)
             frame = Frame(table, [column.name for column in seen.inputs])
-            source = Whole(replace(data, frame=frame, inputs=seen.inputs), self.n_jobs)
+            source = InMemory(replace(data, frame=frame, inputs=seen.inputs), self.n_jobs)
             more = self._tally_of(source, Grid(source.counted(self.bins_), {}))
             self.model_ = self._model_of(self._tables_of(seen + more))
         return self
@@ -143,22 +144,22 @@ class NaiveBayesScore(AdditiveClassifier):
             grid = Grid(source.counted(self.bins), unlisted)
         else:
             controls = self._rules(source.inputs, source.outcome).controls
-            grid = source.grid(self.max_bins, source.inputs, None, controls)
-            columns = tuple(_with_merged_intervals(column, controls) for column in grid.columns)
-            grid = Grid(columns, grid.left_out)
+            binning = Binning(self.max_bins, controls=controls)
+            columns, left_out = source.grid(source.inputs, binning)
+            grid = Grid(
+                [_with_merged_intervals(c, binning.control(c.name)) for c in columns], left_out
+            )
         fit = self._tables_of(self._tally_of(source, grid))
-        if not isinstance(source, Whole):  # such rows may lie in other processes
+        if not isinstance(source, InMemory):  # such rows may lie in other processes
             self._tally = replace(self._tally, rows=None)
         return fit
 
     def _tally_of(self, source: Source, grid: Grid) -> _Tally:
-        attributes = [Attribute(column.bins, column.counts) for column in grid.columns]
-        bins, inputs, threads = [a.bins for a in attributes], source.inputs, self.n_jobs
+        attributes = [Attribute(*column) for column in grid.columns]
+        bins, inputs, threads = grid.bins, source.inputs, self.n_jobs
 
         def prepare(data: TrainingSet, _: Folds) -> CodedRows:
-            coder = Evaluator(inputs, bins, codes=[own.name for own in bins])
-            codes = coder.run(data.frame, threads)[0].take(data.rows, axis=1)
-            return CodedRows(codes, data.labels, data.weights)
+            return CodedRows(data.codes(bins, threads), data.labels, data.weights)
 
         rows = [source.prepared(prepare, NO_FOLDS)] if self.selection else None
         return _Tally(inputs, source.outcome, grid.left_out, attributes, source.class_weights, rows)
@@ -167,7 +168,7 @@ class NaiveBayesScore(AdditiveClassifier):
         rules = self._rules(tally.inputs, tally.outcome)
         if unknown := set(self.reference or ()) - {column.name for column in tally.inputs}:
             raise InputError(f"there is no column {min(unknown)!r} to have a reference")
-        weak = rules.weak_columns([(a.bins, a.counts) for a in tally.attributes])
+        weak = rules.weak_columns([BinnedColumn(a.bins, a.counts) for a in tally.attributes])
         chosen = [j for j, a in enumerate(tally.attributes) if a.bins.column not in weak]
         if self.selection:
             if tally.rows is None:
@@ -210,9 +211,8 @@ class NaiveBayesScore(AdditiveClassifier):
         return Attribute(joined(bins, codes), joined_counts(counts, codes), credit), chain
 
 
-def _with_merged_intervals(column: BinnedColumn, controls: Mapping[str, Control]) -> BinnedColumn:
+def _with_merged_intervals(column: BinnedColumn, control: Control) -> BinnedColumn:
     """Merge along the likeliest trend, unless the modeller has chosen the cuts or the trend."""
-    control = controls.get(column.bins.column, NO_CONTROL)
     if isinstance(column.bins, Match) or control.is_manual or control.trend:
         return column
-    return column.joined(supervised_codes(column.bins, column.counts, column.bins.size))
+    return column.joined(supervised_codes(*column, column.bins.size))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scorewright.binning.bins import bin_labels
-from scorewright.trainers.data import Outcome
+from scorewright.trainers.labels import Outcome
 from scorewright.trainers.naive_bayes.attribute import Attribute
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.description import Cell, Table

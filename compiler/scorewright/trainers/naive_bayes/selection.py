@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
+from scorewright.binning.statistics import entry_cost
 from scorewright.trainers.additive.source import Summable
 from scorewright.trainers.naive_bayes.attribute import Attribute
 from scorewright_runtime.arrays import Codes, Floats, Integers
@@ -34,7 +35,7 @@ def select(
     rows: Sequence[Summable[CodedRows]],
     threads: int | None,
 ) -> list[int]:
-    """Add the attribute that lowers the loss most, until none lowers it by `LEAST_GAIN`.
+    """Add the attribute that lowers the loss most, while that repays its entry.
 
     Leaving a row out lowers only its own class's counts, so the odds of each rival class
     against it come from a table by bin and class, and no model is fitted twice.
@@ -54,7 +55,7 @@ def select(
         measure = partial(_losses, prior, chosen, candidates, threads)
         # Rounding lets the first of two equal columns win, in whatever order the rows came.
         losses = np.round(np.sum([some.total(measure) for some in rows], axis=0), 6)
-        if loss - losses.min() < LEAST_GAIN:
+        if loss - losses.min() < LEAST_GAIN + entry_cost(len(among), len(chosen)):
             break
         loss, best = losses.min(), list(candidates)[losses.argmin()]
         chosen[best] = steps[best]

@@ -9,23 +9,24 @@ import numpy as np
 from scipy.special import logit
 from sklearn.utils import check_random_state
 
-from scorewright.binning.supervised import class_prior
+from scorewright.binning.statistics import class_prior
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.builder import ProgramBuilder
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import describe
-from scorewright.trainers.grid import BinnedColumn, bin_columns, threads_for
+from scorewright.trainers.grid import Binning, bin_columns
 from scorewright.trainers.resampling.explain import explain
-from scorewright.trainers.resampling.trees import Grower, Layout, Node, Tree
+from scorewright.trainers.resampling.trees import Column, Grower, Layout, Node, Tree
 from scorewright.trainers.resampling.variants import VARIANTS
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
+from scorewright_runtime.nodes import Bins
 from scorewright_runtime.program import Label, Program
 from scorewright_runtime.threads import in_parallel
 
 _SHAPES = ("binary", "ternary", "mixed")
-# Twice a table's cells must fit in 16 bits.
+# A table's cells must fit in 16 bits.
 _MOST_BINS_OF_PAIRS, _MOST_BINS_OF_TRIPLETS = 128, 32
 
 
@@ -99,16 +100,16 @@ class ProbabilityResampling(Classifier):
         most_bins = self._most_bins(has_triplets)
 
         inputs = [column for column in data.inputs if column.name in wanted]
-        grid = bin_columns(data, self.max_bins, self.n_jobs, inputs)
-        bags = self._grow(data, grid.columns, most_bins)
-        program = _program(data, grid.columns, bags)
+        grid = bin_columns(data, inputs, Binning(self.max_bins), self.n_jobs)
+        bags = self._grow(data, grid.bins, most_bins)
+        program = _program(data, grid.bins, bags)
         left_out = {name: "is not in the tree" for name in names if name not in wanted}
         description = describe(
             self.method,
             self.get_params(deep=False),
             program,
             data.class_weights.sum(),
-            [(column.bins, column.counts) for column in grid.columns],
+            grid.columns,
             left_out | grid.left_out,
             explain(bags, data.outcome),
         )
@@ -121,14 +122,13 @@ class ProbabilityResampling(Classifier):
         self._require_count("probability_bins", 2, most)
         return self.probability_bins
 
-    def _grow(
-        self, data: TrainingSet, columns: Sequence[BinnedColumn], most_bins: int
-    ) -> list[list[Tree]]:
+    def _grow(self, data: TrainingSet, bins: Sequence[Bins], most_bins: int) -> list[list[Tree]]:
         """For each bag, a tree for each score."""
         outcome, priors = data.outcome, class_prior(data.class_weights)
         events = [1] if outcome.scores == 1 else range(outcome.scores)
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.bags)
         is_bagged = self.bags > 1
+        columns = list(map(Column, bins, data.codes(bins, self.n_jobs)))
 
         def grow(task: tuple[int, int]) -> Tree:
             bag, event = task
@@ -143,7 +143,7 @@ class ProbabilityResampling(Classifier):
             return Tree(f"Tree {bag + 1}{suffix}", event, root)
 
         tasks = list(product(range(self.bags), events))
-        trees = in_parallel(grow, tasks, threads_for(data, self.n_jobs))
+        trees = in_parallel(grow, tasks, data.threads(self.n_jobs))
         return [trees[start : start + len(events)] for start in range(0, len(trees), len(events))]
 
 
@@ -174,12 +174,10 @@ def _subset(data: TrainingSet, share: float, seed: int) -> Floats:
     return weights if weights.any() else data.weights
 
 
-def _program(
-    data: TrainingSet, columns: Sequence[BinnedColumn], bags: Sequence[Sequence[Tree]]
-) -> Program:
+def _program(data: TrainingSet, columns: Sequence[Bins], bags: Sequence[Sequence[Tree]]) -> Program:
     """Each root is a table of weights, and each other node a table of bins."""
     outcome, builder = data.outcome, ProgramBuilder(data.inputs)
-    code_of_column = {column.bins.column: builder.add(column.bins) for column in columns}
+    code_of_column = {bins.column: builder.add(bins) for bins in columns}
     scores = []
     for trees in zip(*bags, strict=True):
         terms, constant = [], 0.0

@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from scorewright.binning.bins import weighted_codes
-from scorewright.trainers.grid import BinnedColumn
-from scorewright.trainers.histograms import scatter
+from scorewright.binning.statistics import class_counts, entry_cost
 from scorewright.trainers.resampling.estimates import Estimate, bounded, log_loss
 from scorewright.trainers.resampling.variants import Variant
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
@@ -19,6 +18,7 @@ from scorewright_runtime.nodes import Bins
 
 Layout: TypeAlias = "str | Sequence[Layout]"
 
+_MOST_REFUSALS = 32  # in a row; the leaves after them are worse still
 _EMPTY_CELL_WEIGHT = 1e-9  # gives a mean rate to a bin whose cells hold no rows
 
 
@@ -37,6 +37,14 @@ class Node:
     bin_logits: Floats  # less the prior's
     optimism: float
     loss: float  # the optimism included
+    leaves: int
+
+
+class Column(NamedTuple):
+    """A column's bins, and the bin of each training row."""
+
+    bins: Bins
+    codes: Codes
 
 
 class Tree(NamedTuple):
@@ -73,25 +81,29 @@ class Grower:
         self._weights = weights
         self._bin_count = variant.bin_count(weights.sum())
 
-    def chain(self, columns: Sequence[BinnedColumn], shape: str) -> Node:
+    def chain(self, columns: Sequence[Column], shape: str) -> Node:
         """Start from the best leaf, and offer the others to the chain from better to worse."""
         chain = self._prior()
         leaves = sorted(map(self._leaf, columns), key=lambda leaf: leaf.node.loss)
         if not leaves or chain.node.loss - leaves[0].node.loss <= self._variant.entry(len(leaves)):
             return chain.node
-        chain = leaves[0]
+        chain, refused = leaves[0], 0
         for start in range(1, len(leaves), 2):
             offered, before = leaves[start : start + 2], chain
+            entry = entry_cost(len(leaves), chain.node.leaves)
             if shape != "ternary":
                 for leaf in offered:
-                    chain = self._better(chain, self._join([chain, leaf]))
+                    chain = self._better(chain, self._join([chain, leaf]), entry)
             if shape == "ternary" or (shape == "mixed" and len(offered) == 2):
                 joined = self._join([before, *offered])
                 if shape == "ternary" or joined.node.loss < chain.node.loss:
-                    chain = self._better(chain, joined)
+                    chain = self._better(chain, joined, entry)
+            refused = refused + len(offered) if chain is before else 0
+            if refused >= _MOST_REFUSALS:
+                break
         return chain.node
 
-    def given(self, columns: Mapping[str, BinnedColumn], layout: Layout) -> Node:
+    def given(self, columns: Mapping[str, Column], layout: Layout) -> Node:
         """Make every join of `layout`, passing over the names that `columns` lacks."""
 
         def grow(part: Layout) -> _Branch | None:
@@ -102,16 +114,16 @@ class Grower:
 
         return (grow(layout) or self._prior()).node
 
-    def _better(self, kept: _Branch, offered: _Branch) -> _Branch:
+    def _better(self, kept: _Branch, offered: _Branch, entry: float) -> _Branch:
         gain = kept.node.loss - offered.node.loss
-        return offered if gain > self._variant.margin(kept.node.optimism) else kept
+        return offered if gain > self._variant.margin(kept.node.optimism) + entry else kept
 
     def _prior(self) -> _Branch:
         cells = np.zeros(len(self._events), dtype=np.uint16)
         estimate = Estimate(np.array([self._variant.prior]), 0.0)
         return _Branch(self._node(None, (), self._counts(cells, 1), estimate), cells)
 
-    def _leaf(self, column: BinnedColumn) -> _Branch:
+    def _leaf(self, column: Column) -> _Branch:
         counts = self._counts(column.codes, column.bins.size)
         estimate = self._variant.leaf(column.bins, counts * weighted_codes(column.bins)[:, None])
         return _Branch(self._node(column.bins, (), counts, estimate), column.codes)
@@ -128,10 +140,7 @@ class Grower:
         )
 
     def _counts(self, cells: Codes, size: int) -> Floats:
-        counts = np.zeros((2 * size, 1))
-        keys = 2 * cells + self._events
-        scatter(keys[None], np.zeros(1, dtype=np.int64), 0, self._weights[:, None], counts)
-        return counts.reshape(size, 2)
+        return class_counts(cells, size, self._events, 2, self._weights)
 
     def _node(
         self, bins: Bins | None, children: tuple[Node, ...], counts: Floats, estimate: Estimate
@@ -145,7 +154,9 @@ class Grower:
         means = np.bincount(bin_of_cell, rows * rates) / np.bincount(bin_of_cell, rows)
         logits = logit(means) - logit(self._variant.prior)
         loss = log_loss(counts, rates) + estimate.optimism
-        return Node(bins, children, counts, rates, bin_of_cell, logits, estimate.optimism, loss)
+        leaves = sum(child.leaves for child in children) or 1
+        parts = counts, rates, bin_of_cell, logits, estimate.optimism, loss, leaves
+        return Node(bins, children, *parts)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc, logit
 
 from scorewright.binning.bins import ordinary_codes
-from scorewright.binning.supervised import PRIOR_WEIGHT
+from scorewright.binning.statistics import PRIOR_WEIGHT
 from scorewright.trainers.resampling.estimates import (
     Estimate,
     frequencies,
@@ -70,7 +70,7 @@ class Variant:
         return betainc(trials * mean, trials * (1 - mean), rates)
 
 
-class Plain(Variant):
+class LiteralVariant(Variant):
     """The literal method: raw frequencies, bins of equal width, and every column joined."""
 
     def entry(self, leaves: int) -> float:
@@ -89,7 +89,7 @@ class Plain(Variant):
         return rates
 
 
-class Unbinned(Variant):
+class UnbinnedVariant(Variant):
     """A join is a smooth surface over its children's logits, tabulated on an even grid."""
 
     def margin(self, optimism: float) -> float:
@@ -111,7 +111,7 @@ class Unbinned(Variant):
         return np.interp(logits, _span(logits[rows > 0]), (0, 1))
 
 
-VARIANTS = {"repaired": Variant, "literal": Plain, "unbinned": Unbinned}
+VARIANTS = {"repaired": Variant, "literal": LiteralVariant, "unbinned": UnbinnedVariant}
 
 
 def _linear_terms(logits: Sequence[Floats]) -> Floats:

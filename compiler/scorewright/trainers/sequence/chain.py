@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from scorewright.binning.bins import weighted_codes
-from scorewright.trainers.grid import BinnedColumn
-from scorewright.trainers.sequence.boosting import Boosted, Rows, Rules, Stump, boost
+from scorewright.trainers.sequence.boosting import Boosted, Rows, Settings, Stump, boost
 from scorewright.trainers.sequence.calibration import calibration
 from scorewright_runtime.arrays import Array, Codes, Flags, Floats
 from scorewright_runtime.nodes import Bins, Cut
@@ -40,16 +39,17 @@ class Position(NamedTuple):
 class Chain:
     """Sequences to fit. Earlier positions are numbered as further columns, after the binned."""
 
-    columns: Sequence[BinnedColumn]
+    bins: Sequence[Bins]
+    codes: Codes
     labels: Codes
     present: Flags
     earlier: Earlier
     known_outcomes: bool
 
-    def fit(self, counts: Floats, rules: Rules) -> Iterator[tuple[Position, Floats]]:
+    def fit(self, counts: Floats, settings: Settings) -> Iterator[tuple[Position, Floats]]:
         """Each position, and every row's log odds there. Rows that count 0 are only scored."""
-        bins, length = [column.bins for column in self.columns], len(self.labels)
-        codes = np.vstack([*(column.codes for column in self.columns), self.labels])
+        bins, length = self.bins, len(self.labels)
+        codes = np.vstack([self.codes, self.labels])
         starts = np.cumsum([0, *(column.size for column in bins), *[2] * length])
         ordered = np.array([isinstance(column, Cut) for column in bins] + [False] * length)
         trains_on_predictions = self.earlier == "predicted" and not self.known_outcomes
@@ -69,15 +69,17 @@ class Chain:
                 margins[own] / max(number, 1),
             )
             # A predicted label is a coarse copy of the columns, and would crowd them out.
-            boosted = boost(rows, rules, len(bins) if rules.real and trains_on_predictions else 0)
+            boosted = boost(
+                rows, settings, len(bins) if settings.real and trains_on_predictions else 0
+            )
             position = _centred(boosted, rows, bins)
             tables = position.tables()
             of_columns = position.constant + _votes(tables, codes[: len(bins)], 0)
-            if rules.xi < 1 and boosted.stumps:
+            if settings.xi < 1 and boosted.stumps:
                 reach = abs(boosted.start) + sum(np.abs(s.votes).max() for s in boosted.stumps)
                 votes = of_columns + _votes(tables, codes[len(bins) :], len(bins))
                 margins += (2.0 * labels - 1) * votes / reach
-            with_intercept, lines = rules.real or not boosted.stumps, []
+            with_intercept, lines = settings.real or not boosted.stumps, []
             for view in views:
                 votes = np.broadcast_to(of_columns + _votes(tables, view, len(bins)), len(counts))
                 line = calibration(

@@ -10,19 +10,16 @@ from msgspec import structs
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 
+from scorewright.binning.bins import BinnedColumn
 from scorewright.trainers.base import Estimator, one_blas_thread
 from scorewright.trainers.baseline import with_baseline
-from scorewright.trainers.data import (
-    Outcome,
-    TrainingSet,
-    checked_weights,
-    outcome_of,
-    training_set,
-)
-from scorewright.trainers.describe import describe, leak_warning
+from scorewright.trainers.data import TrainingSet, checked_weights, training_set
+from scorewright.trainers.describe import describe
 from scorewright.trainers.folds import make_folds
-from scorewright.trainers.grid import Grid, bin_columns, leaks
-from scorewright.trainers.sequence.boosting import Rules
+from scorewright.trainers.grid import Binning, Grid, bin_columns
+from scorewright.trainers.labels import Outcome, outcome_of
+from scorewright.trainers.screening import leak_warnings
+from scorewright.trainers.sequence.boosting import Settings
 from scorewright.trainers.sequence.chain import Chain, Earlier, Position
 from scorewright.trainers.sequence.program import explain, outcome_input, program_of
 from scorewright.trainers.sequence.targets import Targets, read_targets, with_two_classes
@@ -122,13 +119,14 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         ]
         data = _training_set(table, targets, sample_weight)
         features = [column for column in data.inputs if column.name not in targets.names]
-        grid = bin_columns(data, self.max_bins, self.n_jobs, features)
+        grid = bin_columns(data, features, Binning(self.max_bins), self.n_jobs)
         labels, present = targets.labels.take(data.rows, 1), targets.present.take(data.rows, 1)
-        chain = Chain(grid.columns, labels, present, self.chain, self.known_outcomes)
-        rules = Rules(self.stumps == "real", self.rounds, self.min_gain, 1.0, self.n_jobs)
+        codes = data.codes(grid.bins, self.n_jobs)
+        chain = Chain(grid.bins, codes, labels, present, self.chain, self.known_outcomes)
+        settings = Settings(self.stumps == "real", self.rounds, self.min_gain, 1.0, self.n_jobs)
         with one_blas_thread():
-            self.xi_ = self._best_xi(chain, data, rules) if self.xi == "cv" else float(self.xi)
-            positions = [fit for fit, _ in chain.fit(data.weights, rules._replace(xi=self.xi_))]
+            self.xi_ = self._best_xi(chain, data, settings) if self.xi == "cv" else float(self.xi)
+            positions = [fit for fit, _ in chain.fit(data.weights, settings._replace(xi=self.xi_))]
         self.n_outputs_ = len(outcomes)
         self.classes_ = self._per_output(targets.classes)
         self.rounds_ = [len(position.stumps) for position in positions]
@@ -180,14 +178,16 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         if self.known_outcomes and self.chain is None:
             raise InputError("known_outcomes needs a chain: with chain=None nothing reads them")
 
-    def _best_xi(self, chain: Chain, data: TrainingSet, rules: Rules) -> float:
+    def _best_xi(self, chain: Chain, data: TrainingSet, settings: Settings) -> float:
         """The weight of least held-out log loss over all positions; the largest on a tie."""
         folds = make_folds(self.cv, data, self.random_state)
         losses = np.zeros(len(XI_GRID))
         for shares in zip(folds.train, folds.test, strict=True):
             train, test = (data.weights * side[folds.part_of_row] for side in shares)
             for number, xi in enumerate(XI_GRID):
-                log_odds = np.array([odds for _, odds in chain.fit(train, rules._replace(xi=xi))])
+                log_odds = np.array(
+                    [odds for _, odds in chain.fit(train, settings._replace(xi=xi))]
+                )
                 loss = np.logaddexp(0, np.where(chain.labels, -log_odds, log_odds))
                 losses[number] += (loss * chain.present).sum(axis=0) @ test
         return XI_GRID[losses.astype(np.float32).argmin()]
@@ -203,7 +203,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         inputs = {column.name: column for column in data.inputs}
         if self.known_outcomes:
             inputs |= {outcome.name: outcome_input(outcome) for outcome in outcomes[:-1]}
-        bins = [column.bins for column in grid.columns]
+        bins = grid.bins
         program = program_of([*inputs.values()], bins, outcomes, positions, self.known_outcomes)
         first = replace(data, outcome=outcomes[0], labels=chain.labels[0].astype(np.int64))
         description = describe(
@@ -211,15 +211,19 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             self.get_params(deep=False),
             program,
             data.weights.sum(),
-            [(bins, first.counts(codes, bins.size)) for bins, codes, _ in grid.columns],
+            [
+                BinnedColumn(b, first.counts(c, b.size))
+                for b, c in zip(bins, chain.codes, strict=True)
+            ],
             grid.left_out | {outcome.name: "is a target" for outcome in outcomes},
             explain(bins, outcomes, positions),
         )
         leaking = [
-            leak_warning(bins[column].column, repr(outcome.name))
+            text
             for outcome, position in zip(outcomes, positions, strict=True)
             for column, counts in position.counts.items()
-            if column < len(bins) and leaks(counts)
+            if column < len(bins)
+            for text in leak_warnings(bins[column].column, counts, repr(outcome.name))
         ]
         return Model(program, structs.replace(description, warnings=tuple(leaking)))
 

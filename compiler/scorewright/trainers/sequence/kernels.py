@@ -77,6 +77,7 @@ def search(
     columns: Integers,
     real: bool,
     level_cost: float,
+    column_costs: Floats,
     gains: Floats,
     inside: Flags,
 ) -> int:
@@ -120,7 +121,7 @@ def search(
             else:
                 for code in range(len(cells)):
                     side[code] = code == chosen
-        gains[column] = best
-        if best > gains[winner] * (1 + TIE):
+        gains[column] = best - column_costs[column]
+        if gains[column] > gains[winner] * (1 + TIE):
             winner = column
     return winner

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from scorewright.binning.bins import bin_labels
 from scorewright.trainers.builder import ProgramBuilder, Weights
-from scorewright.trainers.data import Outcome
-from scorewright.trainers.describe import as_scored, bin_table, weight_table
+from scorewright.trainers.describe import as_scored, weight_table, without_equal_neighbours
+from scorewright.trainers.labels import Outcome
 from scorewright.trainers.sequence.chain import Position
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.description import Table
@@ -84,12 +85,13 @@ def explain(
         for column, votes in position.tables().items():
             weights, counts = position.lines[-1, 0] * votes[:, None], position.counts[column]
             if column < len(bins):
-                table = bin_table(bins[column], counts, weights, outcome)
+                shown, counts, weights = without_equal_neighbours(bins[column], counts, weights)
+                name, side, labels = shown.column, "bin", bin_labels(shown)
             else:
                 earlier = outcomes[column - len(bins)]
-                labels = [(str(label),) for label in earlier.classes]
-                table = weight_table(earlier.name, ("label",), labels, counts, weights, outcome)
-            yield Table(f"{outcome.name}: {table.title}", table.header, table.rows)
+                name, side, labels = earlier.name, "label", list(map(str, earlier.classes))
+            title = f"{outcome.name}: {name}"
+            yield weight_table(title, (side,), zip(labels), counts, weights, outcome)
 
 
 def _constants(position: Position) -> Floats:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from scorewright.verifier.edges.probes import Rows
-from scorewright.verifier.edges.space import Space, flags_at
+from scorewright.verifier.edges.space import Space
 from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.nodes import Band, Condition, FirstMatch, Rank
 
@@ -135,7 +135,7 @@ def fire_rules(space: Space, rows: Rows, pinned: Flags, node: FirstMatch, wanted
 
 def as_choice(space: Space, condition: Condition) -> tuple[int | str, Flags]:
     """A column and the probes that meet the condition, or else its key and the codes that do."""
-    meets = flags_at(np.array(condition.codes, dtype=np.int64), space.sizes[condition.key])
+    meets = condition.meets(space.sizes[condition.key])
     column = space.only_column(condition.key)
     if column is None:
         return condition.key, meets

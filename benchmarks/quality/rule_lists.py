@@ -1,85 +1,33 @@
-"""Cascade boosting against scikit-learn's tree and imodels' rule lists."""
+"""Cascade boosting beside a tuned tree and imodels' rule lists: quality, and length."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier
 
-import scorewright
-from benchmarks.data import numeric_table, public_index, public_table
-from benchmarks.timing import Comparison, compare, onnx_session, seconds
+from benchmarks.data import folds, public_names, public_table
+from benchmarks.results import Results
 from scorewright import CascadeBoosting
-from scorewright_runtime.description import Table
 from scorewright_runtime.nodes import FIRST_INTERVAL, Cut, FirstMatch
 
-FITTED_ROWS = 1_000_000
-SCORED_ROWS = 100_000
 MEASURES = ("AUC", "accuracy", "rules", "conditions")
 
 
-def comparisons() -> Iterator[Comparison]:
-    from skl2onnx import to_onnx
-
-    x, y = numeric_table(FITTED_ROWS)
-    ours = CascadeBoosting()
-    fit = seconds(lambda: ours.fit(x, y))
-    leaves = len(ours.rules_.rows)
-    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=leaves, random_state=0)
-    job, peer = f"fit {leaves} rules, {FITTED_ROWS:,} x {x.shape[1]}", "scikit-learn's tree"
-    yield Comparison(job, peer, fit, seconds(lambda: tree.fit(x, y)), 2)
-
-    rows = numeric_table(SCORED_ROWS, seed=1)[0]
-    job = f"score {leaves} rules, {SCORED_ROWS:,} rows"
-    yield compare(job, peer, lambda: ours.predict_proba(rows), lambda: tree.predict_proba(rows), 2)
-
-    narrow = rows.astype(np.float32)
-    theirs = onnx_session(to_onnx(tree, narrow[:1], options={"zipmap": False}))
-    named = onnx_session(scorewright.to_onnx(ours))
-    matrix = onnx_session(scorewright.to_onnx(ours, inputs="matrix"))
-    columns = {f"x{j}": column for j, column in enumerate(rows.T.copy())}
-    for name, count, own, feed, goal in (
-        (f"{job}, named columns", SCORED_ROWS, named, columns.get, 1.5),
-        (f"{job}, one matrix", SCORED_ROWS, matrix, lambda _: rows, None),
-        (f"score {leaves} rules, 1 row, one matrix", 1, matrix, lambda _: rows[:1], 1 / 3),
-    ):
-        own_feed = {item.name: feed(item.name) for item in own.get_inputs()}
-        yield compare(
-            f"{name}, onnxruntime",
-            "skl2onnx",
-            partial(own.run, ["probabilities"], own_feed),
-            partial(theirs.run, ["probabilities"], {"X": narrow[:count]}),
-            goal,
-        )
-
-
-def tables() -> Iterator[Table]:
-    """Five-fold results on the public two-class sets: each model's means, then each set's."""
-    names = [name for name, entry in public_index().items() if entry["task"] == "binary"]
-    if not names:
-        return
-    results = {name: cross_validated(name) for name in names}
-    means = (
-        (model, *_rounded(np.mean([result[model] for result in results.values()], axis=0)))
-        for model in results[names[0]]
-    )
-    yield Table(f"Means over {len(names)} data sets", ("model", *MEASURES), tuple(means))
-    rows = (
-        (name, *_rounded(result["cascade"]), *_rounded(result["tuned tree"]))
-        for name, result in results.items()
-    )
-    header = ("data", *MEASURES, *(f"tree's {measure}" for measure in MEASURES))
-    yield Table("The cascade and the tuned tree", header, tuple(rows))
+def results() -> Iterator[Results]:
+    if by_set := [cross_validated(name) for name in public_names("binary")]:
+        means = {model: np.mean([own[model] for own in by_set], axis=0) for model in by_set[0]}
+        lines = ((model, *_rounded(measures)) for model, measures in means.items())
+        yield Results(f"Means over {len(by_set)} data sets", ("model", *MEASURES), lines)
 
 
 def cross_validated(name: str) -> dict[str, np.ndarray]:
     table, outcome = public_table(name)
     y = np.unique(outcome, return_inverse=True)[1]
     by_fold = []
-    for train, test in _folds(5).split(table, y):
+    for train, test in folds(5).split(table, y):
         by_fold.append(
             {
                 model: (
@@ -105,7 +53,7 @@ def count_conditions(cascade: CascadeBoosting) -> int:
     count = 0
     for test in (test for rule in rules.rules for test in rule):
         bins = nodes[test.key]
-        inside = np.isin(np.arange(FIRST_INTERVAL, bins.size), test.codes)
+        inside = test.meets(bins.size)[FIRST_INTERVAL:]
         count += max(1, np.count_nonzero(np.diff(inside))) if isinstance(bins, Cut) else 1
     return count
 
@@ -142,12 +90,8 @@ def _auc(estimator, x, y) -> float:
 
 
 def _tuned(estimator, grid, x, y, scoring="neg_log_loss"):
-    return GridSearchCV(estimator, grid, scoring=scoring, cv=_folds(3)).fit(x, y).best_estimator_
+    return GridSearchCV(estimator, grid, scoring=scoring, cv=folds(3)).fit(x, y).best_estimator_
 
 
-def _folds(count: int) -> StratifiedKFold:
-    return StratifiedKFold(count, shuffle=True, random_state=0)
-
-
-def _rounded(measures: np.ndarray) -> list[float]:
-    return [round(float(m), digits) for m, digits in zip(measures, (3, 3, 1, 1), strict=True)]
+def _rounded(measures: np.ndarray) -> list[str]:
+    return [f"{m:.{digits}f}" for m, digits in zip(measures, (3, 3, 1, 1), strict=True)]

@@ -10,9 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql.functions import pandas_udf
 from pyspark.sql.types import DoubleType
 
-from benchmarks.additive import binned_regression
+from benchmarks import peers
 from benchmarks.data import numeric_table
-from benchmarks.timing import THREADS, Comparison, seconds
+from benchmarks.results import Comparison, Results, against_goals
+from benchmarks.timing import THREADS, seconds
 from scorewright import AdjustedProbability
 from scorewright.spark import score
 from tests.servers import local_spark
@@ -22,12 +23,16 @@ TRAINING_ROWS = 100_000
 PEER = "pandas UDF, scikit-learn pipeline"
 
 
+def results() -> Iterator[Results]:
+    yield against_goals("Spark", comparisons())
+
+
 def comparisons() -> Iterator[Comparison]:
     x, y = numeric_table(ROWS)
     model = AdjustedProbability().fit(x[:TRAINING_ROWS], y[:TRAINING_ROWS]).model_
     names = [column.name for column in model.program.inputs]
     table = pd.DataFrame(x, columns=names)
-    pipeline = binned_regression(model, table).fit(x[:TRAINING_ROWS], y[:TRAINING_ROWS])
+    pipeline = peers.binned(model, table).fit(x[:TRAINING_ROWS], y[:TRAINING_ROWS])
 
     @pandas_udf(DoubleType())
     def peer(*columns: pd.Series) -> pd.Series:

@@ -1,0 +1,134 @@
+"""The other libraries' models, each set up to do the job of one of ours as fast as it can."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from lightgbm import LGBMClassifier, early_stopping
+from sklearn.compose import ColumnTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, OrdinalEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.data import string_columns
+from benchmarks.timing import THREADS
+from scorewright_runtime import Model
+from scorewright_runtime.nodes import Cut
+
+Table = pd.DataFrame | np.ndarray
+
+_MOST_STUMPS = 3_000
+
+
+def lightgbm(**settings: object) -> LGBMClassifier:
+    return LGBMClassifier(n_jobs=THREADS, verbose=-1, **settings)
+
+
+def stumps_as_good_as(probabilities: np.ndarray, training: tuple, test: tuple) -> LGBMClassifier:
+    """The fewest stumps that come within 0.5% of the log loss of `probabilities` on `test`."""
+    stumps = lightgbm(num_leaves=2, n_estimators=_MOST_STUMPS, learning_rate=0.7, max_bin=63)
+    stumps.fit(*training, eval_set=[test], callbacks=[early_stopping(100, verbose=False)])
+    losses = np.array(stumps.evals_result_["valid_0"]["binary_logloss"])
+    good_enough = max(1.005 * log_loss(test[1], probabilities), losses.min())
+    return stumps.set_params(n_estimators=1 + int(np.argmax(losses <= good_enough)))
+
+
+def tree(leaves: int) -> DecisionTreeClassifier:
+    return DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=leaves, random_state=0)
+
+
+def binned(model: Model, table: Table, classifier: object = None) -> Pipeline:
+    """One-hot levels and as many bins as `model` has, then by default logistic regression."""
+    sizes = {n.column: len(n.edges) + 1 for n in model.program.nodes if isinstance(n, Cut)}
+    numbers = [column.name for column in model.program.inputs if column.kind == "number"]
+    # Quantiles coincide in a column of mostly zeros, and the peer would then drop those bins.
+    bins = KBinsDiscretizer([max(sizes.get(name, 0), 2) for name in numbers], strategy="uniform")
+    if strings := string_columns(table):
+        levels = OneHotEncoder(handle_unknown="ignore")
+        bins = ColumnTransformer([("numbers", bins, numbers), ("strings", levels, strings)])
+    return make_pipeline(bins, classifier or LogisticRegression(max_iter=300))
+
+
+def boosting_machine(**settings: object):
+    """interpret's explainable boosting machine, with main effects only."""
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    return ExplainableBoostingClassifier(interactions=0, **settings)
+
+
+class Optbinning:
+    """optbinning's scorecard, with its automatic trends and with gaps at their observed rate."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads
+
+    def fit(self, table: Table, y: object) -> "Optbinning":
+        from optbinning import BinningProcess, Scorecard
+
+        frame, self.classes_ = _named(table), np.unique(y)
+        levels = string_columns(frame)
+        bins = BinningProcess(list(frame), categorical_variables=levels, n_jobs=self.threads)
+        scale = {"pdo": 20, "odds": 50, "scorecard_points": 600}
+        self.card = Scorecard(bins, LogisticRegression(max_iter=500), "pdo_odds", scale)
+        self.card.fit(frame, (y == self.classes_[1]).astype(int), metric_missing="empirical")
+        return self
+
+    def predict_proba(self, table: Table) -> np.ndarray:
+        return self.card.predict_proba(_named(table))
+
+
+class LevelNumbers:
+    """Numbers the levels for the peers that take only a matrix. Strings are the first columns."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._columns = table, list(_named(table))
+        self._levels = {
+            name: pc.unique(pa.array(table[name])).sort() for name in string_columns(table)
+        }
+        self._numbers = {
+            name: {level: number for number, level in enumerate(levels.to_pylist())}
+            for name, levels in self._levels.items()
+        }
+
+    def of_table(self, table: Table) -> np.ndarray:
+        """By Arrow, which is many times faster than scikit-learn's encoder."""
+        if not self._levels:
+            return table
+        matrix = np.empty(table.shape[::-1])
+        for lane, (name, column) in zip(matrix, table.items(), strict=True):
+            known = self._levels.get(name)
+            lane[:] = pc.index_in(pa.array(column), known).fill_null(-1) if known else column
+        return matrix.T
+
+    def of_row(self, row: Mapping[str, object]) -> np.ndarray:
+        known = self._numbers
+        cells = [known[n].get(row[n], -1) if n in known else row[n] for n in self._columns]
+        return np.array([cells], dtype=np.float64)
+
+    def before(self, fitted: object) -> Pipeline:
+        """The same numbers in a form that can be pickled and converted."""
+        if not self._levels:
+            return make_pipeline(fitted)
+        encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+        columns = ColumnTransformer([("levels", encoder, [*self._levels])], remainder="passthrough")
+        return make_pipeline(columns.fit(self._table), fitted)
+
+
+def boosters_of(fitted: object) -> list:
+    """The LightGBM models in a fitted peer: one for each outcome, or none."""
+    return [m.booster_ for m in getattr(fitted, "estimators_", [fitted]) if hasattr(m, "booster_")]
+
+
+def without_checks(fitted: object) -> Callable[[np.ndarray], object]:
+    """Score a matrix past scikit-learn's checks, which take longer than a few rows do."""
+    if boosters := boosters_of(fitted):
+        return lambda matrix: [booster.predict(matrix) for booster in boosters]
+    return lambda matrix: fitted.predict_proba(matrix.astype(np.float32), check_input=False)
+
+
+def _named(table: Table) -> pd.DataFrame:
+    return pd.DataFrame(table).add_prefix("x") if isinstance(table, np.ndarray) else table

@@ -1,0 +1,1 @@
+"""How good and how large the models are. Nothing here depends on the hardware."""

@@ -1,0 +1,106 @@
+"""Chooses among many columns those that add something to the ones chosen before them."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from scorewright.binning.statistics import class_prior, entry_cost
+from scorewright.trainers.apm.corrections import smoothness
+from scorewright.trainers.apm.rows import Rows
+from scorewright.trainers.apm.terms import Term
+from scorewright.trainers.builder import as_scores
+from scorewright_runtime.arrays import Floats
+
+FEW_COLUMNS = 32  # among no more, the penalties alone keep noise harmless
+_STRENGTHS = np.array([300.0, 60.0, 12.0, 2.5, 0.5])  # of the refit's penalty, read as a prior
+_STEPS_IN_A_ROUND = 4  # with fewer, what is left over lets in columns that repeat the others
+_LEAST_CURVATURE = 1e-9
+
+
+def select(terms: Sequence[Term], rows: Rows, totals: Floats, kept: Collection[int]) -> list[int]:
+    """The positions of the terms whose Bayes factor repays their entry, and of the `kept` ones.
+
+    Each round admits a few, and moves a rough model toward its residuals in all that are in.
+    Columns that only repeat those then have nothing left to explain.
+    """
+    priors, tables = _Priors(terms, rows), np.zeros((rows.cells, rows.width))
+    tables[0] = as_scores(np.log(class_prior(totals)))
+    strengths: dict[int, float] = {}
+    slopes, curvatures = rows.derivatives(tables)
+    while True:
+        factors = np.array([priors.log_bayes_factors(slopes, curvatures, g) for g in _STRENGTHS])
+        if not (admitted := list(_admitted(factors.max(axis=0), strengths))):
+            return sorted({*strengths, *kept})
+        strengths |= {j: _STRENGTHS[factors[:, j].argmax()] for j in admitted}
+        for _ in range(_STEPS_IN_A_ROUND):
+            step = priors.step(slopes, curvatures, strengths)
+            # Each table's step was found alone, so together they overshoot.
+            tables = tables - step * min(1.0, np.vdot(step, slopes) / rows.curvature(tables, step))
+            slopes, curvatures = rows.derivatives(tables)
+
+
+def _admitted(factors: Floats, chosen: Collection[int]) -> Iterator[int]:
+    """The best of the others, in a number that grows with the number chosen."""
+    waiting = [j for j in np.argsort(-factors, kind="stable").tolist() if j not in chosen]
+    for before, j in enumerate(waiting[: 2 + len(chosen) // 2], len(chosen)):
+        if factors[j] <= entry_cost(len(factors), before):
+            return
+        yield j
+
+
+class _Priors:
+    """The refit's penalty as a normal prior on every table. Scores lie end to end here."""
+
+    def __init__(self, terms: Sequence[Term], rows: Rows) -> None:
+        self._starts, self._width = np.append(0, rows.starts[:-1]), rows.width
+        self._sizes = np.diff(self._starts, append=rows.cells)
+        self._adjustable = np.concatenate([[True], *(term.adjustable for term in terms)])
+        self._diagonal, self._to_next = smoothness(terms, rows)
+        self._of_shift = self._diagonal + self._to_next + np.roll(self._to_next, 1)
+        self._pivots = lapack.dpttrf(self._diagonal, self._to_next[:-1])[0]
+
+    def log_bayes_factors(self, slopes: Floats, curvatures: Floats, strength: float) -> Floats:
+        """How much likelier each term makes the rows, by Laplace's approximation.
+
+        The constant is free, so shifting a whole table gains nothing and costs nothing.
+        """
+        slopes, curvatures = self._centred(slopes, curvatures)
+        shift = np.tile(strength * self._of_shift, (self._width, 1))
+        pivots, (step, give) = self._solved(curvatures, np.full(1, strength), slopes, shift)
+        left_to_shift = self._by_table(curvatures * give)
+        gain = self._by_table(slopes * step) + self._by_table(slopes * give) ** 2 / left_to_shift
+        cost = self._by_table(np.log(pivots / (strength * self._pivots)))
+        cost += np.log(left_to_shift / self._by_table(curvatures))
+        return (gain - cost).sum(axis=0)[1:] / 2
+
+    def step(self, slopes: Floats, curvatures: Floats, strengths: dict[int, float]) -> Floats:
+        """The penalised Newton step of the constant, and of each term that has a strength."""
+        by_table = np.zeros(len(self._starts))
+        by_table[1 + np.array(list(strengths))] = list(strengths.values())
+        by_cell = by_table.repeat(self._sizes)
+        own_slopes, own_curvatures = self._centred(slopes, curvatures)
+        _, (step,) = self._solved(own_curvatures, by_cell, own_slopes * (by_cell > 0))
+        step[:, 0] = slopes[0] / own_curvatures[:, 0]
+        return np.ascontiguousarray(step.T)
+
+    def _centred(self, slopes: Floats, curvatures: Floats) -> tuple[Floats, Floats]:
+        """By score, and less the part of each table's slopes that the constant will take."""
+        slopes = slopes.T * self._adjustable
+        curvatures = curvatures.T * self._adjustable + _LEAST_CURVATURE
+        means = self._by_table(slopes) / self._by_table(curvatures)
+        return slopes - curvatures * means.repeat(self._sizes, axis=1), curvatures
+
+    def _solved(
+        self, curvatures: Floats, strengths: Floats, *targets: Floats
+    ) -> tuple[Floats, Floats]:
+        """The pivots of the curvatures plus the penalty, and that matrix solved for `targets`."""
+        diagonal = (curvatures + strengths * self._diagonal).ravel()
+        to_next = np.tile(strengths * self._to_next, self._width)[:-1]
+        pivots, _, solved, _ = lapack.dptsv(
+            diagonal, to_next, np.reshape(targets, (len(targets), -1)).T
+        )
+        return pivots.reshape(curvatures.shape), solved.T.reshape(-1, *curvatures.shape)
+
+    def _by_table(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self._starts, axis=1)
