@@ -26,6 +26,7 @@ class Operand(Protocol):
 
     def __add__(self, other: Any, /) -> Self: ...
     def __sub__(self, other: Any, /) -> Self: ...
+    def __rsub__(self, other: Any, /) -> Self: ...
     def __mul__(self, other: Any, /) -> Self: ...
     def __truediv__(self, other: Any, /) -> Self: ...
     def __rtruediv__(self, other: Any, /) -> Self: ...
@@ -64,6 +65,11 @@ def logistic(score: Real, minimum: Extreme[Real], maximum: Extreme[Real]) -> Rea
     0.5
     """
     return 1.0 / (decay(minimum(maximum(score, -LINK_LIMIT), LINK_LIMIT)) + 1.0)
+
+
+def both_classes(probability: Real, positive: int) -> list[Real]:
+    """Two classes' probabilities in class order, from that of class number `positive`."""
+    return [1.0 - probability, probability] if positive else [probability, 1.0 - probability]
 
 
 def softmax_term(score: Real, largest: Real, minimum: Extreme[Real]) -> Real:

@@ -24,3 +24,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: str | os.PathLike[str], contents: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(contents)

@@ -12,7 +12,7 @@ import msgspec
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.description import Description
 from scorewright_runtime.errors import ModelError
-from scorewright_runtime.files import replacing
+from scorewright_runtime.files import write_whole
 from scorewright_runtime.limits import MAX_MODEL_BYTES
 from scorewright_runtime.nodes import Record
 from scorewright_runtime.program import Label, Program
@@ -54,8 +54,7 @@ class Model(Record, frozen=True, dict=True):
         return hashlib.sha256(self.to_json()).hexdigest()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with replacing(path) as draft:
-            draft.write_bytes(self.to_json())
+        write_whole(path, self.to_json())
 
     @cached_property
     def scorer(self) -> "Scorer":

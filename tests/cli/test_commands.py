@@ -12,12 +12,12 @@ import polars as pl
 import pytest
 
 from scorewright.cli.commands import scorewright
-from scorewright.tables import read_training_table
 from scorewright.verifier.engines import JPMML
 from scorewright_runtime import load
 from tests.cli.running import run
 from tests.samples import LATER_LOANS, LOANS, loans, same_bits, table_titled
 from tests.support import require
+from tests.tables.samples import read_training_table
 
 FIT = ("fit", LOANS, "--target", "outcome", "--folds", 0)
 

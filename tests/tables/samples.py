@@ -2,11 +2,15 @@
 
 import polars as pl
 
-from scorewright.tables import FileOptions, read_scoring_batches, read_training_table
+from scorewright.tables import Columns, FileOptions, TrainingFile, read_scoring_batches
 from scorewright_runtime.nodes import Band, Cut, Match, Sum
 from scorewright_runtime.program import Input, Link, Program, Target
 
 NUMBER = None
+
+
+def read_training_table(path, **columns):
+    return TrainingFile(path, FileOptions(), Columns(**columns)).whole()
 
 
 def program_reading(columns):
@@ -33,7 +37,7 @@ def save_column(folder, cells, separator=";"):
 
 
 def trained(path, **options):
-    return read_training_table(path, FileOptions(**options), required=["y"])
+    return TrainingFile(path, FileOptions(**options), Columns(required=["y"])).whole()
 
 
 def scored(path, columns, **options):

@@ -6,9 +6,17 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from scorewright.tables import delimited, read_labels, read_scoring_batches, read_training_table
+from scorewright.tables import delimited, read_labels, read_scoring_batches
 from scorewright_runtime.errors import InputError
-from tests.tables.samples import NUMBER, program_reading, save, save_column, scored, trained
+from tests.tables.samples import (
+    NUMBER,
+    program_reading,
+    read_training_table,
+    save,
+    save_column,
+    scored,
+    trained,
+)
 
 AWKWARD = ["a b", "x,y", '5"', "O'B", "<&>", "end\\", " start", "NA", "None", "nan"]
 READERS = pytest.mark.parametrize(

@@ -13,16 +13,10 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scorewright.tables import (
-    FileOptions,
-    delimited,
-    file_row,
-    read_scoring_batches,
-    read_training_table,
-)
+from scorewright.tables import Columns, FileOptions, TrainingFile, delimited, read_scoring_batches
 from scorewright_runtime.errors import InputError
 from tests.support import data_set_names, load_data_set
-from tests.tables.samples import NUMBER, program_reading, save, scored, trained
+from tests.tables.samples import NUMBER, program_reading, read_training_table, save, scored, trained
 
 CLEAN = "age,job,y\n34.5,café,1\n,nurse,0\n27,clerk,1\n"
 VALUES = {"age": [34.5, None, 27.0], "job": ["café", "nurse", "clerk"], "y": [1, 0, 1]}
@@ -179,7 +173,11 @@ def test_cells_of_a_workbook_keep_their_meaning(tmp_path):
 
 def test_file_row_counts_titles_and_empty_rows(tmp_path):
     path = save(tmp_path, "Loans\n\n" + CLEAN.replace("0\n", "0\n\n,,\n"))
-    assert [file_row(path, FileOptions(), row) for row in range(3)] == [4, 5, 8]
+    assert [TrainingFile(path, FileOptions(), Columns()).row_in_file(row) for row in range(3)] == [
+        4,
+        5,
+        8,
+    ]
 
 
 def test_a_value_is_never_taken_for_a_column_name(tmp_path):

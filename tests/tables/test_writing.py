@@ -1,8 +1,9 @@
 import polars as pl
 import pytest
 
-from scorewright.tables import check_output, read_training_table, write_batches
+from scorewright.tables import check_output, write_batches
 from scorewright_runtime.errors import InputError
+from tests.tables.samples import read_training_table
 
 NAMES = ["out.csv", "out.tsv", "out.csv.gz", "out.tsv.gz", "out.parquet", "OUT.XLSX"]
 TABLE = pl.DataFrame(

@@ -155,7 +155,7 @@ def test_one_stage_unsimplified_is_an_entropy_tree():
     ids=str,
 )
 def test_each_option_changes_the_list(change):
-    base = {"length": "observed", "simplify": False, "penalty": 0.5}
+    base = {"length": "observed", "simplify": False, "penalty": 2}
     one, other = (CascadeBoosting(**s).fit(*loans(6_000)) for s in (base, base | change))
     assert printed_tests(one) != printed_tests(other)
 

@@ -36,7 +36,7 @@ def test_quality_agrees_with_scikit_learn(classes):
 def test_held_out_quality_is_not_flattered_by_binning_or_selection():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(600, 60)), random.integers(0, 2, 600)
-    fitted = NaiveBayesScore().fit(x, y)
+    fitted = NaiveBayesScore(selection=None).fit(x, y)
     assert quality(scored(fitted.model_, x, y))[0].auc > 0.7
     (held_out,) = quality(cross_validated(fitted, x, y))
     assert held_out.auc < 0.56

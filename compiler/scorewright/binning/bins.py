@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers
+from scorewright_runtime.description import ColumnCounts
 from scorewright_runtime.nodes import FIRST_GROUP, FIRST_INTERVAL, MISSING, UNSEEN, Bins, Cut, Match
 
 
@@ -108,6 +109,11 @@ def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> 
     names = {value: f" ({name})" for name, value in (special_names or {}).items()}
     specials = (f"is {level_text(value)}{names.get(value, '')}" for value in bins.specials)
     return ["(missing)", *intervals, *specials]
+
+
+def counted_labels(column: ColumnCounts) -> list[str]:
+    """The labels of bins that a model file keeps counts of."""
+    return bin_labels(column.bins, column.settings.get("specials"))
 
 
 def interval_text(low: float, high: float) -> str:

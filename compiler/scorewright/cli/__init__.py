@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +17,8 @@ _INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. What the user can put right ends in one line and exit status 2."""
+    # A last collection would spend a quarter of a second on numba's and polars' own objects.
+    atexit.register(gc.freeze)
     try:
         sys.exit(scorewright.main(arguments, "scorewright", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

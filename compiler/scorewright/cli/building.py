@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from scorewright.cli.exporting import compiled
 from scorewright.cli.fitting import Fitted, fit_and_validate, input_files
+from scorewright.cli.options import DataOptions, ModelOptions
 from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import progress, say
 from scorewright.cli.verifying import NOT_VERIFIED, print_verification
 from scorewright.report import Evaluation, evaluation_of
-from scorewright.tables import check_output
+from scorewright.tables import FileOptions, check_output
 from scorewright.validation import at_base_rate, scored
 from scorewright.verifier import Verification, verify_files
 from scorewright_runtime import InputError
@@ -24,15 +24,15 @@ _EXPORTS = ("model.onnx", "model.pmml")
 _FILES = ("model.json", *_EXPORTS, "verification.json", "report.html")
 
 
-def build(out: Path, **given: Any) -> int:
+def build(out: Path, data: DataOptions, chosen: ModelOptions, reading: FileOptions) -> int:
     if out.is_dir():
         for name in _FILES:
-            check_output(out / name, input_files(given))
+            check_output(out / name, input_files(data, chosen))
     elif not (nearest := next(p for p in (out, *out.absolute().parents) if p.exists())).is_dir():
         raise InputError(f"cannot write to {out}: {nearest} is not a folder")
 
     with progress() as step, TemporaryDirectory() as scratch:
-        model, rows, *_ = fitted = fit_and_validate(step, **given)
+        model, rows, *_ = fitted = fit_and_validate(data, chosen, reading, step)
         step("exporting")
         contents = {name: compiled(model, Path(name), {}) for name in _EXPORTS}
         drafts = [Path(scratch, name) for name in _EXPORTS]
@@ -42,7 +42,7 @@ def build(out: Path, **given: Any) -> int:
             model, drafts, rows.features, sample=ROWS_FOR_SLOW_ENGINES, progress=step
         )
         step("writing the report")
-        contents["report.html"] = _evaluation(fitted, found, given).to_html()
+        contents["report.html"] = _evaluation(fitted, found, chosen.card.get("base_rate")).to_html()
     _write_together(
         out, contents | {"model.json": model.to_json(), "verification.json": found.to_json()}
     )
@@ -56,13 +56,11 @@ def build(out: Path, **given: Any) -> int:
     return NOT_VERIFIED if found.disagreed else 0
 
 
-def _evaluation(fitted: Fitted, found: Verification, given: Mapping[str, Any]) -> Evaluation:
+def _evaluation(fitted: Fitted, found: Verification, base_rate: float | None) -> Evaluation:
     model, rows, results, later = fitted
     if results is None:
         basis = "the training rows (none was held out, so the model looks too good)"
-        results = scored(model, rows.features, rows.outcome, rows.weights, basis)
-        if given["base_rate"]:
-            results = at_base_rate(results, given["base_rate"])
+        results = at_base_rate(scored(model, *rows.to_fit, basis), base_rate)
     return evaluation_of(model, results, later.features if later else None, found)
 
 

@@ -43,7 +43,7 @@ def scorewright() -> None:
 @click.option("--out", type=NEW_PATH, metavar="DIR", required=True, help="The folder to write to.")
 @model_options
 @file_options
-def build(out: Path, **given: Any) -> int:
+def build(**given: Any) -> int:
     """Fit, export and verify: the main job.
 
     Writes model.json, model.onnx, model.pmml, verification.json and report.html.
@@ -55,7 +55,7 @@ def build(out: Path, **given: Any) -> int:
     """
     from scorewright.cli.building import build
 
-    return build(out, **given)
+    return build(**given)
 
 
 @scorewright.command()
@@ -65,7 +65,7 @@ def build(out: Path, **given: Any) -> int:
 )
 @model_options
 @file_options
-def fit(out: Path, **given: Any) -> None:
+def fit(**given: Any) -> None:
     """Fit a model and save it.
 
     \b
@@ -74,7 +74,7 @@ def fit(out: Path, **given: Any) -> None:
     """
     from scorewright.cli.fitting import fit
 
-    fit(out, **given)
+    fit(**given)
 
 
 @scorewright.command()
@@ -113,9 +113,8 @@ def export(model_file: Path, out: Path, **given: Any) -> None:
     """
     from scorewright.cli.exporting import export
 
-    export(
-        model_file, out, {name: value for name, value in given.items() if value not in (None, ())}
-    )
+    options = {name: value for name, value in given.items() if value not in (None, ())}
+    export(model_file, out, options)
 
 
 @scorewright.command()

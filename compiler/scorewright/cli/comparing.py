@@ -1,18 +1,18 @@
 """The `compare` command: every method on one table."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 from timeit import repeat, timeit
 from typing import Any
 
-from scorewright.cli.fitting import new_estimator
-from scorewright.cli.showing import save_table
-from scorewright.cli.terminal import note, print_table, progress, say
-from scorewright.cli.training import LabelledRows, parse_kinds, read_training_rows
+from scorewright.cli.estimators import default_estimator
+from scorewright.cli.fitting import TOO_FEW_ROWS, held_out_results
+from scorewright.cli.options import DataOptions
+from scorewright.cli.terminal import Step, note, print_table, progress, say
+from scorewright.cli.training import LabelledRows, read_training_rows
 from scorewright.methods import ESTIMATOR_NAMES
-from scorewright.tables import FileOptions, check_output
-from scorewright.validation import Scored, cross_validated, quality
+from scorewright.tables import FileOptions, check_output, write_table
+from scorewright.validation import Scored, quality
 from scorewright_runtime import InputError
 from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.nodes import FirstMatch, Lookup, Recode
@@ -25,39 +25,27 @@ _HEADER = (
 )
 
 
-def compare(
-    data: Path,
-    out: Path | None,
-    reading: FileOptions,
-    targets: Sequence[str],
-    positive: str | None,
-    kinds: Sequence[str],
-    folds: int,
-    seed: int,
-    **roles: Any,
-) -> None:
-    if folds < 2:
+def compare(data: DataOptions, out: Path | None, reading: FileOptions) -> None:
+    if data.folds < 2:
         raise InputError("--folds must be 2 or more to compare methods")
-    if out:
-        check_output(out, [data])
-    is_sequence = len(targets) > 1
+    check_output(out, [data.path])
+    is_sequence = len(data.targets) > 1
+    methods = ["sequence"] if is_sequence else list(ESTIMATOR_NAMES)
     lines, refusals = [], {}
     with progress() as step:
-        step(f"reading {data.name}")
-        rows = read_training_rows(
-            data, reading, targets, is_sequence=is_sequence, kinds=parse_kinds(kinds), **roles
-        )
-        for method in ["sequence"] if is_sequence else ESTIMATOR_NAMES:
-            estimator = new_estimator(method, rows, positive, seed)
+        step(f"reading {data.path.name}")
+        rows = read_training_rows(data, reading, methods[0], kinds={})
+        for method in methods:
+            estimator = default_estimator(method, rows, data)
             try:
-                held_out = _validated(estimator, rows, folds, seed, step)
+                held_out = _validated(estimator, rows, data, step)
             except InputError as error:
                 refusals[method] = error
                 continue
             step(f"{method}: timing")
             lines.append((method, *_quality(held_out), *_size_and_speed(estimator, rows)))
     if not lines:
-        raise InputError(f"{data}: {next(iter(refusals.values()))}")
+        raise InputError(f"{data.path}: {next(iter(refusals.values()))}")
 
     means = " Quality is the mean over the positions." if is_sequence else ""
     remark = f"Size and speed are those of a fit to all rows, on this machine.{means}"
@@ -66,25 +54,17 @@ def compare(
     for method, refusal in refusals.items():
         note(f"note: {method} is left out: {refusal}")
     if out:
-        save_table(table, out)
+        write_table(table, out)
         say(f"Wrote {out}")
 
 
-def _validated(
-    estimator: Any, rows: LabelledRows, folds: int, seed: int, step: Callable[[str], None]
-) -> Scored:
-    step(f"{estimator.method}: fitting")
-    given = rows.features, rows.outcome, rows.weights
-    held_out = cross_validated(
-        estimator.fit(*given),
-        *given,
-        groups=rows.groups,
-        folds=folds,
-        random_state=seed,
-        progress=lambda text: step(f"{estimator.method}: {text}"),
-    )
-    if held_out is None:
-        raise InputError("a class has too few rows for quality to be measured by folds")
+def _validated(estimator: Any, rows: LabelledRows, data: DataOptions, step: Step) -> Scored:
+    def own_step(text: str) -> None:
+        step(f"{estimator.method}: {text}")
+
+    own_step("fitting")
+    if (held_out := held_out_results(estimator.fit(*rows.to_fit), rows, data, own_step)) is None:
+        raise InputError(TOO_FEW_ROWS)
     return held_out
 
 
@@ -100,7 +80,7 @@ def _quality(held_out: Scored) -> tuple[Cell, ...]:
 
 def _size_and_speed(estimator: Any, rows: LabelledRows) -> tuple[Cell, ...]:
     """Times a second fit, as the first also loads or compiles the method's kernels."""
-    fitting = timeit(lambda: estimator.fit(rows.features, rows.outcome, rows.weights), number=1)
+    fitting = timeit(lambda: estimator.fit(*rows.to_fit), number=1)
     scoring = min(repeat(lambda: estimator.predict_proba(rows.features), number=1, repeat=3))
     program = estimator.model_.program
     return (

@@ -12,7 +12,7 @@ from scorewright.binning.controls import Control, as_control
 from scorewright.tables import check_output
 from scorewright_runtime import InputError, load
 from scorewright_runtime.description import ColumnCounts
-from scorewright_runtime.files import replacing
+from scorewright_runtime.files import write_whole
 from scorewright_runtime.nodes import Cut
 
 
@@ -34,8 +34,7 @@ def write_bins(model_file: Path, out: Path | None) -> None:
         click.echo(text, nl=False)
         return
     check_output(out, [model_file])
-    with replacing(out) as draft:
-        draft.write_text(text, encoding="utf-8")
+    write_whole(out, text.encode())
 
 
 def _settings(column: ColumnCounts) -> dict[str, Any]:

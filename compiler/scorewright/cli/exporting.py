@@ -8,7 +8,7 @@ from scorewright.api import to_onnx, to_pmml, to_sql
 from scorewright.cli.terminal import note, say
 from scorewright.tables import check_output
 from scorewright_runtime import InputError, Model, load
-from scorewright_runtime.files import replacing
+from scorewright_runtime.files import write_whole
 
 
 class _Format(NamedTuple):
@@ -19,8 +19,7 @@ class _Format(NamedTuple):
 def export(model_file: Path, out: Path, options: Mapping[str, Any]) -> None:
     check_output(out, [model_file])
     contents = compiled(load(model_file), out, options)
-    with replacing(out) as draft:
-        draft.write_bytes(contents)
+    write_whole(out, contents)
     say(f"Wrote {out}")
 
 

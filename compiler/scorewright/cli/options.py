@@ -1,7 +1,8 @@
 """The options that several commands share."""
 
-from collections.abc import Callable
-from functools import reduce, wraps
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,42 +11,104 @@ import click
 from scorewright.methods import ESTIMATOR_NAMES
 
 Command: TypeAlias = Callable[..., Any]
+Decorator: TypeAlias = Callable[[Command], Command]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_PATH = click.Path(path_type=Path)
 
 
-def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+@dataclass(frozen=True)
+class Weighting:
+    """The column of weights, if there is one, and whether those are a survey's."""
+
+    weight: str | None
+    survey: bool
+
+    def __post_init__(self) -> None:
+        if self.survey and not self.weight:
+            raise click.UsageError("--survey needs --weight")
 
 
-def file_options(command: Command) -> Command:
-    """Add the options for reading a table, which reach the command as one `reading` argument."""
+@dataclass(frozen=True)
+class DataOptions:
+    """The training file, the roles of its columns, and how its rows are split."""
 
-    @_all_of(
-        click.option("--separator", metavar="CHAR", help="What stands between the cells of a CSV."),
-        click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
-        click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
-        click.option("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
-        click.option("--header-row", type=int, metavar="N", help="The row that names the columns."),
-    )
-    @wraps(command)
-    def with_reading(**given: Any) -> Any:
-        from scorewright.tables import FileOptions
-
-        names = ("separator", "decimal", "encoding", "sheet", "header_row")
-        return command(reading=FileOptions(*map(given.pop, names)), **given)
-
-    return with_reading
+    path: Path
+    targets: Sequence[str]
+    positive: str | None
+    ignore: Sequence[str]
+    kinds: Sequence[str]
+    weighting: Weighting
+    group: str | None
+    folds: int
+    seed: int
 
 
-weight_options = _all_of(
+@dataclass(frozen=True)
+class ModelOptions:
+    """The method and its settings. `card` holds the scorecard's options that were given."""
+
+    method: str
+    settings: Sequence[str]
+    config: Path | None
+    validation: Path | None
+    card: Mapping[str, Any]
+
+
+def _gathered(
+    name: str, gather: Callable[..., Any], keys: Iterable[str], *options: Decorator
+) -> Decorator:
+    """Add options. The values under `keys` reach the command as the one argument `name`."""
+    keys = list(keys)
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_argument(**given: Any) -> Any:
+            gathered = gather(**{key: given.pop(key) for key in keys})
+            return command(**given, **{name: gathered})
+
+        decorated: Command = with_argument
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _file_options(**given: Any) -> Any:
+    from scorewright.tables import FileOptions
+
+    return FileOptions(**given)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+file_options = _gathered(
+    "reading",
+    _file_options,
+    ("separator", "decimal", "encoding", "sheet", "header_row"),
+    click.option("--separator", metavar="CHAR", help="What stands between the cells of a CSV."),
+    click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
+    click.option("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
+    click.option("--header-row", type=int, metavar="N", help="The row that names the columns."),
+)
+
+weight_options = _gathered(
+    "weighting",
+    Weighting,
+    Weighting.__annotations__,
     click.option("--weight", metavar="COL", help="A column of weights: 3 counts as three rows."),
     click.option("--survey", is_flag=True, help="The weights are a survey's, not frequencies."),
 )
 
-data_options = _all_of(
-    click.argument("data", type=EXISTING_FILE),
+data_options = _gathered(
+    "data",
+    DataOptions,
+    DataOptions.__annotations__,
+    click.argument("path", metavar="DATA", type=EXISTING_FILE),
     click.option(
         "--target",
         "targets",
@@ -83,22 +146,19 @@ data_options = _all_of(
     ),
 )
 
-model_options = _all_of(
-    click.option(
-        "--method", type=click.Choice(list(ESTIMATOR_NAMES)), default="apm", show_default=True
-    ),
-    click.option(
-        "--set",
-        "settings",
-        metavar="NAME=VALUE",
-        multiple=True,
-        help="A parameter of the method, such as pairs=10 or max_columns=12. Repeatable.",
-    ),
-    click.option("--config", type=EXISTING_FILE, help="A TOML file of settings for columns."),
-    click.option(
-        "--validation",
-        type=EXISTING_FILE,
-        help="Measure quality on this file, such as later rows, instead of by folds.",
+_card_options = _gathered(
+    "card",
+    _given,
+    (
+        "points",
+        "odds",
+        "pdo",
+        "whole_points",
+        "reasons",
+        "baseline",
+        "contributions",
+        "cutoff",
+        "base_rate",
     ),
     click.option(
         "--points", type=float, metavar="N", help="Make a scorecard with this base score."
@@ -119,4 +179,27 @@ model_options = _all_of(
     click.option(
         "--base-rate", type=float, metavar="P", help="The event's true share of all rows."
     ),
+)
+
+model_options = _gathered(
+    "chosen",
+    ModelOptions,
+    ModelOptions.__annotations__,
+    click.option(
+        "--method", type=click.Choice(list(ESTIMATOR_NAMES)), default="apm", show_default=True
+    ),
+    click.option(
+        "--set",
+        "settings",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="A parameter of the method, such as pairs=10 or max_columns=12. Repeatable.",
+    ),
+    click.option("--config", type=EXISTING_FILE, help="A TOML file of settings for columns."),
+    click.option(
+        "--validation",
+        type=EXISTING_FILE,
+        help="Measure quality on this file, such as later rows, instead of by folds.",
+    ),
+    _card_options,
 )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from scorewright.cli.options import Weighting
 from scorewright.cli.terminal import note, progress, say
 from scorewright.cli.training import read_test_rows
 from scorewright.report import evaluate
@@ -17,20 +18,17 @@ def report(
     data: Path,
     out: Path,
     verification: Path | None,
-    weight: str | None,
-    survey: bool,
+    weighting: Weighting,
     reading: FileOptions,
 ) -> None:
-    check_output(out, [model_file, data, *filter(None, [verification])])
+    check_output(out, [model_file, data, verification])
     model = load(model_file)
     found = _read_verification(verification) if verification else None
     with progress() as step:
         step(f"reading {data.name}")
-        rows = read_test_rows(data, model.program, reading, weight, survey)
+        rows = read_test_rows(data, model.program, reading, weighting)
         step("writing the report")
-        evaluation = evaluate(
-            model, rows.features, rows.outcome, rows.weights, name=data.name, verification=found
-        )
+        evaluation = evaluate(model, *rows.to_fit, name=data.name, verification=found)
         evaluation.save(out)
     for warning in evaluation.warnings:
         note(f"warning: {warning}")

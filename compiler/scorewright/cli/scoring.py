@@ -1,12 +1,12 @@
 """The `score` command."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
-from scorewright.cli.terminal import note, progress
+from scorewright.cli.terminal import Step, note, progress
 from scorewright.tables import Batch, FileOptions, check_output, read_scoring_batches, write_batches
 from scorewright_runtime import InputError, Model, load
 from scorewright_runtime.program import LabelOutput, Program
@@ -15,8 +15,7 @@ from scorewright_runtime.program import LabelOutput, Program
 def score(
     model_file: Path, data: Path, out: Path | None, keep: Sequence[str], reading: FileOptions
 ) -> None:
-    if out:
-        check_output(out, [model_file, data])
+    check_output(out, [model_file, data])
     model = load(model_file)
     if taken := {output.name for output in model.program.outputs}.intersection(keep):
         raise InputError(f"cannot keep column {min(taken)!r}: an output has that name")
@@ -29,13 +28,11 @@ def score(
         note(f"note: column {column!r} has a level that the model does not list in {rows:,} row(s)")
 
 
-def _scored(
-    model: Model, batches: Iterable[Batch], step: Callable[[str], None]
-) -> Iterator[pl.DataFrame]:
+def _scored(model: Model, batches: Iterable[Batch], step: Step) -> Iterator[pl.DataFrame]:
     outputs = model.program.outputs
     labels = {o.name: pl.Series(o.name, o.labels) for o in outputs if isinstance(o, LabelOutput)}
     rows = 0
-    for inputs, kept in batches:
+    for inputs, kept, _ in batches:
         results = [
             labels[name].gather(values) if name in labels else pl.Series(name, values)
             for name, values in model.scorer.score_coded(inputs).items()

@@ -1,13 +1,10 @@
 """The `show` command, and the summary that `fit` and `build` print."""
 
-import re
 from pathlib import Path
 
 from scorewright.cli.terminal import note, print_table, say
 from scorewright_runtime import InputError, Model, load
-from scorewright_runtime.description import Cell, Table
-
-_FORMULA = re.compile(r"(?![-+]?[\d.]*$)\s*[-=+@]")
+from scorewright_runtime.description import Table
 
 
 def show(model_file: Path, title: str | None, out: Path | None) -> None:
@@ -19,10 +16,10 @@ def show(model_file: Path, title: str | None, out: Path | None) -> None:
         titles = ", ".join(repr(table.title) for table in model.description.tables[:12])
         raise InputError(f"{model_file} has no such table; it has {titles or 'none'}")
     if out:
-        from scorewright.tables import check_output
+        from scorewright.tables import check_output, write_table
 
         check_output(out, [model_file])
-        save_table(tables[0], out)
+        write_table(tables[0], out)
         return
     if title is None:
         print_summary(model)
@@ -52,25 +49,3 @@ def print_summary(model: Model) -> None:
         print_table(Table(title, ("target", "AUC", "log loss", "accuracy"), rows))
     for warning in description.warnings:
         note(f"warning: {warning}")
-
-
-def save_table(table: Table, out: Path) -> None:
-    import polars as pl
-
-    from scorewright.tables import write_batches
-    from scorewright_runtime.names import Namespace
-
-    free = Namespace().claim
-    if out.suffix.lower() not in (".xlsx", ".parquet"):
-        header, *rows = (tuple(map(_as_text, row)) for row in (table.header, *table.rows))
-        table = Table(table.title, tuple(map(str, header)), tuple(rows))
-    columns = [
-        pl.Series(free(name), [row[position] for row in table.rows], strict=False)
-        for position, name in enumerate(table.header)
-    ]
-    write_batches([pl.DataFrame(columns)], out)
-
-
-def _as_text(cell: Cell) -> Cell:
-    """A CSV has no types, so a spreadsheet runs what looks like a formula unless it is marked."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -13,6 +13,8 @@ from rich.console import Console
 
 from scorewright_runtime.description import Cell, Table
 
+Step = Callable[[str], None]
+
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _GAP = "   "
 _PIPE_WIDTH = 1_000_000  # a file or a pipe gets lines that are not wrapped
@@ -46,7 +48,7 @@ def print_table(table: Table, *, exact: bool = False) -> None:
 
 
 @contextmanager
-def progress(*, shown: bool = True) -> Iterator[Callable[[str], None]]:
+def progress(*, shown: bool = True) -> Iterator[Step]:
     """Yield a function that shows the current step, on a terminal only."""
     console = _console(stderr=True)
     if not (shown and console.is_terminal):

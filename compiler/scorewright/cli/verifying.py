@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import polars as pl
-
 from scorewright.cli.terminal import print_table, progress, say
-from scorewright.tables import FileOptions, check_output, read_scoring_batches
+from scorewright.tables import FileOptions, check_output, read_scoring_table
 from scorewright.verifier import Verification, verify_files
 from scorewright_runtime import load
 from scorewright_runtime.description import Cell, Table
-from scorewright_runtime.files import replacing
+from scorewright_runtime.files import write_whole
 
 NOT_VERIFIED = 1
 
@@ -22,16 +20,13 @@ def verify(
     out: Path | None,
     reading: FileOptions,
 ) -> int:
-    if out:
-        check_output(out, [model_file, *files, *filter(None, [data])])
+    check_output(out, [model_file, *files, data])
     model = load(model_file)
     with progress() as step:
-        batches = read_scoring_batches(data, model.program, reading) if data else None
-        rows = pl.concat(batch.inputs for batch in batches) if batches else None
+        rows = read_scoring_table(data, model.program, reading)[0] if data else None
         found = verify_files(model, files, rows, progress=step)
     if out:
-        with replacing(out) as draft:
-            draft.write_bytes(found.to_json())
+        write_whole(out, found.to_json())
     print_verification(found)
     return 0 if found.passed else NOT_VERIFIED
 
@@ -41,7 +36,7 @@ def print_verification(found: Verification) -> None:
     rows: list[tuple[Cell, ...]] = []
     for name, run in runs:
         counts = (None, None) if run.status == "not run" else (run.rows_compared, run.rows_differed)
-        rows.append((name, f"{run.engine} {run.version}".strip(), *counts, run.status))
+        rows.append((name, run.title, *counts, run.status))
     edge = found.files[0].coverage
     note = (
         f"The rows include {edge.rows:,} generated edge rows, which hold every cut and level and "

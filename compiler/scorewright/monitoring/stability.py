@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from scorewright.api import model_of
-from scorewright.monitoring.counting import Binner, labels_of
+from scorewright.binning.bins import counted_labels
 from scorewright.trainers.data import checked_weights
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.description import Cell, ColumnCounts, Table
+from scorewright_runtime.evaluator import bin_codes
 
 LEAST_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep it finite
 MODERATE, MAJOR = 0.1, 0.25
@@ -97,22 +98,20 @@ class Monitor:
         self._model = model
         description = model.description
         self._baselines = (*description.outputs, *description.columns)
-        self._of_outputs = Binner(description.outputs)
-        self._of_columns = Binner(description.columns, model.program.inputs)
         self._counts = [np.zeros(baseline.bins.size) for baseline in self._baselines]
         self._rows = 0
 
     def add(self, X: Any, sample_weight: Any = None) -> None:
-        frame = Frame(X, [column.name for column in self._model.program.inputs])
+        frame = Frame.for_program(self._model.program, X)
         if not frame.rows:
             return
         weights = checked_weights(sample_weight, frame.rows)
         results = Frame(self._model.scorer.score_coded(X))
         # All is counted before anything is kept, so that a refused batch leaves no trace.
-        binned = chain(self._of_outputs.codes(results), self._of_columns.codes(frame))
+        tables = chain(repeat(results, len(self._model.description.outputs)), repeat(frame))
         self._counts = [
-            counts + np.bincount(codes, weights, len(counts))
-            for counts, codes in zip(self._counts, binned, strict=True)
+            counts + np.bincount(bin_codes(baseline.bins, table), weights, len(counts))
+            for counts, baseline, table in zip(self._counts, self._baselines, tables, strict=False)
         ]
         self._rows += int(np.count_nonzero(weights))
 
@@ -144,6 +143,6 @@ def drift(model: Any, X: Any, sample_weight: Any = None) -> Drift:
 
 def _stability(baseline: ColumnCounts, now: Floats) -> Stability:
     then = np.sum(baseline.counts, axis=1)
-    filled, labels = np.flatnonzero(then + now), labels_of(baseline)
+    filled, labels = np.flatnonzero(then + now), counted_labels(baseline)
     bins = tuple(labels[code] for code in filled)
     return Stability(baseline.bins.column, bins, then[filled] / then.sum(), now[filled] / now.sum())

@@ -15,7 +15,7 @@ from scorewright.validation import Scored, quality, scored
 from scorewright.validation.scored import UNKNOWN
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.description import Quality, Table
-from scorewright_runtime.files import replacing
+from scorewright_runtime.files import write_whole
 
 if TYPE_CHECKING:
     from scorewright.verifier import Verification
@@ -46,8 +46,7 @@ class Evaluation:
         return page(self).encode(errors="replace")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with replacing(path) as draft:
-            draft.write_bytes(self.to_html())
+        write_whole(path, self.to_html())
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from scorewright.binning.bins import counted_labels
 from scorewright.binning.statistics import class_counts
-from scorewright.monitoring.counting import Binner, labels_of
 from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime import Model
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.description import Cell, ColumnCounts, Table
+from scorewright_runtime.evaluator import bin_codes
 from scorewright_runtime.program import Target
 
 
@@ -55,9 +56,11 @@ def bin_tables(model: Model, results: Scored, X: Any) -> Iterator[Table]:
     if X is None:
         yield from (_bin_table(column, own.target, {}) for column in columns)
         return
-    frame = Frame(X, [column.name for column in program.inputs])
-    for column, codes in zip(columns, Binner(columns, program.inputs).codes(frame), strict=True):
-        counts = _by_class(codes[own.rows], column.bins.size, own.truth, own)
+    frame = Frame.for_program(program, X)
+    for column in columns:
+        counts = _by_class(
+            bin_codes(column.bins, frame)[own.rows], column.bins.size, own.truth, own
+        )
         yield _bin_table(column, own.target, {"evaluated": counts})
 
 
@@ -65,7 +68,7 @@ def _bin_table(column: ColumnCounts, target: Target, others: dict[str, Floats]) 
     samples = {"in training": np.array(column.counts)} | others
     is_binary = len(target.classes) == 2
     lines = []
-    for code, label in enumerate(labels_of(column)):
+    for code, label in enumerate(counted_labels(column)):
         counts = [table[code] for table in samples.values()]
         if filled := [own for own in counts if own.any()]:
             number = target.link.positive if is_binary else int(filled[0].argmax())

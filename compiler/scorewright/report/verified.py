@@ -11,7 +11,7 @@ def verification_tables(verification: Verification) -> Iterator[Table]:
     remarks: list[tuple[Cell, ...]] = []
     for file in verification.files:
         for run in file.engines:
-            names = file.file, f"{run.engine} {run.version}".strip()
+            names = file.file, run.title
             counts = run.edge_rows, run.data_rows, run.rows_differed
             runs.append((*names, run.status, *(counts if run.status != "not run" else [None] * 3)))
             absent = [f"cannot hold the output {name!r}" for name in run.outputs_left_out]

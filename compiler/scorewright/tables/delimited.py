@@ -15,15 +15,8 @@ import numpy as np
 import polars as pl
 import webencodings
 
-from scorewright.tables.source import (
-    HEAD_ROWS,
-    Block,
-    FileOptions,
-    Source,
-    find_header,
-    no_header,
-    numbered,
-)
+from scorewright.tables.header import HEAD_ROWS, find_header, no_header
+from scorewright.tables.source import Block, FileOptions, Source, numbered
 from scorewright_runtime.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -52,10 +45,8 @@ class Delimited(Source):
         self.header_row = headers[self._separator].row
         if not self.header_row:
             raise no_header(path, options)
-        self.favours_point = options.decimal == "." or (self._separator, options.decimal) == (
-            ",",
-            None,
-        )
+        is_plain_csv = self._separator == "," and options.decimal is None
+        self.favours_point = is_plain_csv or options.decimal == "."
         self._pads_quotes = any(f'{self._separator} "' in line for line in head)
         records = csv.reader(head, delimiter=self._separator, skipinitialspace=self._pads_quotes)
         self.names = next(islice(records, self.header_row - 1, None))

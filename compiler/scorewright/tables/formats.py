@@ -1,14 +1,14 @@
-"""Opens a file with the reader for its format."""
+"""Opens a file with the reader for its format. Libraries are loaded as they are needed."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from scorewright.tables.delimited import Delimited
-from scorewright.tables.parquet import PARQUET_SUFFIXES, Parquet
 from scorewright.tables.source import FileOptions, FilePath, Source
-from scorewright.tables.workbook import Workbook
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.limits import MAX_COLUMNS
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 def open_source(path: FilePath, options: FileOptions, wanted: Sequence[str]) -> Source:
@@ -19,8 +19,12 @@ def open_source(path: FilePath, options: FileOptions, wanted: Sequence[str]) -> 
     source: Source
     match path.suffix.lower():
         case suffix if suffix in PARQUET_SUFFIXES:
+            from scorewright.tables.parquet import Parquet
+
             source = Parquet(path)
         case ".xlsx" | ".xlsm":
+            from scorewright.tables.workbook import Workbook
+
             source = Workbook(path, options, wanted)
         case ".xls" | ".ods" | ".zip" | ".json" | ".jsonl" | ".feather" | ".arrow":
             raise InputError(f"{path}: save the table as CSV, TSV, Parquet or xlsx")

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 from scorewright.tables.source import Block, Source, numbered
 from scorewright_runtime.errors import InputError
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
 _BLOCK_CELLS = 2**22
 
 
@@ -20,7 +19,7 @@ class Parquet(Source):
         self.path = path
         with self._open() as file:
             self._schema, self.rows = file.schema_arrow, int(file.metadata.num_rows)
-        self.names = self._schema.names
+        self.names, self.cells = self._schema.names, self.rows * len(self._schema)
 
     def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
         names = [self.names[position] for position in positions]

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from scorewright.tables.formats import open_source
 from scorewright.tables.levels import Spellings
 from scorewright.tables.numbers import NumberReader, tidy
-from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath
+from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath, Source
+from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.program import Label, Program
+from scorewright_runtime.program import Input, Label, Program
 
 
 class Batch(NamedTuple):
@@ -19,6 +21,7 @@ class Batch(NamedTuple):
 
     inputs: pl.DataFrame
     kept: pl.DataFrame
+    weights: Floats | None
 
 
 def read_scoring_batches(
@@ -27,33 +30,48 @@ def read_scoring_batches(
     options: FileOptions = NO_OPTIONS,
     *,
     keep: Sequence[str] = (),
+    weight: str | None = None,
 ) -> Iterator[Batch]:
     """Yield the file's rows in order, in at least one batch."""
-    names = [column.name for column in program.used_inputs]
-    source = open_source(path, options, [*names, *keep])
-    found = zip(names, Spellings(source.names).candidates(names), strict=True)
-    absent = [name for name, places in found if not places and name in program.optional_inputs]
-    names = [name for name in names if name not in absent]
-    positions = source.find(names)
-    for position, name in zip(positions, names, strict=True):
-        if source.names[position] != name and positions.count(position) > 1:
-            raise InputError(f"{source.path} has no column {name!r}")
-    spellings = {name: known for name, known in _spellings(program).items() if name in names}
-    gaps = {c.name: pl.String if c.kind == "string" else pl.Float64 for c in program.used_inputs}
-    reader = NumberReader(source, options.decimal)
-    kept_at = source.find(keep)
-    numbers = {at for at, name in zip(positions, names, strict=True) if name not in spellings}
-    blocks = source.blocks(positions + kept_at, numbers.difference(kept_at))
-    for columns, rows in _read_ahead(blocks):
-        cells = dict(zip(names, columns, strict=False))
-        cells |= reader.read({name: cells[name] for name in names if name not in spellings}, rows)
+    others = [*keep, *filter(None, [weight])]
+    source = open_source(path, options, [*(c.name for c in program.used_inputs), *others])
+    position_of, other_positions = _positions(source, program), source.find(others)
+    levels = {
+        name: Spellings(sorted(map(str, program.levels[name])))
+        for name in position_of
+        if name in program.string_columns
+    }
+    numbers = {name: at for name, at in position_of.items() if name not in levels}
+    reader, positions = (
+        NumberReader(source, options.decimal),
+        [*position_of.values(), *other_positions],
+    )
+    for columns, rows in _read_ahead(
+        source.blocks(positions, {*numbers.values()} - {*other_positions})
+    ):
+        cells = dict(zip(position_of, columns, strict=False))
+        cells |= reader.read({name: cells[name] for name in numbers}, rows)
         cells |= {
-            name: known.respell(source.text(name, cells[name])) for name, known in spellings.items()
+            name: known.respell(source.text(name, cells[name])) for name, known in levels.items()
         }
-        cells |= {name: pl.Series(dtype=gaps[name]).clear(len(rows)) for name in absent}
-        kept = dict(zip(keep, columns[len(names) :], strict=True))
+        cells |= {c.name: _gaps(c, len(rows)) for c in program.used_inputs if c.name not in cells}
+        kept, weights = dict(zip(keep, columns[len(position_of) :], strict=False)), None
+        if weight:
+            weights = reader.read({weight: columns[-1]}, rows)[weight].alias(weight)
+            source.require_weights(weights, rows)
         # A frame without columns still has to say how many rows there are.
-        yield Batch(*(pl.DataFrame(part or None, height=len(rows)) for part in (cells, kept)))
+        inputs, passed = (pl.DataFrame(part or None, height=len(rows)) for part in (cells, kept))
+        yield Batch(inputs, passed, None if weights is None else weights.to_numpy())
+
+
+def read_scoring_table(
+    path: FilePath, program: Program, options: FileOptions, weight: str | None = None
+) -> tuple[pl.DataFrame, Floats | None]:
+    """The model's inputs and the weights, of all the file's rows at once."""
+    inputs, _, weights = zip(
+        *read_scoring_batches(path, program, options, weight=weight), strict=True
+    )
+    return pl.concat(inputs), np.concatenate(weights) if weight else None
 
 
 def read_labels(
@@ -77,14 +95,6 @@ def read_labels(
     return labels.cast(known.dtype).alias(column)
 
 
-def read_numbers(path: FilePath, column: str, options: FileOptions = NO_OPTIONS) -> pl.Series:
-    """Read one column of numbers, such as weights, with null for a gap."""
-    source = open_source(path, options, [column])
-    [cells], rows = source.whole(source.find([column]))
-    numbers = NumberReader(source, options.decimal).read({column: cells}, rows)
-    return numbers[column].fill_nan(None).alias(column)
-
-
 def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
     """Read the next block while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
@@ -94,6 +104,17 @@ def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
             yield block
 
 
-def _spellings(program: Program) -> dict[str, Spellings]:
-    strings = (column.name for column in program.used_inputs if column.kind == "string")
-    return {name: Spellings(sorted(map(str, program.levels[name]))) for name in strings}
+def _positions(source: Source, program: Program) -> dict[str, int]:
+    """Where each of the model's columns stands, but for the optional ones that are absent."""
+    used = [column.name for column in program.used_inputs]
+    found = zip(used, Spellings(source.names).candidates(used), strict=True)
+    names = [name for name, places in found if places or name not in program.optional_inputs]
+    positions = source.find(names)
+    for position, name in zip(positions, names, strict=True):
+        if source.names[position] != name and positions.count(position) > 1:
+            raise InputError(f"{source.path} has no column {name!r}")
+    return dict(zip(names, positions, strict=True))
+
+
+def _gaps(column: Input, rows: int) -> pl.Series:
+    return pl.Series(dtype=pl.String if column.kind == "string" else pl.Float64).clear(rows)

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from statistics import mode
 from typing import NamedTuple, TypeAlias
 
 import polars as pl
@@ -16,7 +15,6 @@ from scorewright_runtime.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-HEAD_ROWS = 100  # the header is looked for among this many rows
 _TOTALS = "^(grand )?totals?:?$"
 
 
@@ -53,6 +51,7 @@ class Source(ABC):
     path: Path
     names: list[str]
     header_row = 0  # 0 where the format itself holds names and types
+    cells = 0  # the size of the table, where the format says it beforehand
     favours_point = True  # whether 1.234 is a fraction when nothing else settles it
 
     @abstractmethod
@@ -93,6 +92,15 @@ class Source(ABC):
             if (first_column == label).sum() == 1:
                 raise InputError(f"{self.path}, row {rows[-1]}: {label!r} sums up rows; delete it")
 
+    def refuse(self, is_bad: pl.Series, rows: pl.Series, complaint: str) -> None:
+        """Refuse the first bad cell of the column that `is_bad` is named after."""
+        if len(bad := is_bad.arg_true()):
+            raise self.cell_error(is_bad.name, rows[bad[0]], complaint)
+
+    def require_weights(self, weights: pl.Series, rows: pl.Series) -> None:
+        is_weight = (weights.is_finite() & (weights >= 0)).fill_null(False)
+        self.refuse(~is_weight, rows, "needs a finite weight of 0 or more")
+
     def cell_error(self, column: str, row: int, complaint: str) -> InputError:
         return InputError(f"{self.path}, column {column!r}, row {row}: {complaint}")
 
@@ -104,36 +112,6 @@ class Source(ABC):
         if not self.header_row:
             return f"it has {listed}"
         return f"row {self.header_row} names {listed} (if that is no header, give --header-row)"
-
-
-class Header(NamedTuple):
-    """A row that may be the header. The greatest is the likeliest."""
-
-    known_names: int
-    width: int
-    row: int
-
-
-def find_header(head: Sequence[Sequence[str]], wanted: Sequence[str], given: int | None) -> Header:
-    """Pass over titles: take the row with most `wanted` names, down to the first full row."""
-    filled = [sum(bool(cell.strip()) for cell in cells) for cells in head]
-    rows = [row for row, count in enumerate(filled) if count and row + 1 >= (given or 0)]
-    if not rows or (given and rows[0] + 1 != given):
-        return Header(0, 0, 0)
-    width = mode(len(head[row]) for row in reversed(rows))
-    fullest = max(filled[row] for row in rows if len(head[row]) == width)
-    # A column of row labels often has no name.
-    last = next(row for row in rows if filled[row] + (not head[row][0]) >= fullest)
-    keys = set(fold(wanted))
-    known = {row: len(keys.intersection(fold(head[row]))) for row in rows if row <= last}
-    best = rows[0] if given else max(known, key=lambda row: (known[row], 2 * filled[row] > fullest))
-    return Header(known[best], min(width, len(head[best])), best + 1)
-
-
-def no_header(path: Path, options: FileOptions) -> InputError:
-    if options.header_row:
-        return InputError(f"{path}: row {options.header_row}, given as --header-row, is empty")
-    return InputError(f"{path} is empty: it has no header in its first {HEAD_ROWS} rows")
 
 
 def numbered(first: int, count: int) -> pl.Series:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -10,95 +10,81 @@ from scorewright.tables.formats import open_source
 from scorewright.tables.kinds import as_dates, holds_numbers
 from scorewright.tables.levels import fold, unify
 from scorewright.tables.numbers import NumberReader, narrow, tidy
-from scorewright.tables.parquet import PARQUET_SUFFIXES, Parquet
-from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath, Source
+from scorewright.tables.source import Block, FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import ColumnKind
 
 _ADVICE = "; mend it, or read the column as levels with --kind {}=string"
 
 
-def read_training_table(
-    path: FilePath,
-    options: FileOptions = NO_OPTIONS,
-    *,
-    required: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    kinds: Mapping[str, ColumnKind] = {},
-) -> pl.DataFrame:
-    """Read every column but those to `ignore`. A `required` one is named as it was typed."""
-    (table,) = read_training_batches(
-        path, options, required=required, ignore=ignore, kinds=kinds, whole=True
-    )
-    return table
+@dataclass(frozen=True)
+class Columns:
+    """What is asked of a file's columns. A `required` one is named as it was typed.
+
+    Of those, the `filled` ones may have no gap, and `weight` must hold weights.
+    """
+
+    required: Sequence[str] = ()
+    filled: Sequence[str] = ()
+    weight: str | None = None
+    ignore: Sequence[str] = ()
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)
 
 
-def read_training_batches(
-    path: FilePath,
-    options: FileOptions = NO_OPTIONS,
-    *,
-    required: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    kinds: Mapping[str, ColumnKind] = {},
-    whole: bool = False,
-) -> Iterator[pl.DataFrame]:
-    """The same table in batches. Only Parquet is split: other files' types depend on all rows."""
-    source = open_source(path, options, required)
-    names = _column_names(source, required, ignore)
-    forced = dict(zip(source.find(list(kinds)), kinds.values(), strict=True))
-    is_split = isinstance(source, Parquet) and not whole
-    for block in source.blocks(list(names)) if is_split else [source.whole(list(names))]:
-        yield _typed(source, block, names, forced, required, options)
+class TrainingFile:
+    """Every column but those to ignore. `cells` is 0 unless the file can be read in batches."""
 
+    def __init__(self, path: FilePath, options: FileOptions, columns: Columns) -> None:
+        self._source = source = open_source(path, options, columns.required)
+        self._options, self._columns, self.cells = options, columns, source.cells
+        self._names = _column_names(source, columns.required, columns.ignore)
+        kinds = {**columns.kinds, **dict.fromkeys(filter(None, [columns.weight]), "number")}
+        self._kinds = dict(zip(source.find(list(kinds)), kinds.values(), strict=True))
 
-def parquet_shape(path: FilePath) -> tuple[int, int] | None:
-    """A Parquet file's rows and columns, without reading them. None for any other file."""
-    if Path(path).suffix.lower() not in PARQUET_SUFFIXES:
-        return None
-    source = Parquet(Path(path))
-    return source.rows, len(source.names)
+    def whole(self) -> pl.DataFrame:
+        return self._checked(self._source.whole(list(self._names)))
 
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """Only for a format that holds types: other files' types depend on all their rows."""
+        return map(self._checked, self._source.blocks(list(self._names)))
 
-def _typed(
-    source: Source,
-    block: Block,
-    names: Mapping[int, str],
-    forced: Mapping[int, ColumnKind],
-    required: Sequence[str],
-    options: FileOptions,
-) -> pl.DataFrame:
-    cells, rows = block
-    if rows.is_empty():
-        raise InputError(f"{source.path} has a header but no rows")
-    table, numeric = {}, {}
-    for (position, name), column in zip(names.items(), cells, strict=True):
-        kind = forced.get(position)
-        is_text = column.dtype == pl.String
-        is_untyped = is_text and source.header_row > 0
-        if not name:
-            _require_empty(source, position, column, rows)
-        elif kind == "number" or (kind is None and is_untyped and holds_numbers(column)):
-            table[name] = numeric[name] = column
-        elif kind == "other":
-            table[name] = source.text(name, column).cast(pl.Binary)
-        elif kind == "string":
-            table[name] = unify(column) if is_untyped else source.text(name, column)
-        elif is_text and name not in required and (dates := as_dates(column)) is not None:
-            table[name] = dates
-        else:
-            table[name] = unify(column) if is_untyped else column
-            if is_untyped and name in required:
-                _refuse_gap_marks(source, name, table[name], rows)
-    for name, numbers in NumberReader(source, options.decimal, _ADVICE).read(numeric, rows).items():
-        table[name] = _narrowed(numbers.fill_nan(None), numeric[name])
-    return pl.DataFrame(table)
+    def row_in_file(self, row: int) -> int:
+        """The row of the file, counted from 1, that is at `row` in the whole table."""
+        return self._source.whole([0]).rows[row]
 
+    def _checked(self, block: Block) -> pl.DataFrame:
+        source, table = self._source, self._typed(block)
+        for name in self._columns.filled:
+            source.refuse(table[name].is_null(), block.rows, "has no value")
+        if self._columns.weight:
+            source.require_weights(table[self._columns.weight], block.rows)
+        return table
 
-def file_row(
-    path: FilePath, options: FileOptions, frame_row: int, *, required: Sequence[str] = ()
-) -> int:
-    """The row of the file, counted from 1, that `read_training_table` put at `frame_row`."""
-    return open_source(path, options, required).whole([0]).rows[frame_row]
+    def _typed(self, block: Block) -> pl.DataFrame:
+        source, (cells, rows) = self._source, block
+        if rows.is_empty():
+            raise InputError(f"{source.path} has a header but no rows")
+        table, numeric = {}, {}
+        for (position, name), column in zip(self._names.items(), cells, strict=True):
+            kind, is_required = self._kinds.get(position), name in self._columns.required
+            is_text = column.dtype == pl.String
+            is_untyped = is_text and source.header_row > 0
+            if not name:
+                _require_empty(source, position, column, rows)
+            elif kind == "number" or (kind is None and is_untyped and holds_numbers(column)):
+                table[name] = numeric[name] = column
+            elif kind == "string":
+                table[name] = unify(column) if is_untyped else source.text(name, column)
+            elif is_text and not is_required and (dates := as_dates(column)) is not None:
+                table[name] = dates
+            else:
+                table[name] = unify(column) if is_untyped else column
+                if is_untyped and is_required:
+                    _refuse_gap_marks(source, name, table[name], rows)
+        reader = NumberReader(source, self._options.decimal, _ADVICE)
+        for name, numbers in reader.read(numeric, rows).items():
+            table[name] = _narrowed(numbers.fill_nan(None), numeric[name])
+        return pl.DataFrame(table)
 
 
 def _column_names(source: Source, required: Sequence[str], ignore: Sequence[str]) -> dict[int, str]:

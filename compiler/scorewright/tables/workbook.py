@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
+from scorewright.tables.header import HEAD_ROWS, find_header, no_header
 from scorewright.tables.numbers import narrow
-from scorewright.tables.source import HEAD_ROWS, Block, FileOptions, Source, find_header, no_header
+from scorewright.tables.source import Block, FileOptions, Source
 from scorewright_runtime.errors import InputError
 
 

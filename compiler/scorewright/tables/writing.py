@@ -3,6 +3,7 @@
 import gzip
 import io
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
@@ -12,17 +13,22 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import polars as pl
-import pyarrow.parquet as pq
 
 from scorewright.tables.source import FilePath
+from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.files import replacing
+from scorewright_runtime.names import Namespace
 
 _Writer: TypeAlias = Callable[[Iterator[pl.DataFrame], Any], None]
 
+_FORMULA = re.compile(r"(?![-+]?[\d.]*$)\s*[-=+@]")
 
-def check_output(path: FilePath, inputs: Iterable[FilePath]) -> None:
+
+def check_output(path: FilePath | None, inputs: Iterable[FilePath | None]) -> None:
     """Refuse an output that cannot be written, or that would replace one of the inputs."""
+    if path is None:
+        return
     path = Path(path)
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
@@ -30,7 +36,7 @@ def check_output(path: FilePath, inputs: Iterable[FilePath]) -> None:
         raise InputError(f"cannot write {path}: it is not a regular file")
     if not path.resolve().parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.resolve().parent}")
-    for given in map(Path, inputs):
+    for given in map(Path, filter(None, inputs)):
         if path.exists() and given.exists() and path.samefile(given):
             raise InputError(f"cannot write {path}: it would replace the input {given}")
 
@@ -50,6 +56,24 @@ def write_batches(batches: Iterable[pl.DataFrame], path: FilePath | None) -> Non
         write(iter(batches), file)
 
 
+def write_table(table: Table, path: FilePath) -> None:
+    """Write one of a model's or a command's own tables."""
+    lines: list[tuple[Cell, ...]] = [table.header, *table.rows]
+    if Path(path).suffix.lower() not in (".xlsx", ".parquet"):
+        lines = [tuple(map(_as_text, line)) for line in lines]
+    free, (header, *rows) = Namespace().claim, lines
+    columns = [
+        pl.Series(free(str(name)), [row[position] for row in rows], strict=False)
+        for position, name in enumerate(header)
+    ]
+    write_batches([pl.DataFrame(columns)], path)
+
+
+def _as_text(cell: Cell) -> Cell:
+    """A CSV has no types, so a spreadsheet runs what looks like a formula unless it is marked."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
 def _write_text(batches: Iterator[pl.DataFrame], file: Any, separator: str = ",") -> None:
     for number, batch in enumerate(batches):
         if nested := [column.name for column in batch if column.dtype.is_nested()]:
@@ -66,6 +90,8 @@ def _write_gzip(batches: Iterator[pl.DataFrame], file: Any, separator: str = ","
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: Any) -> None:
+    import pyarrow.parquet as pq
+
     first = next(batches)
     with pq.ParquetWriter(file, first.to_arrow().schema) as writer:
         for batch in chain([first], batches):

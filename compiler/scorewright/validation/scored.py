@@ -1,16 +1,14 @@
-"""A model's results beside the true outcomes, and the quality that they show."""
+"""A model's results beside the true outcomes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from scorewright.trainers.data import checked_weights
 from scorewright_runtime.arrays import Array, Floats, Integers
 from scorewright_runtime.columns import is_gap
-from scorewright_runtime.description import Quality
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 from scorewright_runtime.program import LabelOutput, ProbabilityOutput, Program, Target
@@ -102,23 +100,3 @@ def label_columns(y: Any) -> list[Array]:
         return [np.asarray(y[name]) for name in getattr(y, "column_names", y.columns)]
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     return list(labels.reshape(len(labels), -1).T)
-
-
-def quality(results: Scored) -> tuple[Quality, ...]:
-    """AUC, log loss and accuracy of each target. Many classes' AUC is the mean one-to-rest AUC."""
-    return tuple(_quality(own, results.basis) for own in results.by_target() if len(own.rows))
-
-
-def _quality(results: TargetResults, basis: str) -> Quality:
-    target, _, truth, predicted, probabilities, weights = results
-    present = np.unique(truth)
-    ranked = present[1:] if len(target.classes) == 2 or len(present) == 1 else present
-    areas = [roc_auc_score(truth == k, probabilities[:, k], sample_weight=weights) for k in ranked]
-    of_truth = np.maximum(probabilities[np.arange(len(truth)), truth], np.finfo(np.float64).eps)
-    return Quality(
-        target.name,
-        basis,
-        float(np.mean(areas)) if areas else None,
-        float(np.average(-np.log(of_truth), weights=weights)),
-        float(np.average(truth == predicted, weights=weights)),
-    )

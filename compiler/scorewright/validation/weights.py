@@ -23,8 +23,10 @@ def survey_weights(weights: Any) -> Floats:
     return relative * (relative.sum() / (relative**2).sum())
 
 
-def at_base_rate(results: Scored, base_rate: float) -> Scored:
+def at_base_rate(results: Scored, base_rate: float | None) -> Scored:
     """Reweight rows that were sampled by class, so that the positive one has its true share."""
+    if base_rate is None:
+        return results
     is_positive = results.truth[0] == results.program.targets[0].link.positive
     share = np.average(is_positive, weights=results.weights)
     if share in (0, 1):

@@ -45,6 +45,10 @@ class EngineResult(Struct, frozen=True):
     outputs_left_out: tuple[str, ...] = ()  # those that the format's version cannot hold
 
     @property
+    def title(self) -> str:
+        return f"{self.engine} {self.version}".strip()
+
+    @property
     def rows_compared(self) -> int:
         return self.edge_rows + self.data_rows
 

@@ -130,7 +130,7 @@ def _run(
 
 
 def _used_columns(program: Program, data: object) -> pa.Table:
-    frame = Frame(data, [column.name for column in program.inputs], program.optional_inputs)
+    frame = Frame.for_program(program, data)
     columns = {
         # Arrow cannot take rows from a column of string views, which polars gives.
         name: frame.numbers(name) if kind == "number" else frame.strings(name).cast("large_string")

@@ -11,7 +11,7 @@ from scorewright.backends.onnx.graph import Tensor
 from scorewright.backends.onnx.lowering import Lowering
 from scorewright.backends.onnx.signature import Result
 from scorewright.backends.onnx.stacks import lanes_of, look_up, stack
-from scorewright_runtime.arithmetic import logistic, softmax, softmax_term
+from scorewright_runtime.arithmetic import both_classes, logistic, softmax, softmax_term
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.nodes import Lookup
 from scorewright_runtime.program import LabelOutput, Link, ProbabilityOutput, Program
@@ -46,7 +46,7 @@ def _class_probabilities(link: Link, lowering: Lowering) -> Tensor:
     scores = lowering.stack(link.scores)
     if len(link.scores) == 1:
         positive = logistic(scores, Tensor.minimum, Tensor.maximum)
-        lanes = scores.graph.concat(_both_classes(positive, link))
+        lanes = scores.graph.concat(both_classes(positive, link.positive))
     else:
         terms = softmax_term(scores, scores.op("ReduceMax", axes=[0]), Tensor.minimum)
         # These are off the grid, so their order matters, and `ReduceSum` promises none.
@@ -58,9 +58,7 @@ def _class_probabilities(link: Link, lowering: Lowering) -> Tensor:
 def _tabulated(link: Link, tables: Sequence[Lookup]) -> Array:
     scores: list[Any] = [np.array(table.table, dtype=np.float64) for table in tables]
     if len(scores) == 1:
-        return np.column_stack(_both_classes(logistic(scores[0], np.minimum, np.maximum), link))
+        return np.column_stack(
+            both_classes(logistic(scores[0], np.minimum, np.maximum), link.positive)
+        )
     return np.column_stack(softmax(scores, np.minimum, np.maximum))
-
-
-def _both_classes(positive: Any, link: Link) -> list[Any]:
-    return [1.0 - positive, positive] if link.positive else [positive, 1.0 - positive]

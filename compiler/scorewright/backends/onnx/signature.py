@@ -51,7 +51,7 @@ def feeds(program: Program, layout: Layout) -> list[Feed]:
 
 def results(program: Program, layout: Layout) -> list[Result]:
     fed = [feed.name for feed in feeds(program, layout)]
-    free = Namespace(fed + [column.name for column in program.inputs]).claim
+    free = Namespace(fed + program.input_names).claim
     of_targets = program.outputs[: len(program.outputs) - len(program.extras)]
     labels = [output for output in of_targets if isinstance(output, LabelOutput)]
     probabilities = [output for output in of_targets if isinstance(output, ProbabilityOutput)]

@@ -49,7 +49,7 @@ class Fields:
     ) -> None:
         self._names = names
         self._sizes = program.sizes
-        self._strings = {column.name for column in program.inputs if column.kind == "string"}
+        self._strings = program.string_columns
         self._field_of = dict(given or {})
         self._nodes = {node.name: node for node in program.nodes if node.name not in self._field_of}
         self._derived: list[Element] = []

@@ -1,16 +1,13 @@
-"""Writes the runtime's links as derived fields, by running them on a type that records."""
+"""Writes the runtime's links as derived fields."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import count
-from typing import TypeAlias
 
+from scorewright.backends import formulas
+from scorewright.backends.formulas import Formula
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, apply, constant, reference
-from scorewright_runtime.arithmetic import Real, logistic, softmax_term
+from scorewright_runtime.arithmetic import Real, both_classes, logistic, softmax_term
 from scorewright_runtime.program import Link, Target
-
-_Argument: TypeAlias = "_Formula | float"
 
 
 def class_shares(
@@ -20,68 +17,26 @@ def class_shares(
 
     Engines do that division themselves. The two shares of a logistic add up to exactly 1.
     """
-    if len(scores) > 1:
-        largest = maximum(*scores)
-        return [softmax_term(score, largest, minimum) for score in scores]
-    positive = logistic(scores[0], minimum, maximum)
-    negative: Real = 1.0 - positive  # type: ignore[operator, assignment]
-    return [negative, positive] if link.positive else [positive, negative]
+    if len(scores) == 1:
+        return both_classes(logistic(scores[0], minimum, maximum), link.positive)
+    largest = maximum(*scores)
+    return [softmax_term(score, largest, minimum) for score in scores]
 
 
 def share_fields(fields: Fields, target: Target, numbers: Sequence[int]) -> list[str]:
     """Define the shares of the classes with the given `numbers`, and return their fields."""
-    scores = [_Formula(field=fields.of(score)) for score in target.link.scores]
-    shares = class_shares(target.link, scores, partial(_Formula, "min"), partial(_Formula, "max"))
-    steps = count(1)
-    for number in numbers:
-        shares[number].name = f"{target.name}: share of {target.classes[number]}"
+    field_of = {Formula(): fields.of(score) for score in target.link.scores}
+    shares = class_shares(target.link, list(field_of), formulas.minimum, formulas.maximum)
+    titles = {shares[number]: f"share of {target.classes[number]}" for number in numbers}
 
-    def field_of(formula: _Formula) -> str:
-        if not formula.field:
-            expression = spelt_out(formula)
-            name = formula.name or f"{target.name}: link step {next(steps)}"
-            formula.field = fields.define(name, expression)
-        return formula.field
-
-    def spelt_out(formula: _Formula) -> Element:
-        return apply(formula.function, *map(argument, formula.arguments))
-
-    def argument(part: _Argument) -> Element:
-        if not isinstance(part, _Formula):
+    def spelt(part: Formula | float) -> Element:
+        if not isinstance(part, Formula):
             return constant(part)
-        is_field = part.field or part.name or part.readers > 1
-        return reference(field_of(part)) if is_field else spelt_out(part)
+        if part in field_of:
+            return reference(field_of[part])
+        return apply(str(part.operator), *map(spelt, part.operands))
 
-    return [field_of(shares[number]) for number in numbers]
-
-
-class _Formula:
-    """A field, or a function of other formulas. One that is read twice becomes a field."""
-
-    def __init__(self, function: str = "", *arguments: _Argument, field: str = "") -> None:
-        self.function = function
-        self.arguments = arguments
-        self.field = field
-        self.name = ""
-        self.readers = 0
-        for argument in arguments:
-            if isinstance(argument, _Formula):
-                argument.readers += 1
-
-    def __add__(self, other: _Argument) -> "_Formula":
-        return _Formula("+", self, other)
-
-    def __sub__(self, other: _Argument) -> "_Formula":
-        return _Formula("-", self, other)
-
-    def __rsub__(self, other: float) -> "_Formula":
-        return _Formula("-", other, self)
-
-    def __mul__(self, other: _Argument) -> "_Formula":
-        return _Formula("*", self, other)
-
-    def __truediv__(self, other: _Argument) -> "_Formula":
-        return _Formula("/", self, other)
-
-    def __rtruediv__(self, other: float) -> "_Formula":
-        return _Formula("/", other, self)
+    for number, step in enumerate(formulas.steps(list(titles)), 1):
+        title = titles.get(step, f"link step {number}")
+        field_of[step] = fields.define(f"{target.name}: {title}", spelt(step))
+    return [field_of[share] for share in titles]

@@ -19,8 +19,6 @@ class Predicates:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        inputs = document.program.inputs
-        self._strings = {column.name for column in inputs if column.kind == "string"}
 
     def rule(self, tests: Iterable[Condition], fields: Fields) -> Element:
         return _joined("and", [self.test(test.key, test.codes, fields) for test in tests])
@@ -33,7 +31,7 @@ class Predicates:
         if not isinstance(node, Bins):
             field = fields.of(node.name)
             return _joined("or", [_simple(field, "equal", code) for code in sorted(accepted)])
-        if isinstance(node, Match) and node.column in self._strings:
+        if isinstance(node, Match) and node.column in self._document.program.string_columns:
             present = _of_levels(node, accepted)
         else:
             edges, bins = as_intervals(node)

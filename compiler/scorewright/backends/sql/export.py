@@ -81,7 +81,7 @@ def _check_names(program: Program, header: Header, syntax: Syntax) -> None:
                 f"{syntax.title} would cut the name of column {name!r} "
                 f"to {syntax.longest_name} bytes"
             )
-    unused = {column.name for column in program.inputs}.difference(used)
+    unused = set(program.input_names).difference(used)
     for names, others in ((used, sorted(unused)), (returned, [])):
         seen = {syntax.folded(name): name for name in others}
         for name in names:

@@ -47,7 +47,7 @@ class Lowering:
     def __init__(self, program: Program, layers: Layers, syntax: Syntax) -> None:
         self._layers, self._syntax, self._sizes = layers, syntax, program.sizes
         nodes = needed_for(program.nodes, program.roots)
-        self._strings = {column.name for column in program.inputs if column.kind == "string"}
+        self._strings = program.string_columns
         self._input_of = self._read_inputs(nodes)
         self._inlined = _inlined(program, nodes)
         self._column_of: dict[str, str] = {}
