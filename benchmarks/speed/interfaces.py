@@ -118,8 +118,9 @@ class Races:
 
     def onnxruntime(self, method: str, sample: Sample) -> Race:
         def of_peer(peer: Peer) -> Job | None:
-            make = partial(engines.PeerGraph, peer.pipeline, sample.table)
-            return peer.pipeline and make().job(sample.table)
+            return peer.pipeline and engines.PeerGraph(peer.pipeline, sample.table).job(
+                sample.table
+            )
 
         model = self._lineup.ours[method].model_
         graphs = (engines.OwnGraph(model, layout) for layout in ("columns", "matrix"))
@@ -132,7 +133,7 @@ class Races:
 
     def jpmml(self, method: str, sample: Sample) -> Race:
         def of_document(write: Callable[..., str]) -> Cost:
-            load = lambda: engines.Jpmml(write(estimator.model_), self._lineup.training.frame)
+            load = partial(engines.Jpmml, write(estimator.model_), self._lineup.training.frame)
             return cost(self._once((write, method), load).job(sample.frame))
 
         estimator = self._lineup.ours[method]
@@ -146,12 +147,10 @@ class Races:
         theirs = self._in_turn(method, key, lambda peer: peer.scoring(sample.table, as_matrix))
         for peer in self._lineup.peers[method] if engines.LLEAVES_PYTHON else ():
             if boosters := peers.boosters_of(peer.fitted):
-                compiled = lambda b=boosters: engines.lleaves_cost(b, as_matrix(), self._folder)
-                parts = (
-                    self._once((peer, sample), compiled),
-                    self._once(key, partial(cost, as_matrix)),
-                )
-                theirs[f"lleaves, {peer.name}"] = Cost(*map(sum, zip(*parts, strict=True)))
+                compiled = partial(engines.lleaves_cost, boosters, as_matrix(), self._folder)
+                coding = self._once(key, partial(cost, as_matrix))
+                both = map(sum, zip(coding, self._once((peer, sample), compiled), strict=True))
+                theirs[f"lleaves of {peer.name}"] = Cost(*both)
         return theirs
 
     def _in_turn(self, method: str, key: tuple, job_of: Callable) -> dict[str, Cost]:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scorewright_runtime import buffers
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.errors import CellError, InputError
+from scorewright_runtime.conversion import as_arrow, as_numbers, is_gap, kind_of, of_kind
+from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import ColumnKind, Program
 
-NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
-_TEXT_TYPES = (pa.string(), pa.large_string())
+_NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 
 
 class Frame:
@@ -59,7 +58,7 @@ class Frame:
         if _is_plain_numbers(column):
             return "number"
         try:
-            return _kind_of(as_arrow(column, name).type)
+            return kind_of(as_arrow(column, name).type)
         except InputError:
             if all(is_gap(value) or isinstance(value, str | Real | Decimal) for value in column):
                 raise
@@ -71,25 +70,18 @@ class Frame:
         return not _is_plain_numbers(column) and pa.types.is_dictionary(as_arrow(column, name).type)
 
     def numbers(self, name: str) -> Array:
-        """A column as one of `NUMBER_TYPES`, with NaN for a gap."""
+        """A column as float64, float32 or int64, with NaN for a gap."""
         column = self._column(name)
-        if _is_plain_numbers(column):
-            values = np.asarray(column)
-        else:
-            arrow = _of_kind(as_arrow(column, name), "number", name)
-            if pa.types.is_dictionary(arrow.type):
-                arrow = arrow.cast(arrow.type.value_type)
-            if pa.types.is_decimal(arrow.type):
-                # Arrow's direct cast can miss the nearest float64; its parser does not.
-                arrow = arrow.cast(pa.string())
-            if not (pa.types.is_floating(arrow.type) or pa.types.is_integer(arrow.type)):
-                arrow = arrow.cast(pa.float64())
-            values = buffers.joined(list(map(_with_nan_for_null, arrow.chunks)), np.float64)
+        values = (
+            np.asarray(column)
+            if _is_plain_numbers(column)
+            else as_numbers(as_arrow(column, name), name)
+        )
         return values if _is_readable(values) else values.astype(np.float64)
 
     def strings(self, name: str) -> pa.ChunkedArray:
         """A column as Arrow text, which may be dictionary-encoded, with null for a gap."""
-        return _of_kind(as_arrow(self._column(name), name), "string", name)
+        return of_kind(as_arrow(self._column(name), name), "string", name)
 
     def only(self, name: str) -> "Frame":
         """A frame of one column, converted once so that it is cheap to read again."""
@@ -133,23 +125,6 @@ def column_names(table: Any) -> list[str] | None:
     return None if unnamed else list(map(str, names))
 
 
-def is_gap(value: object) -> bool:
-    """Whether a Python object is one of the marks of a gap: None, NaN or pandas' NA."""
-    return (
-        value is None
-        or (isinstance(value, Real | Decimal) and value != value)
-        or type(value).__name__ == "NAType"
-    )
-
-
-def as_number(value: object, column: str) -> float:
-    if is_gap(value):
-        return np.nan
-    if isinstance(value, Real | Decimal | np.bool_):
-        return float(value)
-    raise InputError(f"column {column!r} holds {value!r}, which is not a number")
-
-
 def _unnamed_columns(table: Any) -> list[Any]:
     if hasattr(table, "iloc") and table.ndim == 2:
         return [column for _, column in table.items()]
@@ -173,75 +148,10 @@ def _names_by_position(width: int, names: list[str] | None, optional: Collection
 
 
 def _is_readable(numbers: Array) -> bool:
-    return numbers.dtype in NUMBER_TYPES and numbers.flags.aligned
+    return numbers.dtype in _NUMBER_TYPES and numbers.flags.aligned
 
 
 def _is_plain_numbers(column: Any) -> bool:
     dtype = getattr(column, "dtype", None)
     plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and column.ndim == 1
     return plain and not isinstance(column, np.ma.MaskedArray)
-
-
-def _with_nan_for_null(chunk: pa.Array) -> Array:
-    values = buffers.cells(chunk)
-    return np.where(buffers.nulls(chunk), np.float64("nan"), values) if chunk.null_count else values
-
-
-def as_arrow(column: Any, name: str) -> pa.ChunkedArray:
-    if hasattr(type(column), "to_arrow"):
-        column = column.to_arrow()
-    elif not isinstance(column, pa.Array | pa.ChunkedArray):
-        try:
-            column = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            column = _from_mixed_objects(list(column), name)
-    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-
-
-def _from_mixed_objects(values: list[Any], name: str) -> pa.Array:
-    """Convert what Arrow will not, such as booleans among floats, or name the row at fault."""
-    is_text = isinstance(next((value for value in values if not is_gap(value)), None), str)
-    converted: list[bytes | float | None] = []
-    for row, value in enumerate(values):
-        try:
-            if is_gap(value):
-                converted.append(None)
-            else:
-                converted.append(str.encode(value) if is_text else as_number(value, name))
-        except (InputError, TypeError, OverflowError, UnicodeError):
-            kind = "a string" if is_text else "a number"
-            raise CellError(
-                name, row, f"{value!r} is not {kind}, as the cells before it are"
-            ) from None
-    return pa.array(converted, pa.large_string() if is_text else pa.float64())
-
-
-def _kind_of(arrow_type: pa.DataType) -> ColumnKind:
-    types = pa.types
-    if types.is_dictionary(arrow_type):
-        return _kind_of(arrow_type.value_type)
-    if arrow_type in _TEXT_TYPES or types.is_string_view(arrow_type):
-        return "string"
-    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
-    return "number" if any(test(arrow_type) for test in tests) else "other"
-
-
-def _of_kind(column: pa.ChunkedArray, kind: ColumnKind, name: str) -> pa.ChunkedArray:
-    if _kind_of(column.type) == kind:
-        return column
-    # A column of nothing but gaps has no kind of its own, whatever type its library gave it.
-    present = [(row, value) for row, value in enumerate(column.to_pylist()) if not is_gap(value)]
-    if not present:
-        return pa.chunked_array([pa.nulls(len(column), pa.large_string())]).cast(
-            pa.large_string() if kind == "string" else pa.float64()
-        )
-    row, value = next((cell for cell in present if not _spells_number(cell[1])), present[0])
-    raise CellError(name, row, f"{value!r} is not a {kind}")
-
-
-def _spells_number(value: object) -> bool:
-    try:
-        float(str(value))
-    except ValueError:
-        return False
-    return True

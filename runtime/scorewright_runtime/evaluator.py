@@ -11,7 +11,8 @@ import numpy as np
 from scorewright_runtime import kernels
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.assembler import Assembly, assemble
-from scorewright_runtime.columns import Frame, as_number
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.conversion import as_number
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.intervals import with_plain_cuts
 from scorewright_runtime.levels import LevelCoder

@@ -1,4 +1,4 @@
-"""Guide tables, which start the search for a number's interval at or just before its end.
+"""Guide tables, which start the search for a number's interval at that interval or just below.
 
 The line is split into cells by the leading bits of `x + offset`. That is monotone however it
 rounds, so a number has reached every edge in an earlier cell and none in a later one.
@@ -13,6 +13,8 @@ import numpy as np
 from scorewright_runtime.arrays import Integers
 
 _CELLS_FOR_AN_EDGE = 12  # at most; enough for most cells to hold one edge or none
+_MOST_CELLS = 4_096
+_LONGEST_SHIFT = 58  # keeps the cell below the first edge among the positive numbers
 _RANGE = 1e150  # edges beyond this, or closer than its inverse, merely share cells
 
 
@@ -46,7 +48,8 @@ def guide_to(edges: Sequence[float]) -> Guide:
     distance = below * below / (above - below) if above > 1.5 * below else below + above
     offset = max(distance, abs(first) * 2.0**-40, 1 / _RANGE) - first
     start, end = np.array([first + offset, last + offset]).view(np.int64).tolist()
-    shift = min(((end - start) // (_CELLS_FOR_AN_EDGE * len(edges))).bit_length(), 58)
+    most_cells = min(_CELLS_FOR_AN_EDGE * len(edges), _MOST_CELLS)
+    shift = min(((end - start) // most_cells).bit_length(), _LONGEST_SHIFT)
     low, high = np.array([start - (1 << shift), end]).view(np.float64).tolist()
     cells = np.add(edges, offset).clip(low, high).view(np.int64) >> shift
     in_cell = np.bincount(cells - ((start >> shift) - 1))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from scorewright_runtime import buffers, kernels
 from scorewright_runtime.arrays import Codes
-from scorewright_runtime.columns import is_gap
+from scorewright_runtime.conversion import is_gap
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import MISSING, UNSEEN, Match
 

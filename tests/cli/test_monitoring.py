@@ -28,8 +28,12 @@ def test_weighted_rows_without_labels_give_what_python_does(model_file, tmp_path
     assert pl.read_csv(out).rows() == list(drift(load(model_file), rows, rows["w"]).details().rows)
 
 
-def test_a_bad_weight_is_named_by_its_row(model_file, tmp_path):
-    pl.read_csv(LATER_LOANS)[:3].with_columns(w=pl.Series([1, -1, 1])).write_csv(tmp_path / "a.csv")
-    result = run("drift", model_file, tmp_path / "a.csv", "--weight", "w")
+@pytest.mark.parametrize("command", ["drift", "report", "fit"])
+@pytest.mark.parametrize("weight", [-1.0, None, float("inf")])
+def test_a_bad_weight_is_named_by_its_row(command, weight, model_file, tmp_path):
+    rows = pl.read_csv(LATER_LOANS)[:3].with_columns(w=pl.Series([1.0, weight, 1.0]))
+    rows.write_csv(data := tmp_path / "rows.csv")
+    given = (data, "--target", "outcome") if command == "fit" else (model_file, data)
+    result = run(command, *given, "--weight", "w", "--out", tmp_path / "out.csv")
     assert result.status == 2
     assert "column 'w', row 3" in result.err

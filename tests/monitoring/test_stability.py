@@ -3,8 +3,9 @@ import polars as pl
 import pytest
 from scipy.stats import entropy
 
-from scorewright import CascadeBoosting, NaiveBayesScore, ProbabilityResampling
+from scorewright import AdaBoostSeq, CascadeBoosting, NaiveBayesScore, ProbabilityResampling
 from scorewright.monitoring import Monitor, drift
+from scorewright.report import evaluate
 from scorewright_runtime import InputError, Model
 from tests.samples import LATER_LOANS, LOANS
 
@@ -62,3 +63,10 @@ def test_a_model_without_training_counts_says_what_is_absent(bayes):
     of_score, of_columns = drift(Model(bayes.model_.program), LATER).notes
     assert "its score" in of_score
     assert "'income'" in of_columns
+
+
+def test_a_matrix_need_not_hold_a_sequences_known_outcomes():
+    x = np.random.default_rng(0).normal(size=(600, 3))
+    fitted = AdaBoostSeq(known_outcomes=True).fit(x, y := x + x[:, :1] > 0)
+    assert {own.index for own in drift(fitted, x).columns} == {0.0}
+    assert len(evaluate(fitted, x, y).quality) == 3

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from scorewright import AdjustedProbability
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.nodes import Band, Cut, Lookup, Match, Sum
 from scorewright_runtime.program import Input, Link, Program, Target
@@ -128,3 +129,12 @@ def test_bad_tables_are_refused_by_name(table, message):
 def test_bad_rows_are_refused_by_name(row, message):
     with pytest.raises(InputError, match=message):
         MODEL.score_row(row)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int16])
+def test_a_matrix_of_any_layout_scores_as_its_columns_do(dtype):
+    x = (10 * np.random.default_rng(0).normal(size=(1_200, 12))).astype(dtype)
+    model = AdjustedProbability().fit(x[:, :6], x[:, 1] + x[:, 4] > 0).model_
+    for matrix in (x[:0, :6], x[:, :6], x[::-2, ::-2], np.asfortranarray(x[:, 6:]), x[:1, 3:9]):
+        columns = {f"x{position}": column.copy() for position, column in enumerate(matrix.T)}
+        assert model.score(matrix)["score"].tobytes() == model.score(columns)["score"].tobytes()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sklearn.utils.validation import column_or_1d
 
 from scorewright_runtime.arrays import Array, Integers
-from scorewright_runtime.columns import is_gap
+from scorewright_runtime.conversion import decoded, is_gap
 from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.limits import MAX_CLASSES
 from scorewright_runtime.nodes import is_portable
@@ -76,9 +76,7 @@ def _label_column(y: Any) -> tuple[pa.Array, np.dtype[Any]]:
     if type(y).__name__ in ("Series", "ChunkedArray"):
         # Through NumPy, a column of strings would become a Python object for each row.
         column = y.to_arrow() if hasattr(y, "to_arrow") else pa.array(y)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        return pa.chunked_array(column).combine_chunks(), np.dtype(object)
+        return decoded(pa.chunked_array(column)).combine_chunks(), np.dtype(object)
     values = column_or_1d(np.asarray(y), warn=True)
     return pa.array(values, from_pandas=True), values.dtype
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from scorewright.trainers.data import checked_weights
 from scorewright_runtime.arrays import Array, Floats, Integers
-from scorewright_runtime.columns import is_gap
+from scorewright_runtime.conversion import is_gap
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 from scorewright_runtime.program import LabelOutput, ProbabilityOutput, Program, Target

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from scorewright.verifier.engines import Runner
-from scorewright.verifier.results import Difference, Source
+from scorewright.verifier.results import Difference, Origin
 from scorewright_runtime import Model
 from scorewright_runtime.arrays import Array, Flags, Integers
 
@@ -16,12 +16,12 @@ class Tally:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.compared: dict[Source, int] = {"edge": 0, "data": 0}
+        self.compared: dict[Origin, int] = {"edge": 0, "data": 0}
         self.differed = 0
         self.absent: set[str] = set()
         self.differences: list[Difference] = []
 
-    def add(self, run: Runner, source: Source, rows: Integers, batch: pa.Table, alone: int) -> None:
+    def add(self, run: Runner, source: Origin, rows: Integers, batch: pa.Table, alone: int) -> None:
         """Run a batch, and then `alone` of its rows singly. `rows` are their numbers."""
         expected = self._model.score(batch)
         wrong = np.zeros(len(rows), dtype=np.bool_)

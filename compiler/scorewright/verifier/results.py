@@ -8,7 +8,7 @@ from msgspec import Struct
 from scorewright.verifier.edges import Coverage
 
 Status: TypeAlias = Literal["agreed", "differed", "failed", "not run"]
-Source: TypeAlias = Literal["edge", "data"]
+Origin: TypeAlias = Literal["edge", "data"]
 
 
 class Difference(Struct, frozen=True):
@@ -18,7 +18,7 @@ class Difference(Struct, frozen=True):
     edge row only: the user's rows are never copied.
     """
 
-    source: Source
+    source: Origin
     row: int
     output: str
     expected: str

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from scorewright.verifier.comparison import Tally
 from scorewright.verifier.edges import EdgeRows, edge_rows
-from scorewright.verifier.edges.probes import table_of
+from scorewright.verifier.edges.probes import arrow_table
 from scorewright.verifier.engines import ENGINES, Engine
 from scorewright.verifier.engines.onnx import takes_float32
 from scorewright.verifier.engines.sql import of_its_dialect
-from scorewright.verifier.results import EngineResult, FileResult, Source, Status, Verification
+from scorewright.verifier.results import EngineResult, FileResult, Origin, Status, Verification
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.arrays import Integers
 from scorewright_runtime.columns import Frame
@@ -31,7 +31,7 @@ _LONGEST_REASON = 500
 
 
 class _Batch(NamedTuple):
-    source: Source
+    source: Origin
     rows: Integers
     table: pa.Table
     alone: int
@@ -54,7 +54,7 @@ def verify_files(
     files = [Path(path) for path in paths]
     _check_request(files, sample, engines)
     program, report = model.program, progress or (lambda _: None)
-    user_rows = table_of({}, 0) if data is None else _used_columns(program, data)
+    user_rows = arrow_table({}, 0) if data is None else _used_columns(program, data)
 
     @cache
     def edges(float32: bool) -> EdgeRows:
@@ -136,11 +136,11 @@ def _used_columns(program: Program, data: object) -> pa.Table:
         name: frame.numbers(name) if kind == "number" else frame.strings(name).cast("large_string")
         for name, kind in ((column.name, column.kind) for column in program.used_inputs)
     }
-    return table_of(columns, frame.rows)
+    return arrow_table(columns, frame.rows)
 
 
 def _batches(
-    program: Program, source: Source, table: pa.Table, most: int | None, float32: bool, alone: int
+    program: Program, source: Origin, table: pa.Table, most: int | None, float32: bool, alone: int
 ) -> Iterator[_Batch]:
     rows = np.arange(table.num_rows)
     if most is not None and most < len(rows):
@@ -153,7 +153,7 @@ def _batches(
             column.name: _as_fed(values.take(chosen - chosen[0]), column.kind, float32)
             for column, values in zip(program.used_inputs, span.columns, strict=True)
         }
-        yield _Batch(source, chosen, table_of(columns, len(chosen)), 0 if start else alone)
+        yield _Batch(source, chosen, arrow_table(columns, len(chosen)), 0 if start else alone)
 
 
 def _as_fed(values: pa.ChunkedArray, kind: ColumnKind, float32: bool) -> pa.ChunkedArray:

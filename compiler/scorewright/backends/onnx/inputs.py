@@ -19,6 +19,7 @@ from scorewright_runtime.arrays import Array
 from scorewright_runtime.nodes import FIRST_GROUP, MISSING, UNSEEN, Match
 
 _MOST_SHARED_CELLS = 2**18  # columns times levels, past which a shared vocabulary bloats the file
+_COST_OF_PICKING = 4  # a cell out of a row, against transposing it with all the others
 
 
 class Comparison(NamedTuple):
@@ -93,6 +94,10 @@ class Inputs:
 
 
 def _columns_of(matrix: Tensor, places: Sequence[Lane]) -> Tensor:
+    numbers = [place.number for place in places]
+    if _COST_OF_PICKING * len(numbers) < places[0].height:
+        picked = matrix.op("Gather", np.array(numbers, dtype=np.int64), axis=1)
+        return picked.op("Transpose", perm=[1, 0])
     transposed = matrix.op("Transpose", perm=[1, 0])
     return stack([place._replace(tensor=transposed) for place in places])
 

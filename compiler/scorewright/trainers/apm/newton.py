@@ -132,10 +132,12 @@ def _slope(local: Quadratic, tables: Floats) -> Floats:
 
 def _suits_pair_histograms(rows: Rows) -> bool:
     """Whether the whole Hessian is cheap beside the passes over the rows that it saves."""
-    entries = rows.cells**2
+    entries, columns = rows.cells**2, len(rows.starts) - 1
     fits_in_memory = rows.cells <= 2_048 and rows.parts * entries <= 2**25
+    # A pass for the Hessian grows with the square of the columns, and saves nothing from 64.
     # Weights stand for rows, so that weighted and repeated rows take the same path.
-    repays = rows.cells <= 256 or entries <= 4 * rows.total_weight * (len(rows.starts) - 1)
+    saved = rows.total_weight * columns * (64 - columns) / 24
+    repays = entries <= 256**2 + max(saved, 0)
     return rows.width == 1 and fits_in_memory and repays
 
 

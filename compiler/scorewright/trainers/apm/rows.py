@@ -5,6 +5,7 @@ Cell 0 holds every row, so it is the constant; each term's cells follow.
 `shares` says how often each part of the rows counts, and so picks a side of a split.
 """
 
+import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -57,6 +58,12 @@ class Rows:
     def counts(self) -> Floats:
         """The weight of each class in each cell, by part."""
         return self.total(RowSums.counts)
+
+    def of_terms(self, positions: Sequence[int]) -> "Rows":
+        """The same layout of cells, with sums that pass over all other terms."""
+        fewer = copy.copy(self)
+        fewer.total = lambda measure: self.total(lambda sums: measure(sums.of_terms(positions)))
+        return fewer
 
     def derivatives(self, tables: Floats, shares: Floats | None = None) -> tuple[Floats, Floats]:
         """The loss's slope and curvature in each weight, by default over all rows."""

@@ -27,17 +27,19 @@ def select(terms: Sequence[Term], rows: Rows, totals: Floats, kept: Collection[i
     priors, tables = _Priors(terms, rows), np.zeros((rows.cells, rows.width))
     tables[0] = as_scores(np.log(class_prior(totals)))
     strengths: dict[int, float] = {}
-    slopes, curvatures = rows.derivatives(tables)
     while True:
+        slopes, curvatures = rows.derivatives(tables)
         factors = np.array([priors.log_bayes_factors(slopes, curvatures, g) for g in _STRENGTHS])
         if not (admitted := list(_admitted(factors.max(axis=0), strengths))):
             return sorted({*strengths, *kept})
         strengths |= {j: _STRENGTHS[factors[:, j].argmax()] for j in admitted}
+        chosen = rows.of_terms(list(strengths))
         for _ in range(_STEPS_IN_A_ROUND):
+            slopes, curvatures = chosen.derivatives(tables)
             step = priors.step(slopes, curvatures, strengths)
             # Each table's step was found alone, so together they overshoot.
-            tables = tables - step * min(1.0, np.vdot(step, slopes) / rows.curvature(tables, step))
-            slopes, curvatures = rows.derivatives(tables)
+            gain, bend = np.vdot(step, slopes), chosen.curvature(tables, step)
+            tables = tables - (step * (gain / bend) if bend > abs(gain) else step)
 
 
 def _admitted(factors: Floats, chosen: Collection[int]) -> Iterator[int]:

@@ -1,8 +1,9 @@
 """The only part of the trainer that touches rows. All it returns are sums over them."""
 
+import copy
 import math
 from bisect import bisect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -59,6 +60,12 @@ class RowSums:
         self.classes, self.parts = len(data.outcome.classes), folds.parts
         self._spans = list(_spans(np.bincount(folds.part_of_row)))
         self._probabilities: dict[int, tuple[bytes, Floats]] = {}
+
+    def of_terms(self, positions: Sequence[int]) -> "RowSums":
+        """The same rows and layout of cells, but sums pass over all other terms."""
+        fewer = copy.copy(self)
+        fewer.codes, fewer.starts = self.codes[positions], self.starts[positions]
+        return fewer
 
     def counts(self) -> Floats:
         """The weight of each class in each cell, by part."""

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from scorewright.trainers.labels import encode_labels, target_name
 from scorewright_runtime.arrays import Array, Flags
-from scorewright_runtime.columns import as_arrow, column_names
+from scorewright_runtime.columns import column_names
+from scorewright_runtime.conversion import as_arrow, decoded, kind_of
 from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.nodes import are_distinct, is_portable
 
@@ -88,11 +89,9 @@ def _columns(y: Any) -> list[tuple[str, Any]]:
 
 
 def _encoded(name: str, column: Any) -> tuple[Array, Array, Flags]:
-    values = as_arrow(column, name)
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+    values = decoded(as_arrow(column, name))
     present = ~pc.is_null(values, nan_is_null=True).to_numpy()
-    if values.type in (pa.string(), pa.large_string(), pa.string_view()):
+    if kind_of(values.type) == "string":
         values = values.cast(pa.large_string())
         present &= pc.not_equal(values, "").fill_null(False).to_numpy()
     if not present.any():

@@ -52,10 +52,10 @@ class Probes:
             column.name: pa.array(values).take(pa.array(picks, mask=picks == 0))
             for column, values, picks in zip(self.columns, self._values, rows, strict=True)
         }
-        return table_of(columns, rows.shape[1])
+        return arrow_table(columns, rows.shape[1])
 
 
-def table_of(columns: dict[str, Any], rows: int) -> pa.Table:
+def arrow_table(columns: dict[str, Any], rows: int) -> pa.Table:
     """A table that knows its number of rows even if it has no column."""
     return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
 
