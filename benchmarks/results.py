@@ -1,9 +1,13 @@
 """What a suite finds, and how that is printed."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from benchmarks.timing import Job, seconds
+from benchmarks.timing import Cost, Job, cost
+
+_SECONDS_OF_TURNS = 6
 
 
 class Results(NamedTuple):
@@ -36,7 +40,17 @@ class Comparison(NamedTuple):
 
 
 def compare(job: str, peer: str, ours: Job, theirs: Job, goal: float | None = None) -> Comparison:
-    return Comparison(job, peer, seconds(ours), seconds(theirs), goal)
+    return in_turns(job, peer, partial(cost, ours), partial(cost, theirs), goal)
+
+
+def in_turns(
+    job: str, peer: str, ours: Callable[[], Cost], theirs: Callable[[], Cost], goal: float | None
+) -> Comparison:
+    """The best of each side. They take turns, as a shared machine has slow spells."""
+    turns, end = [], time.monotonic() + _SECONDS_OF_TURNS
+    while len(turns) < 2 or time.monotonic() < end:
+        turns.append((ours().seconds, theirs().seconds))
+    return Comparison(job, peer, *map(min, zip(*turns, strict=True)), goal)
 
 
 def against_goals(title: str, comparisons: Iterable[Comparison]) -> Results:

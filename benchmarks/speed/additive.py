@@ -22,9 +22,9 @@ def comparisons() -> Iterator[Comparison]:
     x, y = numeric_table(100_000)
     yield from scoring("20 numbers", x, y, batch_goal=20)
     yield from fitting("20 numbers", *numeric_table(1_000_000))
-    fits = (partial(peers.Optbinning(threads).fit, x, y) for threads in {1, peers.THREADS})
+    fits = [partial(peers.Optbinning(threads).fit, x, y) for threads in {1, peers.THREADS}]
     job, ours = "20 numbers: fit a scorecard to 100,000 rows", partial(Scorecard().fit, x, y)
-    yield Comparison(job, "optbinning", seconds(ours), min(map(seconds, fits)), 10)
+    yield compare(job, "optbinning", ours, min(fits, key=seconds), 10)
     if "adult" in public_names("binary"):
         frame, y = public_table("adult")
         # The peer's graph has no other way to say that a string is missing.

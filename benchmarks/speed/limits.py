@@ -13,8 +13,8 @@ import polars as pl
 from benchmarks import engines, peers
 from benchmarks.data import numeric_table
 from benchmarks.plain_scorecard import plain_scorecard
-from benchmarks.results import Comparison, Results, against_goals, compare
-from benchmarks.timing import command_cost, process_cost, seconds
+from benchmarks.results import Comparison, Results, against_goals, compare, in_turns
+from benchmarks.timing import command_cost, cost, process_cost
 from scorewright import AdjustedProbability, to_pmml
 from scorewright.verifier.engines import JPMML
 from scorewright_runtime import Model
@@ -42,9 +42,9 @@ def comparisons(folder: Path) -> Iterator[Comparison]:
     if engines.LLEAVES_PYTHON:
         test = rows[:100_000], labels[:100_000]
         stumps = peers.stumps_as_good_as(fine.predict_proba(test[0]), (x, y), test).fit(x, y)
-        theirs = engines.lleaves_cost([stumps.booster_], rows, folder).seconds
-        peer = f"lleaves, {stumps.n_estimators} stumps"
-        yield Comparison(job, peer, seconds(partial(model.score, rows)), theirs, 2)
+        ours = partial(cost, partial(model.score, rows))
+        theirs = partial(engines.lleaves_cost, [stumps.booster_], rows, folder)
+        yield in_turns(job, f"lleaves of {stumps.n_estimators} stumps", ours, theirs, 2)
     frame = pd.DataFrame(x, columns=model.program.input_names)
     yield from on_the_command_line(model, frame, y, folder)
     if not JPMML.why_unavailable():
@@ -58,16 +58,15 @@ def on_the_command_line(
 ) -> Iterator[Comparison]:
     saved, data, out = (folder / name for name in ("model.json", "rows.csv", "scores.csv"))
     model.save(saved)
-    score = partial(command_cost, "score", saved, data, "--out", out, runs=5)
+    score = partial(command_cost, "score", saved, data, "--out", out, runs=2)
     frame[:1_000].to_csv(data, index=False)
-    script = engines.script_cost(peers.binned(model, frame).fit(frame, y), data, out, runs=5)
-    job = "command line: score 1,000 rows"
-    yield Comparison(job, "pipeline script", score().seconds, script.seconds, 1.5)
+    script = partial(engines.script_cost, peers.binned(model, frame).fit(frame, y), data, out, 2)
+    yield in_turns("command line: score 1,000 rows", "pipeline script", score, script, 1.5)
 
     pl.DataFrame(numeric_table(5_000_000)[0].round(4), list(frame)).write_csv(data)
-    copying = process_cost(sys.executable, "-c", POLARS_SCRIPT, data, out, runs=3)
+    copying = partial(process_cost, sys.executable, "-c", POLARS_SCRIPT, data, out, runs=2)
     job = "command line: CSV to CSV, 5,000,000 rows"
-    yield Comparison(job, "polars alone", score(runs=3).seconds, copying.seconds, 1 / 1.5)
+    yield in_turns(job, "polars alone", score, copying, 1 / 1.5)
 
     command = "env", f"NUMBA_CACHE_DIR={folder / 'cache'}", sys.executable, "-m", "scorewright"
     build = partial(process_cost, *command, "build", SAMPLE, "--target=outcome", "--out", folder)

@@ -85,7 +85,7 @@ def test_one_word_that_often_stands_for_a_number_is_refused_until_the_kind_is_gi
 
 
 def test_rows_and_marks_carry_over_from_block_to_block(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1)
     assert scored(save_column(tmp_path, ["1,5", "1.234"]), {"x": NUMBER})["x"][1] == 1234
     with pytest.raises(InputError, match="row 5: 'a' is not a number"):
         scored(save(tmp_path, "x,y\n1,0\n\n2,0\na,0\n"), {"x": NUMBER})

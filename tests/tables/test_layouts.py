@@ -195,14 +195,17 @@ def test_a_column_with_values_needs_a_name(tmp_path):
     rows=st.lists(st.tuples(*[st.text('a1,"\n\r', max_size=4)] * 2), max_size=12),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     block=st.sampled_from([1, 20, 1000]),
+    line_end=st.sampled_from(["\r\n", "\n", "\r"]),
 )
-def test_any_cells_survive_any_block_size(tmp_path_factory, rows, quoting, block):
+def test_any_cells_survive_any_block_size(tmp_path_factory, rows, quoting, block, line_end):
     text = io.StringIO()
-    writer = csv.writer(text, quoting=quoting)
+    # Python quotes a line break only if it is the kind that ends the lines.
+    quoting = quoting if line_end == "\r\n" else csv.QUOTE_ALL
+    writer = csv.writer(text, quoting=quoting, lineterminator=line_end)
     writer.writerows([("x", "a", "b"), *((n, *cells) for n, cells in enumerate(rows))])
     path = save(tmp_path_factory.getbasetemp(), text.getvalue())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+        patch.setattr(delimited, "_BLOCK_BYTES", block)
         batches = list(read_scoring_batches(path, program_reading({"x": NUMBER}), keep=["a", "b"]))
     assert pl.concat(batch.kept for batch in batches).fill_null("").rows() == rows
     assert pl.concat(batch.inputs for batch in batches)["x"].to_list() == list(range(len(rows)))

@@ -5,14 +5,15 @@ import csv
 import gzip
 import io
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import webencodings
 
 from scorewright.tables.header import HEAD_ROWS, find_header, no_header
@@ -20,7 +21,7 @@ from scorewright.tables.source import Block, FileOptions, Source, numbered
 from scorewright_runtime.errors import InputError
 
 _SEPARATORS = ",;\t|"
-_BLOCK_CHARACTERS = 2**23
+_BLOCK_BYTES = 2**23
 
 
 class Delimited(Source):
@@ -29,7 +30,8 @@ class Delimited(Source):
         self._encoding = _encoding(options.encoding or "utf-8")
         separators = _SEPARATORS if options.separator is None else _separator(options.separator)
         csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-        with self._open() as text:
+        with self._open() as stream:
+            text = io.TextIOWrapper(stream, "utf-8", newline="")
             head = list(islice(text, HEAD_ROWS + (options.header_row or 0)))
             if head and "\0" in head[0]:
                 raise UnicodeError
@@ -50,7 +52,7 @@ class Delimited(Source):
         self._pads_quotes = any(f'{self._separator} "' in line for line in head)
         records = csv.reader(head, delimiter=self._separator, skipinitialspace=self._pads_quotes)
         self.names = next(islice(records, self.header_row - 1, None))
-        self._header_lines = records.line_num
+        self._header_bytes = len("".join(head[: records.line_num]).encode())
         self._schema = {str(position): pl.String for position in range(len(self.names))}
 
     def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
@@ -64,21 +66,20 @@ class Delimited(Source):
             self.refuse_totals(*last)
 
     def _frames(self, numbers: Collection[int]) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
-        first = row = self.header_row + 1
-        with self._open() as text:
-            for _ in range(self._header_lines):
-                text.readline()
-            while (block := text.read(_BLOCK_CHARACTERS) + text.readline()) or row == first:
-                frame = self._read_regular(block.encode(), numbers)
+        row = self.header_row + 1
+        with self._open() as stream:
+            stream.read(self._header_bytes)
+            blocks = _whole_lines(stream)
+            for block in chain([next(blocks, b"")], blocks):
+                frame = self._read_regular(block, numbers)
                 if frame is None and numbers:
                     numbers = ()
-                    frame = self._read_regular(block.encode(), numbers)
+                    frame = self._read_regular(block, numbers)
                 if frame is None:
-                    lines = io.StringIO(block, newline="").readlines()
-                    records = self._records(chain(lines, text), len(lines), row)
-                    frame = pl.DataFrame(list(records), self._schema, orient="row")
+                    records = list(self._records(block, blocks, row))
+                    frame = pl.DataFrame(records, self._schema, orient="row")
                 yield frame, numbered(row, len(frame))
-                row += len(frame) or 1
+                row += len(frame)
 
     def _read_regular(self, block: bytes, numbers: Collection[int]) -> pl.DataFrame | None:
         """Parse with polars if each line is a whole row, which polars itself does not check."""
@@ -106,13 +107,24 @@ class Delimited(Source):
                 return None
         return frame
 
-    def _records(self, lines: Iterable[str], count: int, row: int) -> Iterator[list[str | None]]:
-        """Parse `count` lines strictly, and any more that a quoted cell runs into."""
-        width = len(self.names)
+    def _records(
+        self, block: bytes, later: Iterator[bytes], row: int
+    ) -> Iterator[list[str | None]]:
+        """Parse a block strictly, and any `later` one that a quoted cell runs into."""
+        width, lines = len(self.names), _lines_of(block)
+
+        def each_line() -> Iterator[str]:
+            for number in count():
+                if number == len(lines):
+                    lines.extend(_lines_of(next(later, b"")))
+                if number == len(lines):
+                    return
+                yield lines[number]
+
         records = csv.reader(
-            lines, delimiter=self._separator, skipinitialspace=self._pads_quotes, strict=True
+            each_line(), delimiter=self._separator, skipinitialspace=self._pads_quotes, strict=True
         )
-        while records.line_num < count:
+        while records.line_num < len(lines):
             try:
                 cells = next(records)
             except csv.Error as error:
@@ -128,16 +140,17 @@ class Delimited(Source):
             row += 1
 
     @contextmanager
-    def _open(self) -> Iterator[IO[str]]:
+    def _open(self) -> Iterator[IO[bytes]]:
+        """The file's text as UTF-8, without a byte-order mark."""
         is_packed = self.path.suffix.lower() == ".gz"
         encoding = self._encoding
         try:
             with gzip.GzipFile(self.path) if is_packed else self.path.open("rb") as stream:
                 # As on the web, a byte-order mark overrules the stated encoding.
                 encoding = webencodings.decode(stream.peek(3)[:3], encoding)[1]
-                text = io.TextIOWrapper(stream, encoding.codec_info.name, newline="")
-                if text.read(1) != "\ufeff":
-                    text.seek(0)
+                given = pa.PythonFile(stream, "r"), encoding.codec_info.name
+                text = io.BufferedReader(pa.transcoding_input_stream(*given, "utf-8"))
+                text.read(len(codecs.BOM_UTF8) * text.peek().startswith(codecs.BOM_UTF8))
                 yield text
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{self.path} is damaged or cut short: {error}") from None
@@ -146,6 +159,22 @@ class Delimited(Source):
                 f"{self.path} is not {encoding.name} text; "
                 "give its --encoding, such as windows-1252 or utf-16-le"
             ) from None
+
+
+def _whole_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Blocks that end where a line does. A last CR may be half of a CRLF."""
+    rest = b""
+    while more := stream.read(_BLOCK_BYTES):
+        end = (more.rfind(b"\n") + 1) or (more.rfind(b"\r", 0, -1) + 1)
+        if end:
+            yield b"".join((rest, memoryview(more)[:end]))
+        rest = more[end:] if end else rest + more
+    if rest:
+        yield rest
+
+
+def _lines_of(block: bytes) -> list[str]:
+    return io.StringIO(block.decode(), newline="").readlines()
 
 
 def _separator(given: str) -> str:
