@@ -32,7 +32,8 @@ _PIPELINE_SCRIPT = """
 import pickle, sys, numpy as np, polars as pl
 with open(sys.argv[1], "rb") as file:
     pipeline = pickle.load(file)
-found = pipeline.predict_proba(pl.read_csv(sys.argv[2]))
+columns = list(getattr(pipeline, "feature_names_in_", [])) or None
+found = pipeline.predict_proba(pl.read_csv(sys.argv[2], columns=columns))
 pl.DataFrame(np.hstack(found) if isinstance(found, list) else found).write_csv(sys.argv[3])
 """
 
@@ -66,6 +67,7 @@ class PeerGraph:
 
     def __init__(self, pipeline: Pipeline, table: Table) -> None:
         pipeline, self._strings = copy.deepcopy(pipeline), string_columns(table)
+        self._columns = getattr(pipeline, "feature_names_in_", None)
         for step in (pipeline[0], *getattr(pipeline[0], "named_transformers_", {}).values()):
             if hasattr(step, "encode"):
                 step.encode = "onehot-dense"  # sparse bins are faster, but cannot be converted
@@ -84,7 +86,8 @@ class PeerGraph:
     def _tensors(self, table: Table) -> dict[str, np.ndarray]:
         if not self._strings:
             return {"x": np.ascontiguousarray(table, np.float32)}
-        return {n: table[[n]].to_numpy(object if n in self._strings else np.float32) for n in table}
+        kinds = {name: object if name in self._strings else np.float32 for name in self._columns}
+        return {name: table[[name]].to_numpy(kind) for name, kind in kinds.items()}
 
 
 def script_cost(pipeline: Pipeline, data: Path, out: Path, runs: int) -> Cost:

@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from lightgbm import LGBMClassifier, early_stopping
+from lightgbm.callback import CallbackEnv, EarlyStopException
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -29,12 +31,20 @@ def lightgbm(**settings: object) -> LGBMClassifier:
 
 
 def stumps_as_good_as(probabilities: np.ndarray, training: tuple, test: tuple) -> LGBMClassifier:
-    """The fewest stumps that come within 0.5% of the log loss of `probabilities` on `test`."""
+    """The fewest stumps that come within 0.5% of the log loss of `probabilities` on `test`.
+
+    If no number of stumps does, it is the best number.
+    """
+    good_enough = 1.005 * log_loss(test[1], probabilities)
+
+    def stop_if_good_enough(state: CallbackEnv) -> None:
+        if state.evaluation_result_list[0][2] <= good_enough:
+            raise EarlyStopException(state.iteration, state.evaluation_result_list)
+
     stumps = lightgbm(num_leaves=2, n_estimators=_MOST_STUMPS, learning_rate=0.7, max_bin=63)
-    stumps.fit(*training, eval_set=[test], callbacks=[early_stopping(100, verbose=False)])
-    losses = np.array(stumps.evals_result_["valid_0"]["binary_logloss"])
-    good_enough = max(1.005 * log_loss(test[1], probabilities), losses.min())
-    return stumps.set_params(n_estimators=1 + int(np.argmax(losses <= good_enough)))
+    stops = [stop_if_good_enough, early_stopping(100, verbose=False)]
+    stumps.fit(*training, eval_set=[test], callbacks=stops)
+    return clone(stumps).set_params(n_estimators=stumps.best_iteration_)
 
 
 def tree(leaves: int) -> DecisionTreeClassifier:
@@ -82,10 +92,13 @@ class Optbinning:
 
 
 class LevelNumbers:
-    """Numbers the levels for the peers that take only a matrix. Strings are the first columns."""
+    """Makes a matrix of a data frame's columns, for the peers that take nothing else.
+
+    Strings must be the first columns. A matrix passes through.
+    """
 
     def __init__(self, table: Table) -> None:
-        self._table, self._columns = table, list(_named(table))
+        self._table, self.columns = table, list(_named(table))
         self._levels = {
             name: pc.unique(pa.array(table[name])).sort() for name in string_columns(table)
         }
@@ -96,26 +109,34 @@ class LevelNumbers:
 
     def of_table(self, table: Table) -> np.ndarray:
         """By Arrow, which is many times faster than scikit-learn's encoder."""
-        if not self._levels:
+        if isinstance(table, np.ndarray):
             return table
-        matrix = np.empty(table.shape[::-1])
-        for lane, (name, column) in zip(matrix, table.items(), strict=True):
-            known = self._levels.get(name)
-            lane[:] = pc.index_in(pa.array(column), known).fill_null(-1) if known else column
+        matrix = np.empty((len(self.columns), len(table)))
+        for lane, name in zip(matrix, self.columns, strict=True):
+            cells, known = table[name].values, self._levels.get(name)
+            lane[:] = pc.index_in(pa.array(cells), known).fill_null(-1) if known else cells
         return matrix.T
 
     def of_row(self, row: Mapping[str, object]) -> np.ndarray:
         known = self._numbers
-        cells = [known[n].get(row[n], -1) if n in known else row[n] for n in self._columns]
+        cells = [known[n].get(row[n], -1) if n in known else row[n] for n in self.columns]
         return np.array([cells], dtype=np.float64)
 
     def before(self, fitted: object) -> Pipeline:
         """The same numbers in a form that can be pickled and converted."""
-        if not self._levels:
+        if isinstance(self._table, np.ndarray):
             return make_pipeline(fitted)
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
-        columns = ColumnTransformer([("levels", encoder, [*self._levels])], remainder="passthrough")
+        numbers = self.columns[len(self._levels) :]
+        columns = ColumnTransformer(
+            [("levels", encoder, list(self._levels)), ("numbers", "passthrough", numbers)]
+        )
         return make_pipeline(columns.fit(self._table), fitted)
+
+
+def columns_used(fitted: object) -> np.ndarray:
+    """Whether any tree of a fitted peer splits each column."""
+    return np.any([m.feature_importances_ for m in getattr(fitted, "estimators_", [fitted])], 0)
 
 
 def boosters_of(fitted: object) -> list:

@@ -55,7 +55,7 @@ def cost(job: Job, patience: float = 0.0) -> Cost | None:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     megabytes = _peak_megabytes() - before
-    best = first if first > 4 else min(first, timeit.timeit(job, number=1))
+    best = first if first > 10 else min(first, timeit.timeit(job, number=1))
     if best < 0.5:
         calls = math.ceil(0.02 / best)
         best = min(best, *(t / calls for t in timeit.repeat(job, number=calls, repeat=3)))

@@ -1,7 +1,7 @@
 """Every method through every interface, on four shapes of table, beside its fastest peer."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,10 +13,10 @@ from benchmarks import engines, peers
 from benchmarks.data import customers
 from benchmarks.plain_scorecard import plain_scorecard
 from benchmarks.results import Results, duration, times
-from benchmarks.speed.lineup import Lineup, Peer, Sample
+from benchmarks.speed.lineup import Lineup, Peer, Sample, TreePeer
 from benchmarks.timing import Cost, Job, command_cost, cost
 from scorewright import to_pmml, to_sql
-from scorewright.methods import ESTIMATOR_NAMES
+from scorewright.methods import ESTIMATOR_NAMES, estimator_class
 from scorewright.trainers.additive import AdditiveClassifier
 from scorewright.verifier.engines import JPMML
 
@@ -53,11 +53,11 @@ def results() -> Iterator[Results]:
 
 def lines(columns: int, strings: int, folder: Path) -> Iterator[tuple]:
     @cache
-    def sample(rows: int, seed: int = 1) -> Sample:
+    def sample(rows: int, seed: int = 2) -> Sample:
         return Sample(*customers(rows, columns, strings, seed))
 
     fitted_rows = 20_000 if columns < 100 else 10_000
-    races = Races(Lineup(sample(fitted_rows, seed=0), sample(fitted_rows)), folder)
+    races = Races(Lineup(sample(fitted_rows, seed=0), sample(fitted_rows, seed=1)), folder)
     sizes = [min(rows, MOST_CELLS // columns) for rows in ROWS]
     jobs = {
         "fit": (races.fit, sizes[1:]),
@@ -83,9 +83,12 @@ class Races:
         self._known: dict[tuple, object] = {}
 
     def fit(self, method: str, sample: Sample) -> Race:
-        estimator, y = self._lineup.unfitted(method), sample.outcome(method)
-        theirs = self._in_turn(method, ("fit", sample), lambda p: partial(p.refit, sample.table, y))
-        return Race(cost(partial(estimator.fit, sample.table, y)), theirs)
+        estimator, given = estimator_class(method)(), (sample.table, sample.outcome(method))
+        ours = cost(partial(estimator.fit, *given))
+        rivals = self._lineup.peers_at_fitting(estimator, sample)
+        return Race(
+            ours, self._in_turn(rivals, ("fit", sample), lambda p: partial(p.refit, *given))
+        )
 
     def estimator(self, method: str, sample: Sample) -> Race:
         ours = partial(self._lineup.ours[method].predict_proba, sample.table)
@@ -125,7 +128,9 @@ class Races:
         model = self._lineup.ours[method].model_
         graphs = (engines.OwnGraph(model, layout) for layout in ("columns", "matrix"))
         ours = min(cost(graph.job(sample.table)) for graph in graphs)
-        return Race(ours, self._in_turn(method, ("onnxruntime", sample), of_peer))
+        return Race(
+            ours, self._in_turn(self._lineup.peers[method], ("onnxruntime", sample), of_peer)
+        )
 
     def duckdb(self, method: str, sample: Sample) -> Race:
         query = self._once(("sql", method), partial(to_sql, self._lineup.ours[method]))
@@ -142,21 +147,23 @@ class Races:
         return Race(of_document(to_pmml), theirs)
 
     def _in_python(self, method: str, sample: Sample, row: dict | None = None) -> dict[str, Cost]:
-        key, levels = (sample, row is None), self._lineup.levels
-        as_matrix = partial(levels.of_row, row) if row else partial(levels.of_table, sample.table)
-        theirs = self._in_turn(method, key, lambda peer: peer.scoring(sample.table, as_matrix))
-        for peer in self._lineup.peers[method] if engines.LLEAVES_PYTHON else ():
-            if boosters := peers.boosters_of(peer.fitted):
-                compiled = partial(engines.lleaves_cost, boosters, as_matrix(), self._folder)
-                coding = self._once(key, partial(cost, as_matrix))
-                both = map(sum, zip(coding, self._once((peer, sample), compiled), strict=True))
-                theirs[f"lleaves of {peer.name}"] = Cost(*both)
+        rivals, key = self._lineup.peers[method], (sample, row is None)
+        theirs = self._in_turn(rivals, key, lambda peer: peer.scoring(sample.table, row))
+        for peer in rivals if engines.LLEAVES_PYTHON else ():
+            if isinstance(peer, TreePeer) and (boosters := peers.boosters_of(peer.fitted)):
+                coding = peer.coding(sample.table, row)
+                compiled = partial(engines.lleaves_cost, boosters, coding(), self._folder)
+                parts = (
+                    self._once(("coding", peer, *key), partial(cost, coding)),
+                    self._once(("lleaves", peer, sample), compiled),
+                )
+                theirs[f"lleaves of {peer.name}"] = Cost(*map(sum, zip(*parts, strict=True)))
         return theirs
 
-    def _in_turn(self, method: str, key: tuple, job_of: Callable) -> dict[str, Cost]:
+    def _in_turn(self, rivals: Sequence[Peer], key: tuple, job_of: Callable) -> dict[str, Cost]:
         """Each peer's cost. One that falls well behind an earlier one is given up."""
         costs: dict[str, Cost] = {}
-        for peer in self._lineup.peers[method]:
+        for peer in rivals:
             if (*key, peer) not in self._known and (job := job_of(peer)):
                 patience = 1 + 1.2 * min(costs.values()).seconds if costs else 0
                 if spent := cost(job, patience):

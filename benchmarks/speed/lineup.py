@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -30,26 +30,56 @@ class Sample:
 
 
 class Peer:
-    """A fitted model of another library. With `levels`, it takes only a matrix of numbers."""
+    """A model of another library that takes the table as it is."""
 
-    def __init__(
-        self, name: str, model, table: peers.Table, y, levels: peers.LevelNumbers | None = None
-    ) -> None:
-        self.name, self._model, self._levels = name, model, levels
-        self.fitted = self.refit(table, y)
-        self.pipeline = self.fitted if isinstance(model, Pipeline) else None
-        if levels:
-            self.pipeline = levels.before(self.fitted)
+    def __init__(self, name: str, model, table: peers.Table, y: np.ndarray) -> None:
+        self.name, self._model, self._table, self._y = name, model, table, y
+
+    @cached_property
+    def fitted(self):
+        return self.refit(self._table, self._y)
+
+    @cached_property
+    def pipeline(self) -> Pipeline | None:
+        """The fitted model in a form that can be pickled and converted, if it has one."""
+        return self.fitted if isinstance(self._model, Pipeline) else None
 
     def refit(self, table: peers.Table, y: np.ndarray):
-        if self._levels:
-            table = peers.LevelNumbers(table).of_table(table)
         return copy.deepcopy(self._model).fit(table, y)
 
-    def scoring(self, table: peers.Table, as_matrix: Callable[[], np.ndarray]) -> Job:
-        if not self._levels:
-            return partial(self.fitted.predict_proba, table)
-        score = peers.without_checks(self.fitted)
+    def scoring(self, table: peers.Table, row: dict | None) -> Job:
+        return partial(self.fitted.predict_proba, table)
+
+
+class TreePeer(Peer):
+    """Trees, which take only a matrix. No string is coded for them that they do not use."""
+
+    @cached_property
+    def _used(self) -> peers.Table:
+        if isinstance(self._table, np.ndarray):
+            return self._table
+        return self._table.loc[:, peers.columns_used(self.refit(self._table, self._y))]
+
+    @cached_property
+    def _levels(self) -> peers.LevelNumbers:
+        return peers.LevelNumbers(self._used)
+
+    @cached_property
+    def fitted(self):
+        return self.refit(self._used, self._y)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return self._levels.before(self.fitted)
+
+    def refit(self, table: peers.Table, y: np.ndarray):
+        return super().refit(peers.LevelNumbers(table).of_table(table), y)
+
+    def coding(self, table: peers.Table, row: dict | None) -> Callable[[], np.ndarray]:
+        return partial(self._levels.of_row, row) if row else partial(self._levels.of_table, table)
+
+    def scoring(self, table: peers.Table, row: dict | None) -> Job:
+        score, as_matrix = peers.without_checks(self.fitted), self.coding(table, row)
         return lambda: score(as_matrix())
 
 
@@ -59,37 +89,41 @@ class Lineup:
     def __init__(self, training: Sample, test: Sample) -> None:
         self.training, self._test = training, test
         table, y = training.table, training.outcome("apm")
-        self.levels = peers.LevelNumbers(table)
-        self.ours = {m: self.unfitted(m).fit(table, training.outcome(m)) for m in ESTIMATOR_NAMES}
+        self.ours = {
+            m: estimator_class(m)().fit(table, training.outcome(m)) for m in ESTIMATOR_NAMES
+        }
         for estimator in self.ours.values():  # the first call also assembles the program
             estimator.model_.score(table[:1]), estimator.predict_proba(table[:1])
 
-        boosted = Peer("LightGBM", peers.lightgbm(), table, y, self.levels)
+        boosted = TreePeer("LightGBM", peers.lightgbm(), table, y)
         few = table[:_ROWS_FOR_SLOW_FITS], y[:_ROWS_FOR_SLOW_FITS]
         machine = peers.boosting_machine(outer_bags=1, n_jobs=1, max_rounds=100)
         slow = Peer("optbinning", peers.Optbinning(THREADS), *few), Peer("EBM", machine, *few)
         regression = peers.binned(self.ours["apm"].model_, table)
         bayes = peers.binned(self.ours["naive-bayes"].model_, table, MultinomialNB())
         tree = peers.tree(len(self.ours["cascade"].rules_.rows))
+        stumps = {
+            m: self._stumps(self.ours[m], training) for m in ("apm", "naive-bayes", "sequence")
+        }
         self.peers = {
-            "apm": [self._stumps("apm"), boosted, Peer("pipeline", regression, table, y), *slow],
-            "naive-bayes": [self._stumps("naive-bayes"), Peer("pipeline", bayes, table, y), *slow],
+            "apm": [stumps["apm"], boosted, Peer("pipeline", regression, table, y), *slow],
+            "naive-bayes": [stumps["naive-bayes"], Peer("pipeline", bayes, table, y), *slow],
             "resampling": [boosted],
-            "cascade": [Peer("tree", tree, table, y, self.levels)],
-            "sequence": [self._stumps("sequence")],
+            "cascade": [TreePeer("tree", tree, table, y)],
+            "sequence": [stumps["sequence"]],
         }
 
-    @staticmethod
-    def unfitted(method: str):
-        return estimator_class(method)()
+    def peers_at_fitting(self, fitted, training: Sample) -> list[Peer]:
+        """More rows make a better model, which more stumps are needed to equal."""
+        first, *others = self.peers[fitted.method]
+        return [self._stumps(fitted, training) if "stumps" in first.name else first, *others]
 
-    def _stumps(self, method: str) -> Peer:
-        """As many stumps as equal the method's log loss; for a sequence, at its first position."""
-        found = self.ours[method].predict_proba(self._test.table)
-        sides = (
-            (self.levels.of_table(s.table), s.outcome("apm")) for s in (self.training, self._test)
-        )
-        stumps = peers.stumps_as_good_as(found[0] if method == "sequence" else found, *sides)
-        model = MultiOutputClassifier(stumps) if method == "sequence" else stumps
-        given = self.training.table, self.training.outcome(method)
-        return Peer(f"{stumps.n_estimators} stumps", model, *given, self.levels)
+    def _stumps(self, fitted, training: Sample) -> Peer:
+        """As many stumps as equal a model's log loss; for a sequence, at its first position."""
+        is_sequence, found = fitted.method == "sequence", fitted.predict_proba(self._test.table)
+        levels = peers.LevelNumbers(training.table)
+        sides = ((levels.of_table(s.table), s.outcome("apm")) for s in (training, self._test))
+        stumps = peers.stumps_as_good_as(found[0] if is_sequence else found, *sides)
+        model = MultiOutputClassifier(stumps) if is_sequence else stumps
+        given = training.table, training.outcome(fitted.method)
+        return TreePeer(f"{stumps.n_estimators} stumps", model, *given)

@@ -95,8 +95,9 @@ def _add_steps(log_odds: Floats, steps: Floats, codes: Codes, labels: Integers) 
 def _loss(odds: Floats, factors: Floats, codes: Codes, labels: Integers, weights: Floats) -> float:
     loss, product = 0.0, 1.0
     for row in range(len(odds)):
-        code, label, inverse = uint64(codes[row]), uint64(labels[row]), 1.0
-        for rival in range(odds.shape[1]):
+        code, label = uint64(codes[row]), uint64(labels[row])
+        inverse = 1.0 + odds[row, 0] * factors[code, label, 0]  # of two classes, the only rival
+        for rival in range(1, odds.shape[1]):
             inverse += odds[row, rival] * factors[code, label, rival]
         if weights[row] != 1.0:
             loss += weights[row] * math.log(inverse)
