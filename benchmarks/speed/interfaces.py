@@ -69,7 +69,8 @@ def lines(columns: int, strings: int, folder: Path) -> Iterator[tuple]:
         "DuckDB": (races.duckdb, sizes),
     }
     if not JPMML.why_unavailable():
-        jobs["JPMML"] = races.jpmml, [*sizes[:2], round(sizes[2] * _SHARE_FOR_JPMML)]
+        most = max(round(sizes[-1] * _SHARE_FOR_JPMML), ROWS[1])
+        jobs["JPMML"] = races.jpmml, sorted({min(rows, most) for rows in sizes})
     for job, (race, own_sizes) in jobs.items():
         for rows in own_sizes:
             yield job, f"{rows:,}", *(race(method, sample(rows)) for method in ESTIMATOR_NAMES)

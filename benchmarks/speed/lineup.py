@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from benchmarks import peers
 from benchmarks.data import string_columns
-from benchmarks.timing import THREADS, Job
+from benchmarks.timing import Job
 from scorewright.methods import ESTIMATOR_NAMES, estimator_class
 
 _ROWS_FOR_SLOW_FITS = 1_000  # how fast these peers score does not depend on it
@@ -98,7 +98,8 @@ class Lineup:
         boosted = TreePeer("LightGBM", peers.lightgbm(), table, y)
         few = table[:_ROWS_FOR_SLOW_FITS], y[:_ROWS_FOR_SLOW_FITS]
         machine = peers.boosting_machine(outer_bags=1, n_jobs=1, max_rounds=100)
-        slow = Peer("optbinning", peers.Optbinning(THREADS), *few), Peer("EBM", machine, *few)
+        # optbinning's threads gain little, and would run on after it has been given up.
+        slow = Peer("optbinning", peers.Optbinning(), *few), Peer("EBM", machine, *few)
         regression = peers.binned(self.ours["apm"].model_, table)
         bayes = peers.binned(self.ours["naive-bayes"].model_, table, MultinomialNB())
         tree = peers.tree(len(self.ours["cascade"].rules_.rows))
