@@ -37,10 +37,11 @@ class _TooSlow(BaseException):
     """Not an `Exception`, which a peer might catch."""
 
 
-def cost(job: Job, patience: float = 0.0) -> Cost | None:
+def cost(job: Job, patience: float = 0.0, *, interrupt: bool = True) -> Cost | None:
     """The best of up to five timings; slow calls are repeated less.
 
     With `patience`, a first call that takes more seconds is given up, and has no cost.
+    It is interrupted then, unless that is not safe.
     """
     time.sleep(0.1)  # lets the threads of the last job stop spinning
     ctypes.CDLL(None).malloc_trim(0)
@@ -48,12 +49,14 @@ def cost(job: Job, patience: float = 0.0) -> Cost | None:
     before = _peak_megabytes()
     signal.signal(signal.SIGALRM, _give_up)
     try:
-        signal.setitimer(signal.ITIMER_REAL, patience)
+        signal.setitimer(signal.ITIMER_REAL, patience * interrupt)
         first = timeit.timeit(job, number=1)
     except _TooSlow:
         return None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+    if first > patience > 0:
+        return None
     megabytes = _peak_megabytes() - before
     best = first if first > 10 else min(first, timeit.timeit(job, number=1))
     if best < 0.5:

@@ -47,7 +47,8 @@ MODELS: dict[str, Callable] = {
     "sequence": AdaBoostSeq,
     "scikit-learn": binned_regression,
     "optbinning": peers.Optbinning,
-    "EBM": partial(peers.boosting_machine, outer_bags=4),
+    # With its default steps and bags, this one column would take hours.
+    "EBM": partial(peers.boosting_machine, outer_bags=2, learning_rate=0.1, max_rounds=500),
     "LightGBM": peers.lightgbm,
 }
 FOR_TWO_CLASSES = ("scorecard", "sequence", "optbinning")

@@ -167,7 +167,8 @@ class Races:
         for peer in rivals:
             if (*key, peer) not in self._known and (job := job_of(peer)):
                 patience = 1 + 1.2 * min(costs.values()).seconds if costs else 0
-                if spent := cost(job, patience):
+                # onnxruntime crashes if it is interrupted while it copies strings.
+                if spent := cost(job, patience, interrupt="onnxruntime" not in key):
                     self._known[*key, peer] = spent
             if (*key, peer) in self._known:
                 costs[peer.name] = self._known[*key, peer]
