@@ -51,7 +51,7 @@ class OwnGraph:
 
     def __init__(self, model: Model, layout: str = "columns") -> None:
         self._feeds, self._layout = feeds(model.program, layout), layout
-        self._names = [column.name for column in model.program.inputs]
+        self._names = model.program.input_names
         self._session = _session(to_onnx(model, inputs=layout))
 
     def job(self, table: Table) -> Job:

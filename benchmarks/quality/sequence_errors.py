@@ -60,7 +60,7 @@ def error(model, x: np.ndarray, y: np.ndarray) -> str:
         model.fit(x[train], y[train])
         rows = x[test]
         if getattr(model, "known_outcomes", False):
-            names = [column.name for column in model.model_.program.inputs]
+            names = model.model_.program.input_names
             rows = dict(zip(names, [*x[test].T, *y[test, :-1].T], strict=True))
         wrong += (model.predict(rows) != y[test]).sum()
     return f"{wrong / y.size:.4f}"

@@ -30,7 +30,7 @@ def results() -> Iterator[Results]:
 def comparisons() -> Iterator[Comparison]:
     x, y = numeric_table(ROWS)
     model = AdjustedProbability().fit(x[:TRAINING_ROWS], y[:TRAINING_ROWS]).model_
-    names = [column.name for column in model.program.inputs]
+    names = model.program.input_names
     table = pd.DataFrame(x, columns=names)
     pipeline = peers.binned(model, table).fit(x[:TRAINING_ROWS], y[:TRAINING_ROWS])
 

@@ -48,10 +48,8 @@ class LevelCoder:
                 chunk = chunk.cast(pa.large_string())
             codes = np.empty(len(chunk), dtype=np.uint16)
             if len(chunk):
-                (_, offsets, text), width = (
-                    chunk.buffers(),
-                    4 if pa.types.is_string(chunk.type) else 8,
-                )
+                _, offsets, text = chunk.buffers()
+                width = 4 if pa.types.is_string(chunk.type) else 8
                 self._probe(offsets.address + width * chunk.offset, width, text, codes)
         if chunk.null_count:
             codes[buffers.nulls(chunk)] = MISSING

@@ -42,13 +42,10 @@ def read_scoring_batches(
         if name in program.string_columns
     }
     numbers = {name: at for name, at in position_of.items() if name not in levels}
-    reader, positions = (
-        NumberReader(source, options.decimal),
-        [*position_of.values(), *other_positions],
-    )
-    for columns, rows in _read_ahead(
-        source.blocks(positions, {*numbers.values()} - {*other_positions})
-    ):
+    reader = NumberReader(source, options.decimal)
+    positions = [*position_of.values(), *other_positions]
+    blocks = source.blocks(positions, {*numbers.values()} - {*other_positions})
+    for columns, rows in _read_ahead(blocks):
         cells = dict(zip(position_of, columns, strict=False))
         cells |= reader.read({name: cells[name] for name in numbers}, rows)
         cells |= {

@@ -47,10 +47,9 @@ class ProgramBuilder:
 
     def lookup(self, name: str, keys: Iterable[str], table: ArrayLike) -> str:
         """Add a table of weights. This is where they are rounded to the grid, once."""
-        self.nodes.append(
-            Lookup(self._free(name), tuple(keys), tuple(on_grid(table).ravel().tolist()))
-        )
-        return self.nodes[-1].name
+        name = self._free(name)  # if `add` renamed the node, its table would be checked twice
+        self.nodes.append(Lookup(name, tuple(keys), tuple(on_grid(table).ravel().tolist())))
+        return name
 
     def recode(self, name: str, keys: Iterable[str], table: ArrayLike, size: int = 0) -> str:
         codes = np.asarray(table, dtype=np.int64).ravel().tolist()

@@ -105,10 +105,8 @@ class _Binner:
         )
         if merge := self._binning.merge:
             groups = merge(counts[ordinary_codes(fine)])
-            starts, counts = (
-                starts[np.diff(groups) > 0],
-                joined_counts(counts, code_map(fine, groups)),
-            )
+            starts = starts[np.diff(groups) > 0]
+            counts = joined_counts(counts, code_map(fine, groups))
         return BinnedColumn(Cut(*self._names, edges_before(values, starts), self._specials), counts)
 
     def _matched(self, levels: Sequence[Level], weights: Floats) -> BinnedColumn:
