@@ -25,9 +25,12 @@ _BLOCK_BYTES = 2**23
 
 
 class Delimited(Source):
+    separator: str
+    encoding: str  # as Python's `codecs` names it, such as "utf-8" or "cp1252"
+
     def __init__(self, path: Path, options: FileOptions, wanted: Sequence[str]) -> None:
         self.path = path
-        self._encoding = _encoding(options.encoding or "utf-8")
+        self._codec = _encoding(options.encoding or "utf-8")
         separators = _SEPARATORS if options.separator is None else _separator(options.separator)
         csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
         with self._open() as stream:
@@ -43,22 +46,23 @@ class Delimited(Source):
             )
             for separator in separators
         }
-        self._separator = max(headers, key=lambda s: (headers[s].known_names, headers[s].width))
-        self.header_row = headers[self._separator].row
+        self.separator = max(headers, key=lambda s: (headers[s].known_names, headers[s].width))
+        self.header_row = headers[self.separator].row
         if not self.header_row:
             raise no_header(path, options)
-        is_plain_csv = self._separator == "," and options.decimal is None
+        is_plain_csv = self.separator == "," and options.decimal is None
         self.favours_point = is_plain_csv or options.decimal == "."
-        self._pads_quotes = any(f'{self._separator} "' in line for line in head)
-        records = csv.reader(head, delimiter=self._separator, skipinitialspace=self._pads_quotes)
+        self._pads_quotes = any(f'{self.separator} "' in line for line in head)
+        records = csv.reader(head, delimiter=self.separator, skipinitialspace=self._pads_quotes)
         self.names = next(islice(records, self.header_row - 1, None))
         self._header_bytes = len("".join(head[: records.line_num]).encode())
         self._schema = {str(position): pl.String for position in range(len(self.names))}
 
     def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
-        last = None
+        last, self.skipped_rows = None, 0
         for frame, rows in self._frames(numbers if self.favours_point else ()):
             if (empty := _empty_rows(frame)) is not None:
+                self.skipped_rows += int(empty.sum())
                 frame, rows = frame.filter(~empty), rows.filter(~empty)
             last = (frame.to_series(), rows) if len(rows) else last
             yield Block([frame.to_series(position) for position in positions], rows)
@@ -90,7 +94,7 @@ class Delimited(Source):
             frame = pl.read_csv(
                 block,
                 has_header=False,
-                separator=self._separator,
+                separator=self.separator,
                 schema=self._schema | floats,
                 null_values={name: "NA" if name in floats else "" for name in self._schema},
             )
@@ -99,9 +103,9 @@ class Delimited(Source):
         if len(frame) != _count(block, "\n") + (not block.endswith(b"\n")):
             return None
         if frame.to_series(-1).has_nulls():  # as it has after a row that is too short
-            between = _count(block, self._separator)
+            between = _count(block, self.separator)
             if b'"' in block:
-                inside = pl.col(pl.String).str.count_matches(self._separator, literal=True).sum()
+                inside = pl.col(pl.String).str.count_matches(self.separator, literal=True).sum()
                 between -= sum(int(column.sum()) for column in frame.select(inside))
             if between != len(frame) * (frame.width - 1):
                 return None
@@ -122,7 +126,7 @@ class Delimited(Source):
                 yield lines[number]
 
         records = csv.reader(
-            each_line(), delimiter=self._separator, skipinitialspace=self._pads_quotes, strict=True
+            each_line(), delimiter=self.separator, skipinitialspace=self._pads_quotes, strict=True
         )
         while records.line_num < len(lines):
             try:
@@ -143,12 +147,13 @@ class Delimited(Source):
     def _open(self) -> Iterator[IO[bytes]]:
         """The file's text as UTF-8, without a byte-order mark."""
         is_packed = self.path.suffix.lower() == ".gz"
-        encoding = self._encoding
+        encoding = self._codec
         try:
             with gzip.GzipFile(self.path) if is_packed else self.path.open("rb") as stream:
                 # As on the web, a byte-order mark overrules the stated encoding.
                 encoding = webencodings.decode(stream.peek(3)[:3], encoding)[1]
-                given = pa.PythonFile(stream, "r"), encoding.codec_info.name
+                self.encoding = encoding.codec_info.name
+                given = pa.PythonFile(stream, "r"), self.encoding
                 text = io.BufferedReader(pa.transcoding_input_stream(*given, "utf-8"))
                 text.read(len(codecs.BOM_UTF8) * text.peek().startswith(codecs.BOM_UTF8))
                 yield text

@@ -52,6 +52,7 @@ class Source(ABC):
     names: list[str]
     header_row = 0  # 0 where the format itself holds names and types
     cells = 0  # the size of the table, where the format says it beforehand
+    skipped_rows = 0  # how many rows the last read passed over as empty
     favours_point = True  # whether 1.234 is a fraction when nothing else settles it
 
     @abstractmethod

@@ -42,6 +42,7 @@ class Workbook(Source):
             for row, cells in enumerate(sheets[sheet], 1)
             if row > self.header_row and (len(cells) == 1 or any(str(c).strip() for c in cells))
         }
+        self.skipped_rows = len(sheets[sheet]) - self.header_row - len(self._rows)
 
     def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
         columns = ([cells[at] for cells in self._rows.values()] for at in (0, *positions))
