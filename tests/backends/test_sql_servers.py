@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 from scorewright import to_sql
-from scorewright.verifier import edge_rows
+from scorewright.verifier import generate_cases
 from scorewright_runtime import Model
 from tests import servers
 from tests.backends.sql_cases import AWKWARD, CUTS, FLAG, LEVELS, assert_agrees, assert_scores
@@ -45,7 +45,7 @@ def test_random_programs_conform(engine, program):
 
 
 def test_awkward_names_and_levels_survive(engine):
-    program, rows = AWKWARD.program, edge_rows(AWKWARD.program).table
+    program, rows = AWKWARD.program, generate_cases(AWKWARD.program).table
     query = to_sql(AWKWARD, engine.dialect, "it's `a`", keep=["select", "id $"])
     assert_same(run_file(engine, query, program, rows), run_model(program, rows))
 

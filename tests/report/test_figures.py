@@ -5,8 +5,8 @@ from scipy import stats
 from sklearn import metrics
 
 from scorewright import AdaBoostSeq, NaiveBayesScore, Scorecard
+from scorewright.ranking import Ranking
 from scorewright.report import evaluate
-from scorewright.report.ranking import Ranking
 from scorewright_runtime import InputError
 from tests.samples import LATER_LOANS, LOANS
 

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from scorewright import NaiveBayesScore
-from scorewright.verifier import edge_rows
+from scorewright.verifier import generate_cases
 from scorewright_runtime import InputError, Model
 from tests.backends.sql_cases import AWKWARD, CUTS, FLAG, LEVELS, assert_scores
 from tests.conformance.checks import assert_same, run_model
@@ -37,7 +37,7 @@ def test_the_hard_programs_agree(spark, score):
 
 def test_awkward_names_and_levels_survive(spark, score):
     program = AWKWARD.program
-    assert_same_as_the_runtime(spark, score, AWKWARD, program, edge_rows(program).table)
+    assert_same_as_the_runtime(spark, score, AWKWARD, program, generate_cases(program).table)
 
 
 def test_an_estimator_will_do(spark, score):

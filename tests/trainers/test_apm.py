@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 from scorewright import AdjustedProbability, CascadeBoosting, NaiveBayesScore
-from scorewright.trainers.apm import newton, stages
+from scorewright.trainers.apm import fitting, solver
 from scorewright_runtime import InputError
 from tests.samples import mixed_table
 
@@ -77,9 +77,9 @@ def test_both_kinds_of_newton_step_reach_one_model(monkeypatch):
     table, y = mixed_table(3_000)
     y = np.where(np.sin(4 * table["a"]) > 0.5, 0, y)  # leaves the refit something to do
     # Cross-validation solves roughly, and so may settle a near tie either way.
-    monkeypatch.setattr(stages, "REFIT_PENALTIES", (2.5,))
+    monkeypatch.setattr(fitting, "REFIT_PENALTIES", (2.5,))
     with_histograms = AdjustedProbability(norm=1.0).fit(table, y)
-    monkeypatch.setattr(newton, "_suits_pair_histograms", lambda rows: False)
+    monkeypatch.setattr(solver, "_suits_pair_histograms", lambda rows: False)
     matrix_free = AdjustedProbability(norm=1.0).fit(table, y)
     assert with_histograms.refit_penalty_ == 2.5
     scores = (fitted.decision_function(table) for fitted in (matrix_free, with_histograms))

@@ -15,10 +15,9 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scorewright import AdaBoostSeq, CascadeBoosting, NaiveBayesScore
-from scorewright.trainers.cascade.rules import Rows, Rule
+from scorewright.trainers.cascade.boosting import Settings, Stage, boost
+from scorewright.trainers.cascade.rules import BinnedRows, Record, Rule
 from scorewright.trainers.cascade.rules import Test as Check
-from scorewright.trainers.cascade.stages import Settings, Stage, boost
-from scorewright.trainers.cascade.statistics import Record
 from scorewright_runtime import InputError
 from scorewright_runtime.nodes import Cut
 
@@ -171,7 +170,7 @@ def test_each_way_to_choose_the_length(length, stages):
         return Stage([Rule()], [never], 0, lambda part, _: Record(1) if part[0].tests else whole)
 
     codes = np.ones(1_000, np.uint16)
-    rows = Rows([Cut("bin", "x", ())], codes[None], codes.astype(int), 2)
+    rows = BinnedRows([Cut("bin", "x", ())], codes[None], codes.astype(int), 2)
     settings = Settings("exclusive", "errors", 20, 6, 3, "training", 1, None, length, True, 0.95)
     assert boost(fit_stage, rows, np.ones(1_000), settings, None)[-1].stage + 1 == stages
 

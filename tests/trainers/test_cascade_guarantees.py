@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.quality.rule_lists import count_conditions, tuned_tree
 from scorewright import CascadeBoosting
-from scorewright.trainers.cascade.statistics import lower_bound
+from scorewright.trainers.cascade.rules import lower_bound
 from tests.support import data_set_names, load_data_set
 from tests.trainers.test_cascade import column, every_variant, loans
 

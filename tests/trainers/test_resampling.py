@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import scorewright
 from scorewright import AdjustedProbability, ProbabilityResampling
-from scorewright.verifier.edges import edge_rows
+from scorewright.verifier.cases import generate_cases
 from scorewright_runtime import InputError
 from tests.support import data_set_names, load_data_set, require
 
@@ -143,7 +143,7 @@ def test_engines_return_the_same_bits(settings, name, tmp_path):
 def test_edge_rows_reach_every_cell(name):
     data = load_data_set(name)
     fitted = ProbabilityResampling().fit(data.features, data.outcome)
-    cells = edge_rows(fitted.model_.program).coverage.cells
+    cells = generate_cases(fitted.model_.program).coverage.cells
     assert cells.reached == cells.total > 1_000
 
 

@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 from scorewright.backends.onnx import export_onnx
-from scorewright.verifier import edge_rows, verify_files
+from scorewright.verifier import generate_cases, verify_files
 from scorewright.verifier.comparison import differing
 from scorewright.verifier.engines.onnx import OnnxRuntime
 from scorewright_runtime import Model
@@ -60,7 +60,7 @@ def tamperings(kind, program, exported):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_change_that_any_row_shows_is_shown_by_the_edge_rows(shape, tmp_path):
     program = SHAPES[shape]()
-    model, path, table = Model(program), tmp_path / "model.onnx", edge_rows(program).table
+    model, path, table = Model(program), tmp_path / "model.onnx", generate_cases(program).table
     exported = export_onnx(model)
 
     def differs(rows, expected):
@@ -96,7 +96,7 @@ def test_verification_names_the_row_and_the_output(kind, tmp_path):
     assert not verification.passed
     for result in verification.files[0].engines:
         first = result.differences[0]
-        row = edge_rows(model.program).table.to_pylist()[first.row]
+        row = generate_cases(model.program).table.to_pylist()[first.row]
         assert result.status == "differed"
         assert first.inputs == {name: repr(value) for name, value in row.items()}
         assert first.expected == repr(model.score_row(row)[first.output]) != first.got

@@ -11,8 +11,7 @@ from scorewright.api import model_of
 from scorewright.monitoring import Drift, drift
 from scorewright.report.events import Event, events_of
 from scorewright.report.tallies import bin_tables, error_table
-from scorewright.validation import Scored, quality, scored
-from scorewright.validation.scored import UNKNOWN
+from scorewright.validation import UNKNOWN, Scored, quality, scored
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.description import Quality, Table
 from scorewright_runtime.files import write_whole

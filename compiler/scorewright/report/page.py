@@ -6,10 +6,10 @@ from importlib.metadata import version
 from jinja2 import ChoiceLoader, PackageLoader
 
 from scorewright.html import TEMPLATES, tables_within
+from scorewright.ranking import CONFIDENCE
 from scorewright.report.charts import COLOURS, charts
 from scorewright.report.evaluation import Evaluation
 from scorewright.report.events import Event
-from scorewright.report.ranking import CONFIDENCE
 from scorewright.report.verified import verification_tables
 from scorewright_runtime.description import Description, Table
 

@@ -1,6 +1,6 @@
 """Runs exported files in real engines and compares their bits with the model's."""
 
-from scorewright.verifier.edges import Count, Coverage, EdgeRows, edge_rows
+from scorewright.verifier.cases import Count, Coverage, GeneratedCases, generate_cases
 from scorewright.verifier.results import Difference, EngineResult, FileResult, Verification
 from scorewright.verifier.verify import verify_files
 
@@ -8,10 +8,10 @@ __all__ = [
     "Count",
     "Coverage",
     "Difference",
-    "EdgeRows",
     "EngineResult",
     "FileResult",
+    "GeneratedCases",
     "Verification",
-    "edge_rows",
+    "generate_cases",
     "verify_files",
 ]

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from scorewright.verifier.edges import Coverage
+from scorewright.verifier.cases import Coverage
 
 Status: TypeAlias = Literal["agreed", "differed", "failed", "not run"]
 Origin: TypeAlias = Literal["edge", "data"]

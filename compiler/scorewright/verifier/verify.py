@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from scorewright.verifier.cases import GeneratedCases, generate_cases
+from scorewright.verifier.cases.probes import arrow_table
 from scorewright.verifier.comparison import Tally
-from scorewright.verifier.edges import EdgeRows, edge_rows
-from scorewright.verifier.edges.probes import arrow_table
 from scorewright.verifier.engines import ENGINES, Engine
 from scorewright.verifier.engines.onnx import takes_float32
 from scorewright.verifier.engines.sql import of_its_dialect
@@ -57,9 +57,9 @@ def verify_files(
     user_rows = arrow_table({}, 0) if data is None else _used_columns(program, data)
 
     @cache
-    def edges(float32: bool) -> EdgeRows:
+    def edges(float32: bool) -> GeneratedCases:
         report("generating edge rows")
-        return edge_rows(program, float32=float32)
+        return generate_cases(program, float32=float32)
 
     def verify_file(path: Path) -> FileResult:
         digest = hashlib.sha256(path.read_bytes()).hexdigest()

@@ -8,13 +8,10 @@ import numpy as np
 
 from scorewright.binning.shaping import following
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
-from scorewright.trainers.apm.evidence import collect_evidence
-from scorewright.trainers.apm.pairs import best_pairs
-from scorewright.trainers.apm.path import Stage
-from scorewright.trainers.apm.rows import Rows
-from scorewright.trainers.apm.selection import FEW_COLUMNS, select
-from scorewright.trainers.apm.stages import Stages
-from scorewright.trainers.apm.terms import Term, pair_term
+from scorewright.trainers.apm.fitting import Stage, Stages
+from scorewright.trainers.apm.log_loss import CodedRows
+from scorewright.trainers.apm.selection import FEW_COLUMNS, best_pairs, select
+from scorewright.trainers.apm.terms import Term, collect_evidence, pair_term
 from scorewright.trainers.describe import score_names
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.description import Table
@@ -107,8 +104,8 @@ class AdjustedProbability(AdditiveClassifier):
         rules = self._rules(source.inputs, source.outcome)
         found = collect_evidence(self.evidence, source, folds, rules, self.max_bins)
 
-        def rows_of(terms: Sequence[Term]) -> Rows:
-            return Rows(terms, found.nodes, source, folds, self.n_jobs)
+        def rows_of(terms: Sequence[Term]) -> CodedRows:
+            return CodedRows(terms, found.nodes, source, folds, self.n_jobs)
 
         terms, candidates = found.terms, rows_of(found.terms)
         rows = candidates

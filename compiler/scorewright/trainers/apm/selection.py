@@ -1,14 +1,16 @@
-"""Chooses among many columns those that add something to the ones chosen before them."""
+"""Selects columns and pairwise interactions by their Bayes factors."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from scorewright.binning.statistics import class_prior, entry_cost
-from scorewright.trainers.apm.corrections import smoothness
-from scorewright.trainers.apm.rows import Rows
-from scorewright.trainers.apm.terms import Term
+from scorewright.binning.bins import BinnedColumn, joined_counts
+from scorewright.binning.statistics import class_prior, entry_cost, mutual_information
+from scorewright.trainers.apm.log_loss import CodedRows
+from scorewright.trainers.apm.terms import Term, coarse_codes, smoothness
 from scorewright.trainers.builder import as_scores
 from scorewright_runtime.arrays import Floats
 
@@ -17,8 +19,16 @@ _STRENGTHS = np.array([300.0, 60.0, 12.0, 2.5, 0.5])  # of the refit's penalty, 
 _STEPS_IN_A_ROUND = 4  # with fewer, what is left over lets in columns that repeat the others
 _LEAST_CURVATURE = 1e-9
 
+LEAST_MERIT = 4.0
+_CELL_PENALTIES = np.array([1.25, 5.0, 20.0, 80.0, 320.0])
+_MOST_TABLES = 10_000  # pairs times scores, which sets the memory
+_MOST_UPDATES = 4e9  # tables times rows: some seconds
+_LEAST_COLUMNS = 20
 
-def select(terms: Sequence[Term], rows: Rows, totals: Floats, kept: Collection[int]) -> list[int]:
+
+def select(
+    terms: Sequence[Term], rows: CodedRows, totals: Floats, kept: Collection[int]
+) -> list[int]:
     """The positions of the terms whose Bayes factor repays their entry, and of the `kept` ones.
 
     Each round admits a few, and moves a rough model toward its residuals in all that are in.
@@ -54,11 +64,11 @@ def _admitted(factors: Floats, chosen: Collection[int]) -> Iterator[int]:
 class _Priors:
     """The refit's penalty as a normal prior on every table. Scores lie end to end here."""
 
-    def __init__(self, terms: Sequence[Term], rows: Rows) -> None:
+    def __init__(self, terms: Sequence[Term], rows: CodedRows) -> None:
         self._starts, self._width = np.append(0, rows.starts[:-1]), rows.width
         self._sizes = np.diff(self._starts, append=rows.cells)
         self._adjustable = np.concatenate([[True], *(term.adjustable for term in terms)])
-        self._diagonal, self._to_next = smoothness(terms, rows)
+        self._diagonal, self._to_next = smoothness(terms, rows.starts)
         self._of_shift = self._diagonal + self._to_next + np.roll(self._to_next, 1)
         self._pivots = lapack.dpttrf(self._diagonal, self._to_next[:-1])[0]
 
@@ -106,3 +116,51 @@ class _Priors:
 
     def _by_table(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self._starts, axis=1)
+
+
+class Pair(NamedTuple):
+    """Two columns, and the penalty that suits their cells."""
+
+    left: BinnedColumn
+    right: BinnedColumn
+    penalty: float
+
+
+def best_pairs(
+    columns: Mapping[int, BinnedColumn], rows: CodedRows, tables: Floats, most: int
+) -> list[Pair]:
+    """Up to `most` pairs, best first. The columns are given by their position in `rows`.
+
+    Every pair is screened where that is affordable, as an exclusive-or shows in neither
+    column alone. Otherwise, every pair among the most informative columns is.
+    """
+    affordable = min(_MOST_TABLES, _MOST_UPDATES / rows.total_weight) / rows.width
+    by_information = sorted(columns, key=lambda j: -mutual_information(columns[j].counts))
+    screened = sorted(by_information[: max(int((2 * affordable) ** 0.5), _LEAST_COLUMNS)])
+    if len(screened) < 2:
+        return []
+    coarse = {j: coarse_codes(columns[j]).astype(np.uint16) for j in screened}
+    filled = {j: joined_counts(columns[j].counts, coarse[j]).any(axis=1).sum() for j in screened}
+    size, model = 1 + int(max(map(np.max, coarse.values()))), tables.reshape(-1, rows.width)
+    pairs = list(combinations(screened, 2))
+    merits = _merits(
+        rows.total(lambda sums: sums.pair_sums(model, coarse, size)),
+        np.array([(1 - 1 / filled[left]) * (1 - 1 / filled[right]) for left, right in pairs]),
+    )
+    return [
+        Pair(columns[pairs[k][0]], columns[pairs[k][1]], _CELL_PENALTIES[merits[k].argmax()])
+        for k in np.argsort(-merits.max(axis=1), kind="stable")[:most]
+        if merits[k].max() > LEAST_MERIT
+    ]
+
+
+def _merits(sums: Floats, free_shares: Floats) -> Floats:
+    """Twice the log Bayes factor of each pair (rows) under each penalty (columns).
+
+    The columns' own tables have already fitted a pair's margins, so only the remaining share
+    of its cells' freedom is charged.
+    """
+    slopes, curvatures = np.split(sums[..., None], 2, axis=2)
+    gains = (slopes**2 / (curvatures + _CELL_PENALTIES)).sum(axis=(1, 2))
+    costs = np.log1p(curvatures / _CELL_PENALTIES).sum(axis=(1, 2))
+    return gains - free_shares[:, None] * costs

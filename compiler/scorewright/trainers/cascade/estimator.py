@@ -4,31 +4,38 @@ import math
 from typing import Any, Literal, get_args
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import check_random_state
 
+from scorewright.trainers.apm import AdjustedProbability
 from scorewright.trainers.base import Classifier
-from scorewright.trainers.cascade.assembly import DecisionList, assemble
-from scorewright.trainers.cascade.black_box import BlackBox
+from scorewright.trainers.cascade.boosting import (
+    Length,
+    Observe,
+    Segmenter,
+    Segments,
+    Settings,
+    cross_validated,
+)
+from scorewright.trainers.cascade.decision_list import DecisionList, assemble
 from scorewright.trainers.cascade.inner_models import (
-    ADDITIVE,
-    CLASSIFIERS,
-    inner_classifier,
+    BlackBox,
     segment_models,
 )
 from scorewright.trainers.cascade.listing import inner_tables, rule_table
-from scorewright.trainers.cascade.rules import Rows
-from scorewright.trainers.cascade.segments import Segmenter, cross_validated
-from scorewright.trainers.cascade.stages import Length, Observe, Segments, Settings
-from scorewright.trainers.cascade.statistics import Criterion, answers, drawn, loss
+from scorewright.trainers.cascade.rules import BinnedRows, Criterion, answers, drawn, loss
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import describe
 from scorewright.trainers.grid import Binning, bin_columns
+from scorewright.trainers.naive_bayes import NaiveBayesScore
+from scorewright.trainers.resampling import ProbabilityResampling
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 from scorewright_runtime.nodes import Bins
 from scorewright_runtime.program import Label
 
+_ADDITIVE = (AdjustedProbability, NaiveBayesScore)
 _LEAST_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing
 _LEAST_PENALTY = {"log_loss": 1.0, "errors": 2.5}  # under log loss, splits also pay for chance
 _SHARE_OF_LOSS = 1 / 2_000  # without it, a large table would earn hundreds of rules
@@ -129,15 +136,15 @@ class CascadeBoosting(Classifier):
 
     def _train(self, data: TrainingSet) -> Model:
         self._check_parameters()
-        additive = inner_classifier("segment_model", self.segment_model, ADDITIVE, self.n_jobs)
-        black_box = inner_classifier("black_box", self.black_box, CLASSIFIERS, self.n_jobs)
+        additive = self._inner("segment_model", *_ADDITIVE)
+        black_box = self._inner("black_box", *_ADDITIVE, ProbabilityResampling, CascadeBoosting)
         random = check_random_state(self.random_state)
         held_out = self._held_out(data.weights, random)
 
         # Nothing from here to the finished program sees a held-out row, not even the bins.
         making = data.reweighted(data.weights - held_out)
         grid = bin_columns(making, making.inputs, Binning(self.max_bins), self.n_jobs)
-        rows = Rows(
+        rows = BinnedRows(
             grid.bins,
             making.codes(grid.bins, self.n_jobs),
             making.labels,
@@ -164,6 +171,20 @@ class CascadeBoosting(Classifier):
         return Model(
             program, describe(self.method, given, program, weight, counts, grid.left_out, tables)
         )
+
+    def _inner(self, parameter: str, *allowed: type[Classifier]) -> Classifier | None:
+        """The classifier that a parameter holds or names, which must be of an `allowed` method."""
+        given, by_method = getattr(self, parameter), {kind.method: kind for kind in allowed}
+        if isinstance(given, str) and given in by_method:
+            given = by_method[given]().set_params(n_jobs=self.n_jobs)
+        if given is None:
+            return None
+        if isinstance(given, Classifier) and getattr(given, "method", None) in by_method:
+            # An inner list's rows helped to choose the outer rules, so it can guarantee nothing.
+            return clone(given).set_params(holdout=0) if given.method == self.method else given
+        choices = ", ".join(f"{kind.__name__} ({kind.method!r})" for kind in allowed)
+        name = repr(given) if isinstance(given, str) else type(given).__name__
+        raise InputError(f"{parameter} must be one of {choices}, not {name}")
 
     def _held_out(self, weights: Floats, random: np.random.RandomState) -> Floats:
         # The draw ignores the labels, so that a rule's held-out hits are binomial.

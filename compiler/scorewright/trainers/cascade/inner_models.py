@@ -1,39 +1,22 @@
-"""Other scorewright classifiers inside a cascade: a black box, or the model of a segment."""
+"""Other scorewright classifiers inside a cascade: the model of a segment, or a black box."""
 
-from typing import Any
+import copy
 
 import numpy as np
 from sklearn.base import clone
 
 from scorewright.binning.statistics import class_prior
-from scorewright.methods import ESTIMATOR_NAMES, estimator_class
 from scorewright.trainers.base import Classifier
-from scorewright.trainers.cascade.assembly import InnerModel
-from scorewright.trainers.cascade.statistics import FOLDS
+from scorewright.trainers.cascade.boosting import Population, Settings, Stage, boost
+from scorewright.trainers.cascade.decision_list import InnerModel, Shortener
+from scorewright.trainers.cascade.rules import FOLDS, BinnedRows, Record, Rule, lower_bound
+from scorewright.trainers.cascade.tree import Trees
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Floats, Integers
-from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 
-ADDITIVE = ("apm", "naive-bayes")
-CLASSIFIERS = (*ADDITIVE, "resampling", "cascade")
-
-
-def inner_classifier(
-    parameter: str, given: Any, allowed: tuple[str, ...], threads: int | None
-) -> Classifier | None:
-    """The classifier that a parameter holds or names, of one of the `allowed` methods."""
-    if isinstance(given, str) and given in allowed:
-        given = estimator_class(given)(n_jobs=threads)
-    if given is None:
-        return None
-    if isinstance(given, Classifier) and getattr(given, "method", None) in allowed:
-        # An inner list's rows helped to choose the outer rules, so it can guarantee nothing.
-        return clone(given).set_params(holdout=0) if given.method == "cascade" else given
-    choices = ", ".join(f"{ESTIMATOR_NAMES[method]} ({method!r})" for method in allowed)
-    name = repr(given) if isinstance(given, str) else type(given).__name__
-    raise InputError(f"{parameter} must be one of {choices}, not {name}")
+_MOST_KEPT = 2
 
 
 def fitted(classifier: Classifier, data: TrainingSet) -> Model | None:
@@ -75,3 +58,47 @@ def segment_models(
         if (constant - own) @ segment.weights > 1 and (model := fitted(classifier, segment)):
             models.append(InnerModel(f"model of rule {position + 1}", model, [position]))
     return models
+
+
+class BlackBox:
+    """Makes a list by the third variant, whose rules say which stage's model answers."""
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        data: TrainingSet,
+        rows: BinnedRows,
+        settings: Settings,
+        random: np.random.RandomState,
+    ) -> None:
+        self.classifier, self.data, self.rows = classifier, data, rows
+        self.settings, self.random = settings, random
+        self._parts = stratified_parts(data.labels, FOLDS, random)
+        self._weights_of_stage: list[Floats] = []
+
+    def boosted(self) -> tuple[Shortener, list[InnerModel]]:
+        rules = boost(self._stage, self.rows, self.data.weights, self.settings, self.random)
+        short, models = Shortener(rules, self.rows, self.data.weights), []
+        for stage, weights in enumerate(self._weights_of_stage):
+            own = [position for position, rule in enumerate(short.rules) if rule.stage == stage]
+            if own and (model := fitted(self.classifier, self.data.reweighted(weights))):
+                models.append(InnerModel(f"model of stage {stage + 1}", model, own))
+        return short, models
+
+    def _stage(self, population: Population) -> Stage:
+        self._weights_of_stage.append(population.fitting)
+        errors, losses = out_of_fold(self.classifier, self.data, population.fitting, self._parts)
+        marked = copy.copy(self.rows)
+        marked.labels, marked.classes = errors.astype(np.int64), 2
+        trees = Trees(marked, "log_loss", self.settings.penalty, self.settings.max_depth)
+        leaves = trees.leaves(population.fitting)
+        right, wrong = marked.counts(leaves, population.observing).T
+        bounds = 1 - lower_bound(right, right + wrong, self.settings.confidence)
+        best = np.argsort(bounds, kind="stable")[:_MOST_KEPT].tolist()
+        kept = [leaves[i] for i in best if bounds[i] * (right + wrong).sum() < wrong.sum()]
+
+        def observe(rules: list[Rule], reaching: Population) -> Record:
+            weights = reaching.observing * self.rows.covered(rules, reaching.observing)
+            return Record(len(rules), weights.sum(), *(np.array([errors, losses]) @ weights))
+
+        return Stage([Rule()], kept, float(bounds.min()), observe)

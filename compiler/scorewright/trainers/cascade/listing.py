@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewright.binning.bins import level_text
-from scorewright.trainers.cascade.assembly import DecisionList
-from scorewright.trainers.cascade.statistics import are_counts, lower_bound
+from scorewright.trainers.cascade.decision_list import DecisionList
+from scorewright.trainers.cascade.rules import are_counts, lower_bound
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import as_count
 from scorewright_runtime.arrays import Flags, Floats

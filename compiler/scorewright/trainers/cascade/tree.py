@@ -8,8 +8,7 @@ import numpy as np
 from numba import uint64
 
 from scorewright.binning.statistics import entry_cost
-from scorewright.trainers.cascade.rules import Rows, Rule, Test
-from scorewright.trainers.cascade.statistics import Criterion, loss
+from scorewright.trainers.cascade.rules import BinnedRows, Criterion, Rule, Test, loss
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
@@ -29,7 +28,7 @@ class _Split(NamedTuple):
 class Trees:
     """Grows trees on subsets of `rows`. All columns' codes are numbered end to end, as cells."""
 
-    def __init__(self, rows: Rows, criterion: Criterion, penalty: float, depth: int) -> None:
+    def __init__(self, rows: BinnedRows, criterion: Criterion, penalty: float, depth: int) -> None:
         self.rows, self.criterion, self.penalty, self.depth = rows, criterion, penalty, depth
         sizes = np.array([bins.size for bins in rows.bins], dtype=np.int64)
         self.starts = np.cumsum(sizes) - sizes

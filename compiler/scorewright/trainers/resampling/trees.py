@@ -10,8 +10,7 @@ from scipy.special import logit
 
 from scorewright.binning.bins import weighted_codes
 from scorewright.binning.statistics import class_counts, entry_cost
-from scorewright.trainers.resampling.estimates import Estimate, bounded, log_loss
-from scorewright.trainers.resampling.variants import Variant
+from scorewright.trainers.resampling.variants import Estimate, Variant, bounded, log_loss
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import Bins

@@ -1,14 +1,20 @@
-"""Boosts the stumps of one position."""
+"""Boosts the stumps of one position.
+
+`codes` has a row for each column of data. Column j's codes begin at row `starts[j]` of a
+histogram, which has a column for each of the two classes.
+"""
 
 import math
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
+from numba.extending import register_jitable
 
 from scorewright.binning.statistics import class_counts, entry_cost
-from scorewright.trainers.sequence import kernels
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.jit import kernel
 from scorewright_runtime.threads import in_parallel
 
 SHRINKAGE = 0.5  # of a real stump's Newton step
@@ -23,8 +29,11 @@ _TINY = 1e-300
 _LEAST_ROWS_IN_A_SHARE = 20_000
 _SHARES = (1, 2, 4, 8)
 
+TIE = 1e-9  # gains this close are equal, so that rounding never picks the stump
+_NOTHING = 1e-13  # of the total weight, which is about 1
 
-class Rows(NamedTuple):
+
+class PositionRows(NamedTuple):
     """Training rows. `codes` has a row for each column, and `counts` are the rows' weights.
 
     `margins` is R: how well the earlier positions did on each row, from -1 to 1.
@@ -71,7 +80,7 @@ class Boosted(NamedTuple):
     optimism: float
 
 
-def boost(rows: Rows, settings: Settings, first_columns: int) -> Boosted:
+def boost(rows: PositionRows, settings: Settings, first_columns: int) -> Boosted:
     """Add stumps while they gain enough.
 
     Those after the `first_columns` wait until these are spent, or half of the rounds are.
@@ -91,7 +100,7 @@ def boost(rows: Rows, settings: Settings, first_columns: int) -> Boosted:
         histogram, effective_rows = weights.histogram(columns, unapplied)
         level_cost = 1 / effective_rows if settings.real else 0.0
         costs = level_cost, entries / effective_rows
-        column = kernels.search(
+        column = search(
             histogram, rows.starts, rows.ordered, columns, settings.real, *costs, gains, inside
         )
         gain, unapplied = gains[column] * effective_rows, None
@@ -126,13 +135,13 @@ def _side_votes(sides: list[list[float]], real: bool) -> list[float]:
         return [SHRINKAGE * (second - first) / (second + first + _TINY) for first, second in sides]
     error = max(sum(map(min, sides)), _LEAST_ERROR)
     alpha = math.log((1 - error) / error) / 2
-    return [alpha if second > first * (1 + kernels.TIE) else -alpha for first, second in sides]
+    return [alpha if second > first * (1 + TIE) else -alpha for first, second in sides]
 
 
 class _Weights:
     """The rows' boosting weights. A stump is applied in the pass that tallies for the next."""
 
-    def __init__(self, rows: Rows, settings: Settings, start: float) -> None:
+    def __init__(self, rows: PositionRows, settings: Settings, start: float) -> None:
         self._rows, self._settings = rows, settings
         self._weights = rows.counts * np.exp([start, -start]).take(rows.labels)
         # What the weights add up to now, and what they would if they were never normalised.
@@ -150,16 +159,16 @@ class _Weights:
         factors = np.exp(np.multiply.outer(votes, (xi, -xi))) / self._total
         pull = (1 - xi) * np.abs(votes).max() if xi < 1 else 0.0
 
-        def tally(share: slice) -> tuple[Floats, float]:
+        def count_share(share: slice) -> tuple[Floats, float]:
             weights, own = self._weights[share], labels[share]
             if pull:
                 weights *= np.exp(-pull * margins[share])
-            squares = kernels.reweigh(codes[column, share], own, factors, weights, counts[share])
+            squares = reweigh(codes[column, share], own, factors, weights, counts[share])
             histogram = np.zeros(2 * starts[-1])
-            kernels.tally(codes, starts, columns, share.start, own, weights, histogram)
+            tally(codes, starts, columns, share.start, own, weights, histogram)
             return histogram, squares
 
-        tallies = in_parallel(tally, self._shares, self._settings.threads)
+        tallies = in_parallel(count_share, self._shares, self._settings.threads)
         histograms, squares = zip(*tallies, strict=True)
         histogram = sum(histograms[1:], histograms[0]).reshape(-1, 2)
         self._total = float(histogram[starts[columns[0]] : starts[columns[0] + 1]].sum())
@@ -167,3 +176,116 @@ class _Weights:
         # Once the loss itself is small, the classes are apart and there is nothing more to learn.
         effective_rows = min(self._total**2 / sum(squares), self._loss)
         return histogram / self._total, max(effective_rows, _TINY)
+
+
+@kernel
+def reweigh(key: Codes, labels: Codes, factors: Floats, weights: Floats, counts: Floats) -> float:
+    """Scale each row by the factor of its code and class. Return the sum of squared weights.
+
+    A row that counts three times is three rows, each with a third of its weight.
+    """
+    squares = 0.0
+    for row in range(len(weights)):
+        weight = weights[row] * factors[key[row], labels[row]]
+        weights[row] = weight
+        squares += weight * weight / counts[row]
+    return squares
+
+
+@kernel
+def tally(
+    codes: Codes,
+    starts: Integers,
+    columns: Integers,
+    first_row: int,
+    labels: Codes,
+    weights: Floats,
+    histogram: Floats,
+) -> None:
+    """Add rows to the histograms of `columns`. The histogram is flat."""
+    singles = len(columns) % 4
+    for j in range(singles):
+        key, cells = codes[columns[j], first_row:], histogram[2 * starts[columns[j]] :]
+        for row in range(len(weights)):
+            cells[uint64(2 * key[row] + labels[row])] += weights[row]
+    # Four columns at once hide the wait for a cell that the row before has just changed.
+    for j in range(singles, len(columns), 4):
+        a, b, c, d = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
+        key_a, of_a = codes[a, first_row:], histogram[2 * starts[a] :]
+        key_b, of_b = codes[b, first_row:], histogram[2 * starts[b] :]
+        key_c, of_c = codes[c, first_row:], histogram[2 * starts[c] :]
+        key_d, of_d = codes[d, first_row:], histogram[2 * starts[d] :]
+        for row in range(len(weights)):
+            label, weight = labels[row], weights[row]
+            of_a[uint64(2 * key_a[row] + label)] += weight
+            of_b[uint64(2 * key_b[row] + label)] += weight
+            of_c[uint64(2 * key_c[row] + label)] += weight
+            of_d[uint64(2 * key_d[row] + label)] += weight
+
+
+@register_jitable
+def _gain(lead: float, weight: float, all_lead: float, all_weight: float, real: bool) -> float:
+    """What a split gains. A side's lead is the second class's weight less the first's."""
+    rest = all_lead - lead
+    if real:
+        return lead * lead / (weight + _NOTHING) + rest * rest / (all_weight - weight + _NOTHING)
+    edge = abs(lead) + abs(rest)
+    return edge * edge / all_weight
+
+
+@kernel
+def search(
+    histogram: Floats,
+    starts: Integers,
+    ordered: Flags,
+    columns: Integers,
+    real: bool,
+    level_cost: float,
+    column_costs: Floats,
+    gains: Floats,
+    inside: Flags,
+) -> int:
+    """Find each column's best split: its gain, and the codes `inside` one of its sides.
+
+    Return the first column whose gain is the largest.
+    """
+    winner = columns[0]
+    for column in columns:
+        cells, side = histogram[starts[column] : starts[column + 1]], inside[starts[column] :]
+        all_lead = all_weight = best = lead = weight = 0.0
+        for code in range(len(cells)):
+            all_lead += cells[code, 1] - cells[code, 0]
+            all_weight += cells[code, 1] + cells[code, 0]
+        chosen = with_gaps = levels = 0
+        if ordered[column]:  # the intervals up to `chosen`, with or without the gaps
+            gap_lead, gap_weight = cells[0, 1] - cells[0, 0], cells[0, 1] + cells[0, 0]
+            for code in range(1, len(cells)):
+                lead += cells[code, 1] - cells[code, 0]
+                weight += cells[code, 1] + cells[code, 0]
+                for gaps in range(2 if gap_weight else 1):
+                    side_lead, side_weight = lead + gaps * gap_lead, weight + gaps * gap_weight
+                    gain = _gain(side_lead, side_weight, all_lead, all_weight, real)
+                    if gain > best * (1 + TIE):
+                        best, chosen, with_gaps = gain, code, gaps
+            for code in range(len(cells)):
+                side[code] = code <= chosen if code else with_gaps == 1
+        else:  # one level, or all those in which the second class leads
+            for code in range(len(cells)):
+                own_lead = cells[code, 1] - cells[code, 0]
+                own_weight = cells[code, 1] + cells[code, 0]
+                gain = _gain(own_lead, own_weight, all_lead, all_weight, real)
+                if gain > best * (1 + TIE):
+                    best, chosen = gain, code
+                levels += own_weight > 0
+                side[code] = own_lead > TIE * own_weight
+                lead, weight = lead + side[code] * own_lead, weight + side[code] * own_weight
+            gain = _gain(lead, weight, all_lead, all_weight, real) - level_cost * (levels - 2)
+            if levels > 2 and gain > best * (1 + TIE):
+                best = gain
+            else:
+                for code in range(len(cells)):
+                    side[code] = code == chosen
+        gains[column] = best - column_costs[column]
+        if gains[column] > gains[winner] * (1 + TIE):
+            winner = column
+    return winner

@@ -1,18 +1,23 @@
-"""Fits the positions in order, each on the columns and the labels of those before it."""
+"""Fits and calibrates the positions in order, each on the columns and the earlier labels."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import expit
 
 from scorewright.binning.bins import weighted_codes
-from scorewright.trainers.sequence.boosting import Boosted, Rows, Settings, Stump, boost
-from scorewright.trainers.sequence.calibration import calibration
+from scorewright.trainers.sequence.boosting import Boosted, PositionRows, Settings, Stump, boost
 from scorewright_runtime.arrays import Array, Codes, Flags, Floats
 from scorewright_runtime.nodes import Bins, Cut
 
 Earlier: TypeAlias = Literal["predicted", "observed"] | None
+
+_NATURAL = np.array([2.0, 0.0])  # boosting's vote estimates half the log odds
+_PULL = 0.1  # toward that line; it settles what the rows leave open
+_LEAST_SLOPE = 1e-3
+_STEPS_IN_A_VOTE = 1_024  # rows are pooled at this resolution
 
 
 class Position(NamedTuple):
@@ -60,7 +65,7 @@ class Chain:
             width = len(bins) + (number if self.earlier else 0)
             taken = self.present[number] & (counts > 0)
             own = slice(None) if taken.all() else np.flatnonzero(taken)
-            rows = Rows(
+            rows = PositionRows(
                 codes[:width] if taken.all() else codes[:width].compress(taken, axis=1),
                 starts[: width + 1],
                 ordered,
@@ -95,7 +100,7 @@ class Chain:
                 codes[len(bins) + number] = views[0][number]
 
 
-def _centred(boosted: Boosted, rows: Rows, bins: Sequence[Bins]) -> Position:
+def _centred(boosted: Boosted, rows: PositionRows, bins: Sequence[Bins]) -> Position:
     """Move each stump's mean to the constant, so that 0 is neutral for what was never met."""
     counts, shares, is_met = {}, {}, {}
     for column in sorted({stump.column for stump in boosted.stumps}):
@@ -118,3 +123,33 @@ def _votes(tables: dict[int, Floats], codes: Iterable[Array], first_column: int)
     """What the tables give each row, over the columns that `codes` holds."""
     keys = enumerate(codes, first_column)
     return sum(tables[column].take(key) for column, key in keys if column in tables)
+
+
+def calibration(
+    votes: Floats, labels: Codes, counts: Floats, optimism: float, with_intercept: bool
+) -> Floats:
+    """The slope and intercept of least log loss, with Platt's softened labels.
+
+    `optimism` is taken off the sum of vote times label, as fresh rows would take it off.
+    The slope is positive, so without an intercept the log odds have the sign of the vote.
+    """
+    steps = np.rint(votes * _STEPS_IN_A_VOTE).astype(np.int64)
+    low, high = steps.min(initial=0), steps.max(initial=0)
+    pooled = np.bincount(2 * (steps - low) + labels, counts, 2 * (high - low + 1)).reshape(-1, 2)
+    first, second = pooled.sum(axis=0)
+    filled = np.flatnonzero(pooled[:, 0] + pooled[:, 1])
+    totals = pooled[filled].sum(axis=1)
+    events = pooled[filled] @ (1 / (first + 2), (second + 1) / (second + 2))
+    design = np.stack([(filled + low) / _STEPS_IN_A_VOTE, np.full(len(filled), with_intercept)])
+    line = np.zeros(2)
+    for _ in range(100):
+        rates = expit(line @ design)
+        gradient = design @ (totals * rates - events) + _PULL * (line - _NATURAL) + (optimism, 0)
+        hessian = (design * (totals * rates * (1 - rates))) @ design.T + _PULL * np.eye(2)
+        step = np.linalg.solve(hessian, gradient)
+        line -= step
+        if line[0] < _LEAST_SLOPE:  # the votes tell nothing
+            return np.array([_LEAST_SLOPE, with_intercept * np.log((second + 1) / (first + 1))])
+        if np.abs(step).max() < 1e-7:
+            break
+    return line

@@ -13,21 +13,25 @@ from sklearn.utils import Tags
 from scorewright.binning.bins import BinnedColumn
 from scorewright.trainers.base import Estimator, one_blas_thread
 from scorewright.trainers.baseline import with_baseline
+from scorewright.trainers.builder import ProgramBuilder, Weights
 from scorewright.trainers.data import TrainingSet, checked_weights, training_set
-from scorewright.trainers.describe import describe
+from scorewright.trainers.describe import (
+    describe,
+)
 from scorewright.trainers.folds import make_folds
 from scorewright.trainers.grid import Binning, Grid, bin_columns
 from scorewright.trainers.labels import Outcome, outcome_of
 from scorewright.trainers.screening import leak_warnings
 from scorewright.trainers.sequence.boosting import Settings
 from scorewright.trainers.sequence.chain import Chain, Earlier, Position
-from scorewright.trainers.sequence.program import explain, outcome_input, program_of
+from scorewright.trainers.sequence.explain import explain
 from scorewright.trainers.sequence.targets import Targets, read_targets, with_two_classes
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.limits import MAX_NODES
 from scorewright_runtime.model import Model
-from scorewright_runtime.program import Label
+from scorewright_runtime.nodes import FIRST_GROUP, Bins, Match
+from scorewright_runtime.program import Input, Label, Program
 
 XI_GRID = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
 MOST_POSITIONS = 200
@@ -202,9 +206,9 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
     ) -> Model:
         inputs = {column.name: column for column in data.inputs}
         if self.known_outcomes:
-            inputs |= {outcome.name: outcome_input(outcome) for outcome in outcomes[:-1]}
+            inputs |= {outcome.name: _outcome_input(outcome) for outcome in outcomes[:-1]}
         bins = grid.bins
-        program = program_of([*inputs.values()], bins, outcomes, positions, self.known_outcomes)
+        program = _program([*inputs.values()], bins, outcomes, positions, self.known_outcomes)
         first = replace(data, outcome=outcomes[0], labels=chain.labels[0].astype(np.int64))
         description = describe(
             self.method,
@@ -240,3 +244,41 @@ def _training_set(table: Any, targets: Targets, sample_weight: Any) -> TrainingS
 
 def _is_xi(xi: object) -> bool:
     return xi == "cv" or (isinstance(xi, Real) and 0 < float(xi) <= 1)
+
+
+def _outcome_input(outcome: Outcome) -> Input:
+    """The column in which scoring may be given an outcome that is already known."""
+    return Input(outcome.name, "string" if isinstance(outcome.classes[0], str) else "number")
+
+
+def _program(
+    inputs: Sequence[Input],
+    bins: Sequence[Bins],
+    outcomes: Sequence[Outcome],
+    positions: Sequence[Position],
+    known_outcomes: bool,
+) -> Program:
+    """A look-up for each stump, which the passes fold into one for each column and position."""
+    builder = ProgramBuilder(inputs)
+    keys = [builder.add(column) for column in bins]
+    titles = [column.column for column in bins] + [outcome.name for outcome in outcomes]
+    known: tuple[str, ...] = ()  # the node that says up to which position outcomes are known
+    targets = []
+    for number, (outcome, position) in enumerate(zip(outcomes, positions, strict=True), 1):
+        slopes, intercepts = position.lines.T[:, :, None]
+        tables = [Weights(outcome.name, known, slopes * position.constant + intercepts)]
+        constant = np.zeros(1) if known else tables.pop().table[0]
+        for column, votes in position.stumps:
+            title = f"{titles[column]} for {outcome.name}"
+            tables.append(Weights(title, (*known, keys[column]), (slopes * votes).reshape(-1, 1)))
+        targets.append(builder.target(outcome, builder.additive_scores(outcome, constant, tables)))
+        label = targets[-1].decision
+        if known_outcomes and number < len(outcomes):
+            levels = tuple((c if isinstance(c, str) else float(c),) for c in outcome.classes)
+            given = builder.add(Match(f"given {outcome.name}", outcome.name, levels))
+            chosen = [[0, 1]] * FIRST_GROUP + [[0, 0], [1, 1]]
+            label = builder.recode(f"label of {outcome.name}", (given, label), chosen)
+            last = [range(number)] * FIRST_GROUP + [[number] * number] * 2
+            known = (builder.recode(f"known up to {outcome.name}", (given, *known), last),)
+        keys.append(label)
+    return builder.finish(targets, sequence=True)

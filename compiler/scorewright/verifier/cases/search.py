@@ -1,14 +1,18 @@
-"""Moves rows towards a wanted score, rule or tie. Every move is a guess that is then scored."""
+"""Local search that moves rows towards a wanted score, rule or tie.
+
+Every move is a guess: the caller scores the rows to learn what they reach.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from scorewright.verifier.edges.probes import Rows
-from scorewright.verifier.edges.space import Space
+from scorewright.verifier.cases.probes import ProbedProgram, ProbeRows, Sample
+from scorewright_runtime.arithmetic import LINK_LIMIT
 from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.nodes import Band, Condition, FirstMatch, Rank
+from scorewright_runtime.program import Program, ValueOutput
 
 # Takes values by rows by options, and those rows' numbers; gives rows by options, 0 at the goal.
 Distance = Callable[[Floats, Integers], Floats]
@@ -19,37 +23,40 @@ _COLUMNS_IN_A_HALF = 6
 _DRAWS_IN_A_HALF = 2**18  # 2^36 pairs, against the 2^34 or so points of a score's usual range
 _SOLUTIONS = 16
 
+_UNCLAMPED = LINK_LIMIT - 1
+_UNROUNDED = 12.0  # at higher log odds, a step of 2^-32 can vanish in rounding towards 1
+
 
 def steer(
-    space: Space, rows: Rows, pinned: Flags, names: Sequence[str], distance: Distance
+    probed: ProbedProgram, rows: ProbeRows, pinned: Flags, names: Sequence[str], distance: Distance
 ) -> None:
     """Change one unpinned column after another to whatever brings the named values closest."""
-    values = space.values(space.evaluate(rows), names)
-    effects = [space.effects(name) for name in names]
+    values = probed.values(probed.evaluate(rows), names)
+    effects = [probed.effects(name) for name in names]
     columns = sorted(set().union(*effects))
     pinned = np.broadcast_to(pinned, rows.shape)
     away = distance(values[:, :, None], np.arange(rows.shape[1]))[:, 0] > 0
-    for column in space.random.permutation(columns).tolist() * _PASSES:
+    for column in probed.random.permutation(columns).tolist() * _PASSES:
         moving = np.flatnonzero(away & ~pinned[column])
-        if not len(moving) or space.work_left <= 0:
+        if not len(moving) or probed.work_left <= 0:
             continue
-        count = space.probes.counts[column]
+        count = probed.probes.counts[column]
         effect = np.array([of_value.get(column, np.zeros(count)) for of_value in effects])
-        options = space.random.integers(count, size=(len(moving), _OPTIONS))
+        options = probed.random.integers(count, size=(len(moving), _OPTIONS))
         options[:, 0] = rows[column, moving]
         trials = (values[:, moving] - effect[:, options[:, 0]])[:, :, None] + effect[:, options]
         distances = distance(trials, moving)
         best = np.arange(len(moving)), distances.argmin(axis=1)
         rows[column, moving], values[:, moving] = options[best], trials[:, *best]
         away[moving] = distances[best] > 0
-        space.work_left -= trials.size
+        probed.work_left -= trials.size
 
 
 def steer_to_codes(
-    space: Space, rows: Rows, pinned: Flags, node: Band | Rank, codes: Integers
+    probed: ProbedProgram, rows: ProbeRows, pinned: Flags, node: Band | Rank, codes: Integers
 ) -> None:
     if isinstance(node, Rank):
-        steer(space, rows, pinned, node.values, distance_to_place(node, codes))
+        steer(probed, rows, pinned, node.values, distance_to_place(node, codes))
         return
     edges = np.array([-np.inf, *node.edges, np.inf])
     low, high = edges[codes, None], np.nextafter(edges[codes + 1, None], -np.inf)
@@ -57,7 +64,7 @@ def steer_to_codes(
     def distance(values: Floats, moving: Integers) -> Floats:
         return np.abs(values[0] - np.clip(values[0], low[moving], high[moving]))
 
-    steer(space, rows, pinned, [node.value], distance)
+    steer(probed, rows, pinned, [node.value], distance)
 
 
 def distance_to_place(node: Rank, *contenders: Integers) -> Distance:
@@ -73,25 +80,27 @@ def distance_to_place(node: Rank, *contenders: Integers) -> Distance:
     return distance
 
 
-def hit_exactly(space: Space, row: Rows, effects: dict[int, Floats], shortfall: float) -> Rows:
+def hit_exactly(
+    probed: ProbedProgram, row: ProbeRows, effects: dict[int, Floats], shortfall: float
+) -> ProbeRows:
     """Variants of one row whose effects add up to exactly `shortfall` more than they do now.
 
     Random changes to two halves of the columns are listed, and met in the middle.
     """
-    columns = space.random.permutation(sorted(effects)).tolist()[: 2 * _COLUMNS_IN_A_HALF]
+    columns = probed.random.permutation(sorted(effects)).tolist()[: 2 * _COLUMNS_IN_A_HALF]
     halves = []
     for half in (columns[0::2], columns[1::2]):
         draws = min(_DRAWS_IN_A_HALF, 4 * math.prod(len(set(effects[c])) for c in half))
         picks, change = {}, np.zeros(draws)
         for column in half:
             _, distinct = np.unique(effects[column], return_index=True)
-            picks[column] = distinct[space.random.integers(len(distinct), size=draws)]
+            picks[column] = distinct[probed.random.integers(len(distinct), size=draws)]
             change += effects[column][picks[column]] - effects[column][row[column]]
-        space.work_left -= draws * len(half)
+        probed.work_left -= draws * len(half)
         halves.append((picks, change))
     (left_picks, left), (right_picks, right) = halves
     met = np.sort(np.concatenate([np.unique(left), np.unique(shortfall - right)]))
-    meetings = space.random.permutation(met[1:][met[1:] == met[:-1]])[:_SOLUTIONS]
+    meetings = probed.random.permutation(met[1:][met[1:] == met[:-1]])[:_SOLUTIONS]
     variants = np.repeat(row, len(meetings), axis=1)
     for picks, totals in ((left_picks, left), (right_picks, shortfall - right)):
         chosen = [np.argmax(totals == meeting) for meeting in meetings]
@@ -100,9 +109,11 @@ def hit_exactly(space: Space, row: Rows, effects: dict[int, Floats], shortfall: 
     return variants
 
 
-def fire_rules(space: Space, rows: Rows, pinned: Flags, node: FirstMatch, wanted: Integers) -> None:
+def fire_rules(
+    probed: ProbedProgram, rows: ProbeRows, pinned: Flags, node: FirstMatch, wanted: Integers
+) -> None:
     """Make each row meet its wanted rule, and fail a random condition of every earlier one."""
-    rules = [[as_choice(space, condition) for condition in rule] for rule in node.rules]
+    rules = [[as_choice(probed, condition) for condition in rule] for rule in node.rules]
     # What each row may still take: probes of a column, or codes of a node that reads several.
     allowed: dict[int | str, Flags] = {}
     for subject, meets in (choice for rule in rules for choice in rule):
@@ -118,25 +129,56 @@ def fire_rules(space: Space, rows: Rows, pinned: Flags, node: FirstMatch, wanted
         later = np.flatnonzero(wanted > number)
         for subject, meets in rule:
             later = later[(allowed[subject][later] & meets).any(axis=1)]
-        for position in space.random.permutation(len(rule)):
+        for position in probed.random.permutation(len(rule)):
             subject, meets = rule[position]
             can_fail = (allowed[subject][later] & ~meets).any(axis=1)
             allowed[subject][later[can_fail]] &= ~meets
             later = later[~can_fail]
     before = rows.copy()
     for subject, options in sorted(allowed.items(), key=lambda item: isinstance(item[0], int)):
-        chosen = (options * space.random.random(options.shape, dtype=np.float32)).argmax(axis=1)
+        chosen = (options * probed.random.random(options.shape, dtype=np.float32)).argmax(axis=1)
         if isinstance(subject, int):
             rows[subject] = chosen
         else:
-            space.copy_witnesses(rows, subject, chosen)
+            probed.copy_witnesses(rows, subject, chosen)
     np.copyto(rows, before, where=pinned)
 
 
-def as_choice(space: Space, condition: Condition) -> tuple[int | str, Flags]:
+def as_choice(probed: ProbedProgram, condition: Condition) -> tuple[int | str, Flags]:
     """A column and the probes that meet the condition, or else its key and the codes that do."""
-    meets = condition.meets(space.sizes[condition.key])
-    column = space.only_column(condition.key)
+    meets = condition.meets(probed.sizes[condition.key])
+    column = probed.only_column(condition.key)
     if column is None:
         return condition.key, meets
-    return column, meets[space.codes(space.sweep, condition.key)[: space.probes.counts[column]]]
+    return column, meets[probed.codes(probed.sweep, condition.key)[: probed.probes.counts[column]]]
+
+
+class Visibility:
+    """The `hidden` scores reach the outputs only through a link, which is flat at its ends."""
+
+    def __init__(self, program: Program, probed: ProbedProgram) -> None:
+        self._probed = probed
+        self._is_softmax = len(program.targets[0].link.scores) > 1
+        scores = [score for target in program.targets for score in target.link.scores]
+        self.hidden = scores if self._is_softmax or program.sequence else []
+        self.shown = [output.node for output in program.outputs if isinstance(output, ValueOutput)]
+
+    def visible(self, sample: Sample) -> Flags:
+        """Hidden scores by rows."""
+        return self._excess(self._probed.values(sample, self.hidden)) == 0
+
+    def reveal(self, rows: ProbeRows, pinned: Flags, wanted: Flags) -> None:
+        """Steer rows to where their `wanted` scores, given as scores by rows, are visible."""
+        wanted = np.broadcast_to(wanted, (len(self.hidden), rows.shape[1]))
+
+        def distance(scores: Floats, moving: Integers) -> Floats:
+            return (self._excess(scores) * wanted[:, moving, None]).sum(axis=0)
+
+        steer(self._probed, rows, pinned, self.hidden, distance)
+
+    def _excess(self, scores: Floats) -> Floats:
+        if not self._is_softmax:
+            return np.abs(scores - np.clip(scores, -_UNCLAMPED, _UNROUNDED))
+        # The largest score shows in the probability of the second largest.
+        second, largest = np.partition(scores, -2, axis=0)[-2:]
+        return np.maximum(largest - np.minimum(scores, second) - _UNCLAMPED, 0)

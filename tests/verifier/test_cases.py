@@ -4,8 +4,8 @@ import math
 import numpy as np
 import pytest
 
-from scorewright.verifier import Count, edge_rows
-from scorewright.verifier.edges import search
+from scorewright.verifier import Count, generate_cases
+from scorewright.verifier.cases import generation
 from scorewright_runtime import Model
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.evaluator import Evaluator
@@ -25,7 +25,7 @@ def cells_read(program, table):
 def test_rows_hold_every_cut_neighbour_special_value_and_level():
     draft = Draft(1, strings=1, bins=2)
     keys = [draft.add(Cut, "x0", (0.1,), (-999.0,)), draft.add(Match, "x0", ((7.0,),)), "n1"]
-    table = edge_rows(draft.program(draft.target([draft.total(keys)]))).table
+    table = generate_cases(draft.program(draft.target([draft.total(keys)]))).table
     beside = [math.nextafter(x, end) for x in (0.1, -999, 7) for end in (-math.inf, math.inf)]
     numbers = [0.1, -999.0, 7.0, *beside, 0.0, -0.0, math.inf, -math.inf, math.nan, None]
     assert set(map(repr, numbers)) <= set(map(repr, table["x0"].to_pylist()))
@@ -36,7 +36,7 @@ def test_rows_hold_every_cut_neighbour_special_value_and_level():
 def test_float32_rows_lie_on_both_sides_of_a_cut():
     draft = Draft(1, bins=1)
     program = draft.program(draft.target([draft.lookup(draft.add(Cut, "x0", (0.1, 1e300)))]))
-    values = edge_rows(program, float32=True).table["x0"].drop_null().to_numpy()
+    values = generate_cases(program, float32=True).table["x0"].drop_null().to_numpy()
     np.testing.assert_array_equal(values, values.astype(np.float32))
     above = np.float32(0.1)
     assert {float(above), float(np.nextafter(above, np.float32(0)))} <= set(values.tolist())
@@ -54,14 +54,14 @@ def test_float32_rows_lie_on_both_sides_of_a_cut():
 def test_rows_read_every_cell_that_any_row_can(program):
     cuts = [node for node in program.nodes if isinstance(node, Cut)]
     every_row = np.array(list(itertools.product(*([math.nan, -9, *c.edges] for c in cuts))))
-    table, coverage = edge_rows(program)
+    table, coverage = generate_cases(program)
     assert cells_read(program, table) == cells_read(program, every_row)
     assert coverage.cells.reached == len(cells_read(program, table))
     assert coverage.rows == table.num_rows
 
 
 def test_deep_tables_are_covered_in_full():
-    cells = edge_rows(resampling(20, bags=10)).coverage.cells
+    cells = generate_cases(resampling(20, bags=10)).coverage.cells
     assert cells.reached == cells.total > 8000
 
 
@@ -70,21 +70,21 @@ def test_rules_that_chance_would_never_reach_fire():
     rule = draft.add(FirstMatch, tuple((Condition(key, (0, 1)),) for key in draft.bins))
     extras = (Extra("rule", rule, tuple(range(41))),)
     program = draft.program(draft.target([draft.lookup(rule)]), extras=extras)
-    table, coverage = edge_rows(program)
+    table, coverage = generate_cases(program)
     assert set(Model(program).score(table)["rule"].tolist()) == set(range(41))
     assert coverage.rules == Count(41, 41)
 
 
 def test_a_score_sits_exactly_on_the_cut_off():
     program = additive(20, bins=16)
-    table, coverage = edge_rows(program)
+    table, coverage = generate_cases(program)
     assert 0.0 in Model(program).score(table)["score"]
     assert coverage.ties == Count(1, 1)
 
 
 def test_two_classes_tie_for_the_lead():
     program = additive(20, classes=3, spread=0.1)
-    scored = Model(program).score(edge_rows(program).table)
+    scored = Model(program).score(generate_cases(program).table)
     ordered = np.sort([scored[f"probability_{label}"] for label in range(3)], axis=0)
     assert (ordered[-1] == ordered[-2]).any()
 
@@ -93,22 +93,22 @@ def test_what_no_row_can_show_is_not_claimed():
     draft = Draft(1, bins=3)
     clamped = draft.add(Lookup, ("n0",), (0.0, 1.0, -800.0, -900.0))
     zero = draft.add(Sum, ())
-    coverage = edge_rows(draft.program(draft.target([zero, zero, clamped]))).coverage
+    coverage = generate_cases(draft.program(draft.target([zero, zero, clamped]))).coverage
     assert coverage.cells == Count(4, 4)
     assert coverage.weights == Count(2, 4)
     assert coverage.boundaries == Count(2, 4)
 
 
 def test_budget_caps_the_rows_and_the_shortfall_is_reported(monkeypatch):
-    monkeypatch.setattr(search, "MAX_ROWS", 40)
+    monkeypatch.setattr(generation, "MAX_ROWS", 40)
     program = resampling(20, bags=2)
-    table, coverage = edge_rows(program)
+    table, coverage = generate_cases(program)
     assert table.num_rows <= 40 + 28  # the sweep of 7 cuts is extra
     assert len(cells_read(program, table)) == coverage.cells.reached < coverage.cells.total
 
 
 def test_wide_program_needs_few_rows():
-    coverage = edge_rows(additive(2000, classes=3, bins=2, spread=2)).coverage
+    coverage = generate_cases(additive(2000, classes=3, bins=2, spread=2)).coverage
     assert coverage.weights == Count(18_000, 18_000)
     assert coverage.boundaries == Count(4000, 4000)
     assert coverage.rows < 1000
@@ -116,4 +116,6 @@ def test_wide_program_needs_few_rows():
 
 def test_rows_are_the_same_every_time():
     program = decision_list(strings=2, segment_models=True, rules=5)
-    assert repr(edge_rows(program).table.to_pydict()) == repr(edge_rows(program).table.to_pydict())
+    assert repr(generate_cases(program).table.to_pydict()) == repr(
+        generate_cases(program).table.to_pydict()
+    )

@@ -1,20 +1,19 @@
-"""The stages of a fit, each of which chooses its penalty on the same folds."""
+"""Fits the exponents, the interactions and the refit, each with a cross-validated penalty."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array, diags_array, eye_array, kron, vstack
 
 from scorewright.binning.statistics import class_prior
-from scorewright.trainers.apm.corrections import Corrections
-from scorewright.trainers.apm.newton import Family, Newton
-from scorewright.trainers.apm.pairs import Pair
-from scorewright.trainers.apm.path import Path, Stage
-from scorewright.trainers.apm.rows import Rows
-from scorewright.trainers.apm.terms import Term
+from scorewright.trainers.apm.log_loss import CodedRows
+from scorewright.trainers.apm.selection import Pair
+from scorewright.trainers.apm.solver import Family, Newton
+from scorewright.trainers.apm.terms import Term, smoothness
 from scorewright.trainers.builder import as_scores
 from scorewright.trainers.folds import Folds
 from scorewright_runtime.arrays import Floats
@@ -26,6 +25,84 @@ _NO_PENALTY = 1e-7  # keeps the constant of a class without rows finite
 _FIRST_RIDGE_POWER, _RIDGE_POWERS = 2, range(-10, 21)  # ridge penalties are powers of two
 
 
+@dataclass(frozen=True)
+class Stage:
+    """Flat tables fitted to all rows, and others fitted to the training side of each split."""
+
+    final: Floats
+    by_split: list[Floats]
+
+
+class Path:
+    """`families` has one for each split and, last, one for all rows."""
+
+    def __init__(
+        self, newton: Newton, families: list[Family], penalty_of: Callable[[float], csr_array]
+    ) -> None:
+        self._newton, self._families, self._penalty_of = newton, families, penalty_of
+        self._fits: dict[float, list[Floats]] = {}
+
+    def fits(self, strength: float) -> list[Floats]:
+        """Each family's parameters, near enough to compare penalties by."""
+        if strength not in self._fits:
+            *splits, whole = self._families
+            penalty = self._penalty_of(strength)
+            nearest = min(self._fits, key=lambda s: abs(math.log(s / strength)), default=0.0)
+            *before, last = self._fits.get(nearest) or [np.zeros(penalty.shape[0])] * (
+                len(splits) + 1
+            )
+            # All rows go first: their fit lies amid the splits', so its pass can serve them all.
+            centre = self._newton.minimise(whole, penalty, last, precise=False)
+            own = [
+                self._newton.minimise(family, penalty, x + centre - last, precise=False)
+                for family, x in zip(splits, before, strict=True)
+            ]
+            self._fits[strength] = [*own, centre]
+        return self._fits[strength]
+
+    def by_split(self, strength: float) -> list[Floats]:
+        return list(map(Family.tables, self._families[:-1], self.fits(strength)))
+
+    def settled(self, strength: float) -> tuple[Stage, Floats]:
+        """The tables at the chosen strength, and the exact parameters for all rows."""
+        whole, start = self._families[-1], self.fits(strength)[-1]
+        x = self._newton.minimise(whole, self._penalty_of(strength), start, precise=True)
+        return Stage(whole.tables(x), self.by_split(strength)), x
+
+
+class Corrections:
+    """A parameter for each adjustable weight, after the constants if those are free.
+
+    Along a chain, a parameter is the step up from the cell before, so that a lower bound on
+    it keeps the weights in order.
+    """
+
+    def __init__(self, terms: Sequence[Term], rows: CodedRows, has_constants: bool) -> None:
+        placed = list(zip(terms, rows.starts, strict=False))
+        self._chains = [start + term.chain for term, start in placed if len(term.chain) > 1]
+        free = np.flatnonzero(np.concatenate([[False], *(term.adjustable for term in terms)]))
+        self._cells = np.append(0, free) if has_constants else free
+        weights = eye_array(rows.cells, format="csc")
+        if self._chains:
+            links = [chain[np.array(np.tril_indices(len(chain), -1))] for chain in self._chains]
+            later, earlier = np.hstack(links)
+            weights = weights + csr_array((np.ones(len(later)), (later, earlier)), weights.shape)
+        diagonal, to_next = smoothness(terms, rows.starts)
+        bands = diags_array([to_next[:-1], diagonal, to_next[:-1]], offsets=(-1, 0, 1))
+        lanes = eye_array(rows.width)
+        self.design = kron(weights[:, self._cells], lanes, "csr")
+        self.roughness = kron(weights[:, free].T @ bands @ weights[:, free], lanes, "csr")
+
+    def lower(self, tables: Floats) -> Floats | None:
+        """The least that each parameter may be when the corrections are added to `tables`."""
+        if not self._chains:
+            return None
+        bounds = np.full(len(tables), -np.inf)
+        for chain in self._chains:
+            bounds[chain[1:]] = -np.diff(tables[chain])
+        return bounds[self._cells]
+
+
 def _is_better(loss: float, other: float) -> bool:
     """A held-out loss has to fall by enough to be worth a weaker penalty and another round."""
     return loss < other * (1 - 1e-4) - 0.05
@@ -35,7 +112,7 @@ class Stages:
     """Fits the tables of given terms."""
 
     def __init__(
-        self, terms: Sequence[Term], rows: Rows, folds: Folds, fit_intercept: bool
+        self, terms: Sequence[Term], rows: CodedRows, folds: Folds, fit_intercept: bool
     ) -> None:
         self.terms, self.rows = terms, rows
         self.items = list(dict.fromkeys(term.item for term in terms))

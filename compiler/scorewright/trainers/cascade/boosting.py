@@ -1,0 +1,233 @@
+"""The boosting loop, the choice of the list's length, and stages whose segments are tree leaves."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import logit
+
+from scorewright.binning.statistics import class_prior
+from scorewright.trainers.cascade.decision_list import Shortener
+from scorewright.trainers.cascade.rules import (
+    FOLDS,
+    BinnedRows,
+    Criterion,
+    Record,
+    Rule,
+    answers,
+    class_rates,
+    drawn,
+    lower_bound,
+)
+from scorewright.trainers.cascade.tree import Trees
+from scorewright.trainers.folds import stratified_parts
+from scorewright_runtime.arrays import Floats
+
+Segments: TypeAlias = Literal["exclusive", "intersecting", "intersecting-all"]
+Observe: TypeAlias = Literal["training", "reserved"]
+Length: TypeAlias = Literal["penalty", "observed", "bound"]
+
+_LEAST_ROWS = 20  # fewer than this start no stage
+_RESERVED_SHARE = 1 / 3
+
+_KEPT_OF_ONE_TREE = 1 / 4
+_KEPT_OF_POOL = 1 / 10
+_POOLED_TREES = 5
+_SHARE_FOR_POOLED_TREE = 0.7
+_PENALTY_FACTORS = (4.0, 2.0, 1.0, 0.5)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters of the same names, with the penalty as a number."""
+
+    segments: Segments
+    criterion: Criterion
+    penalty: float
+    max_depth: int
+    max_stages: int
+    observe: Observe
+    exclusion: float
+    stop_margin: float | None
+    length: Length
+    simplify: bool
+    confidence: float
+
+
+class Population(NamedTuple):
+    """The weights of the rows that a stage is fitted to, and of those that it is observed on."""
+
+    fitting: Floats
+    observing: Floats
+
+    def map(self, change: Callable[[Floats], Floats]) -> "Population":
+        fitting = change(self.fitting)
+        shared = self.observing is self.fitting
+        return Population(fitting, fitting if shared else change(self.observing))
+
+    def counts(self, rows: BinnedRows, rules: Sequence[Rule]) -> "Population":
+        return self.map(lambda weights: rows.counts(rules, weights))
+
+
+class Stage(NamedTuple):
+    """A stage's model as a list, the segments that it keeps, and their least bound on errors.
+
+    `observe` tells how that model does on the observing rows that some rules take.
+    """
+
+    whole: list[Rule]
+    kept: list[Rule]
+    best_bound: float
+    observe: Callable[[list[Rule], Population], Record]
+
+
+def boost(
+    fit_stage: Callable[[Population], Stage],
+    rows: BinnedRows,
+    weights: Floats,
+    settings: Settings,
+    random: np.random.RandomState,
+) -> list[Rule]:
+    """The rules kept by the stages before some stage, then the whole model of that stage."""
+    lists, records = zip(*_candidates(fit_stage, rows, weights, settings, random), strict=True)
+    costs = [_cost(record, stages, settings) for stages, record in enumerate(records, 1)]
+    return lists[np.argmin(costs)]
+
+
+def _cost(record: Record, stages: int, settings: Settings) -> float:
+    if settings.length == "penalty":
+        return record.loss(settings.criterion) + settings.penalty * record.rules
+    if settings.length == "observed":
+        return record.errors
+    # A bound that holds for all the lists up to this one shares its risk among them.
+    confidence = 1 - (1 - settings.confidence) / stages
+    return 1 - float(lower_bound(record.rows - record.errors, record.rows, confidence))
+
+
+def _candidates(
+    fit_stage: Callable[[Population], Stage],
+    rows: BinnedRows,
+    weights: Floats,
+    settings: Settings,
+    random: np.random.RandomState,
+) -> Iterator[tuple[list[Rule], Record]]:
+    remaining = Population(weights, weights)
+    if settings.observe == "reserved":
+        reserved = drawn(weights, _RESERVED_SHARE, random)
+        if reserved.any() and (reserved < weights).any():
+            remaining = Population(weights - reserved, reserved)
+    # Under uncertain exclusion, some remaining rows never get as far as the stage's rules.
+    reaching = remaining
+    rules: list[Rule] = []
+    record = Record()
+    for number in range(settings.max_stages):
+        stage = fit_stage(remaining)
+        whole, kept = ([Rule(r.tests, number) for r in part] for part in (stage.whole, stage.kept))
+        of_whole = stage.observe(whole, reaching)
+        yield rules + whole, record + of_whole
+        if not kept or not _is_promising(stage, of_whole, settings.stop_margin):
+            return
+        rules, record = rules + kept, record + stage.observe(kept, reaching)
+        reaching = reaching.map(partial(_excluded, rows, kept, 1.0, random))
+        if settings.exclusion == 1:
+            remaining = reaching
+        else:
+            remaining = remaining.map(partial(_excluded, rows, kept, settings.exclusion, random))
+        if reaching.fitting.sum() < _LEAST_ROWS:
+            return
+
+
+def _is_promising(stage: Stage, record: Record, margin: float | None) -> bool:
+    return margin is None or stage.best_bound * record.rows < (1 - margin) * record.errors
+
+
+def _excluded(
+    rows: BinnedRows,
+    rules: list[Rule],
+    chance: float,
+    random: np.random.RandomState,
+    weights: Floats,
+) -> Floats:
+    covered = weights * rows.covered(rules, weights)
+    return weights - (covered if chance == 1 else drawn(covered, chance, random))
+
+
+class Segmenter:
+    """Makes a list of constants from the rows with `weights`, by the first two variants."""
+
+    def __init__(
+        self, rows: BinnedRows, weights: Floats, settings: Settings, random: np.random.RandomState
+    ) -> None:
+        self.rows, self.weights, self.settings, self.random = rows, weights, settings, random
+        self.prior = class_prior(rows.counts([Rule()], weights)[0])
+        self.trees = Trees(rows, settings.criterion, settings.penalty, settings.max_depth)
+
+    def boosted(self) -> Shortener:
+        settings = self.settings
+        fit_stage = self._exclusive if settings.segments == "exclusive" else self._intersecting
+        rules = boost(fit_stage, self.rows, self.weights, settings, self.random)
+        made = Shortener(rules, self.rows, self.weights)
+        if settings.simplify:
+            made.shorten(settings.criterion, settings.penalty)
+        return made
+
+    def _exclusive(self, population: Population) -> Stage:
+        leaves = self.trees.leaves(population.fitting)
+        ranked, bound = self._ranked([leaves], population)
+        kept = ranked[: math.ceil(len(ranked) * _KEPT_OF_ONE_TREE)]
+        return Stage(leaves, kept, bound, self._observe)
+
+    def _intersecting(self, population: Population) -> Stage:
+        """Where segments intersect, the best bound decides. So the model is their ranking."""
+        trees = [
+            self.trees.leaves(drawn(population.fitting, _SHARE_FOR_POOLED_TREE, self.random))
+            for _ in range(_POOLED_TREES)
+        ]
+        ranked, bound = self._ranked(trees, population)
+        count = math.ceil(len(ranked) * _KEPT_OF_POOL)
+        kept = ranked[:count]
+        if self.settings.segments == "intersecting-all":
+            inside = population.fitting * self.rows.covered(kept, population.fitting)
+            kept += [rule for rule in ranked[count:] if self.rows.covered([rule], inside).any()]
+        return Stage([*ranked, Rule()], kept, bound, self._observe)
+
+    def _ranked(self, trees: list[list[Rule]], population: Population) -> tuple[list[Rule], float]:
+        """The leaves that have a test, best first, and the least bound on a leaf's error rate."""
+        by_tree = [population.counts(self.rows, leaves) for leaves in trees]
+        fitted, observed = map(np.vstack, zip(*by_tree, strict=True))
+        sizes = observed.sum(axis=1, keepdims=True)
+        bounds = lower_bound(observed, sizes, self.settings.confidence)
+        merits = accuracy = bounds[np.arange(len(bounds)), fitted.argmax(axis=1)]
+        if self.settings.criterion == "log_loss":
+            # How surely some class is commoner here than overall: risky counts as much as safe.
+            overall = class_prior(by_tree[0].observing.sum(axis=0))
+            merits = (logit(bounds) - logit(overall)).max(axis=1)
+        leaves = [leaf for tree in trees for leaf in tree]
+        ranked = (leaves[i] for i in np.argsort(-merits, kind="stable"))
+        return [leaf for leaf in ranked if leaf.tests], 1 - accuracy.max()
+
+    def _observe(self, rules: list[Rule], population: Population) -> Record:
+        fitted, observed = population.counts(self.rows, rules)
+        return Record.of_constants(class_rates(fitted, self.prior), observed)
+
+
+def cross_validated(
+    rows: BinnedRows, weights: Floats, settings: Settings, random: np.random.RandomState
+) -> Settings:
+    """The settings, with that multiple of their penalty which does best out of fold."""
+    if len(weights) < FOLDS:
+        return settings
+    parts = stratified_parts(rows.labels, FOLDS, random)
+
+    def loss_on(fold: Floats, candidate: Settings) -> float:
+        made = Segmenter(rows, weights - fold, candidate, random).boosted()
+        record = Record.of_constants(answers(made.counts), rows.counts(made.rules, fold))
+        return record.loss(settings.criterion)
+
+    return min(
+        (replace(settings, penalty=factor * settings.penalty) for factor in _PENALTY_FACTORS),
+        key=lambda one: sum(loss_on(weights * (parts == part), one) for part in range(FOLDS)),
+    )

@@ -1,0 +1,223 @@
+"""Measures a model on labelled rows, and a method on rows that it was not fitted to."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import clone
+from sklearn.model_selection import PredefinedSplit
+
+from scorewright.ranking import Ranking
+from scorewright.trainers.data import checked_weights
+from scorewright.trainers.folds import stratified_parts
+from scorewright_runtime.arrays import Array, Floats, Integers
+from scorewright_runtime.conversion import is_gap
+from scorewright_runtime.description import Quality
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.model import Model
+from scorewright_runtime.program import LabelOutput, ProbabilityOutput, Program, Target
+
+__all__ = [
+    "Scored",
+    "TargetResults",
+    "at_base_rate",
+    "cross_validated",
+    "grouped_folds",
+    "quality",
+    "scored",
+    "survey_weights",
+]
+
+UNKNOWN = -1  # the class number of a row without an outcome
+
+MOST_ROWS_FOR_ALL_FOLDS = 100_000  # with more, one held-out fold says as much
+
+
+class TargetResults(NamedTuple):
+    """One target's rows that have an outcome and a weight; `rows` gives their positions."""
+
+    target: Target
+    rows: Integers
+    truth: Integers
+    predicted: Integers
+    probabilities: Floats  # rows by classes
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows scored by `Scorer.score_coded`. `basis` says which rows they are, for a reader.
+
+    `truth` has a row for each target, with each row's class number or `UNKNOWN`.
+    """
+
+    basis: str
+    program: Program
+    outputs: dict[str, Array]
+    truth: Integers
+    weights: Floats
+
+    def by_target(self) -> Iterator[TargetResults]:
+        outputs = self.program.outputs
+        decisions = [output.name for output in outputs if isinstance(output, LabelOutput)]
+        for target, truth, decision in zip(
+            self.program.targets, self.truth, decisions, strict=False
+        ):
+            rows = np.flatnonzero((truth != UNKNOWN) & (self.weights > 0))
+            given = {
+                output.class_number: self.outputs[output.name][rows]
+                for output in outputs
+                if isinstance(output, ProbabilityOutput) and output.link == target.link
+            }
+            # A sequence gives only the positive class's probability.
+            columns = [
+                given[k] if k in given else 1 - given[1 - k] for k in range(len(target.classes))
+            ]
+            predicted = self.outputs[decision][rows].astype(np.int64)
+            yield TargetResults(
+                target, rows, truth[rows], predicted, np.column_stack(columns), self.weights[rows]
+            )
+
+
+def scored(
+    model: Model, X: Any, y: Any, sample_weight: Any = None, basis: str = "the given rows"
+) -> Scored:
+    """Score labelled rows. For a sequence, `y` has a column for each position."""
+    outputs = model.scorer.score_coded(X)
+    truth = class_numbers(model.program, y)
+    rows = len(next(iter(outputs.values())))
+    if truth.shape[1] != rows:
+        raise InputError(f"there are {rows} rows but {truth.shape[1]} labels")
+    return Scored(basis, model.program, outputs, truth, checked_weights(sample_weight, rows))
+
+
+def class_numbers(program: Program, y: Any) -> Integers:
+    """The class number of each label in `y`: a row for each target."""
+    columns = label_columns(y)
+    if len(columns) != len(program.targets):
+        raise InputError(f"the model has {len(program.targets)} target(s), not {len(columns)}")
+    truth = np.full((len(columns), len(columns[0])), UNKNOWN)
+    for numbers, labels, target in zip(truth, columns, program.targets, strict=True):
+        gaps = (
+            np.fromiter(map(is_gap, labels), np.bool_)
+            if labels.dtype == object
+            else labels != labels
+        )
+        known = np.flatnonzero(~gaps)
+        for number, label in enumerate(target.classes):
+            numbers[known[labels[known] == label]] = number
+        for row in known[numbers[known] == UNKNOWN]:
+            if labels[row] != "":
+                raise InputError(f"target {target.name!r}, row {row}: {labels[row]!r} is no class")
+    return truth
+
+
+def label_columns(y: Any) -> list[Array]:
+    if hasattr(y, "columns"):
+        return [np.asarray(y[name]) for name in getattr(y, "column_names", y.columns)]
+    labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    return list(labels.reshape(len(labels), -1).T)
+
+
+def quality(results: Scored) -> tuple[Quality, ...]:
+    """AUC, log loss and accuracy of each target. Many classes' AUC is the mean one-to-rest AUC."""
+    return tuple(_quality(own, results.basis) for own in results.by_target() if len(own.rows))
+
+
+def _quality(results: TargetResults, basis: str) -> Quality:
+    target, _, truth, predicted, probabilities, weights = results
+    present = np.unique(truth)
+    ranked = present[1:] if len(target.classes) == 2 or len(present) == 1 else present
+    areas = [Ranking(probabilities[:, k], truth == k, weights).auc for k in ranked]
+    of_truth = np.maximum(probabilities[np.arange(len(truth)), truth], np.finfo(np.float64).eps)
+    return Quality(
+        target.name,
+        basis,
+        float(np.mean(areas)) if areas else None,
+        float(np.average(-np.log(of_truth), weights=weights)),
+        float(np.average(truth == predicted, weights=weights)),
+    )
+
+
+def cross_validated(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    groups: Any = None,
+    folds: int = 5,
+    random_state: int = 0,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Scored | None:
+    """Refit a fitted estimator from scratch in each fold, binning and selection included.
+
+    Rows of one group stay in one fold. The result is None if some fold would be left with
+    one class to fit.
+    """
+    results = scored(estimator.model_, X, y, sample_weight)
+    weights, strata = results.weights, results.truth[0]
+    if groups is None:
+        part_of_row = stratified_parts(strata + 1, folds, random_state)
+    else:
+        part_of_row = _group_parts(groups, folds, random_state)
+    parts = range(folds if len(weights) <= MOST_ROWS_FOR_ALL_FOLDS else 1)
+    if any(len(np.unique(strata[(part_of_row != p) & (weights > 0)])) < 2 for p in parts):
+        return None
+    for part in parts:
+        progress(f"validating: fold {part + 1} of {len(parts)}")
+        held_out = part_of_row == part
+        # A weight of 0 takes a row out without copying the table, and keeps every class known.
+        model = clone(estimator).fit(X, y, sample_weight=weights * ~held_out).model_
+        for name, values in model.scorer.score_coded(X).items():
+            if name in results.outputs:
+                results.outputs[name][held_out] = values[held_out]
+    weights = weights * np.isin(part_of_row, parts)
+    how = f"{folds}-fold cross-validation on" if len(parts) > 1 else "a held-out part of"
+    together = "" if groups is None else ", keeping groups together"
+    basis = f"{how} {np.count_nonzero(weights):,} rows{together}"
+    return replace(results, basis=basis, weights=weights)
+
+
+def grouped_folds(groups: Any, folds: int = 5, random_state: int = 0) -> PredefinedSplit:
+    """Folds for an estimator's `cv` that keep the rows of each group together."""
+    # Another shuffle than validation's, so that no inner fold is the held-out one.
+    return PredefinedSplit(_group_parts(groups, folds, random_state + 1))
+
+
+def _group_parts(groups: Any, folds: int, random_state: int) -> Integers:
+    encoded = pa.array(np.asarray(groups), from_pandas=True).dictionary_encode()
+    if encoded.null_count:
+        raise InputError(f"row {encoded.is_null().index(True).as_py()} has no group")
+    if len(encoded.dictionary) < folds:
+        raise InputError(f"{folds} folds need as many groups, not {len(encoded.dictionary)}")
+    one_class = np.zeros(len(encoded.dictionary), dtype=np.int64)
+    return stratified_parts(one_class, folds, random_state)[encoded.indices.to_numpy()]
+
+
+def survey_weights(weights: Any) -> Floats:
+    """Turn survey weights into frequencies that add up to Kish's effective number of rows.
+
+    Left as they are, weights in the thousands would pass for thousands of times the evidence.
+
+    >>> survey_weights([500, 500]).tolist()
+    [1.0, 1.0]
+    """
+    checked = checked_weights(weights, len(weights))
+    relative = checked / checked.max()
+    return relative * (relative.sum() / (relative**2).sum())
+
+
+def at_base_rate(results: Scored, base_rate: float | None) -> Scored:
+    """Reweight rows that were sampled by class, so that the positive one has its true share."""
+    if base_rate is None:
+        return results
+    is_positive = results.truth[0] == results.program.targets[0].link.positive
+    share = np.average(is_positive, weights=results.weights)
+    if share in (0, 1):
+        return results
+    factors = np.where(is_positive, base_rate / share, (1 - base_rate) / (1 - share))
+    basis = f"{results.basis}, weighted to a base rate of {base_rate:g}"
+    return replace(results, basis=basis, weights=results.weights * factors)

@@ -1,0 +1,6 @@
+"""Generates the rows on which an exported file is most likely to part from its model."""
+
+from scorewright.verifier.cases.coverage import Count, Coverage
+from scorewright.verifier.cases.generation import GeneratedCases, generate_cases
+
+__all__ = ["Count", "Coverage", "GeneratedCases", "generate_cases"]
