@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
 from scorewright import AdjustedProbability, CascadeBoosting, NaiveBayesScore, Scorecard, batches
-from scorewright.batches import sketch
+from scorewright import batches as sketch
 from scorewright_runtime import InputError
 from tests.samples import mixed_table
 

@@ -9,8 +9,13 @@ from scipy.optimize import isotonic_regression
 
 from scorewright.binning.bins import joined_counts
 from scorewright.binning.quantiles import distinct_values, quantile_edges, short_decimal
-from scorewright.binning.supervised import interval_groups, level_groups, quantiles_and_steps
-from scorewright.binning.trends import likeliest_trend, trend_groups
+from scorewright.binning.supervised import (
+    category_groups,
+    interval_groups,
+    likeliest_trend,
+    quantiles_and_steps,
+    trend_groups,
+)
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 
@@ -89,5 +94,5 @@ def test_a_step_in_a_tail_gets_a_cut_and_a_flat_rate_gets_only_quantiles():
 
 def test_many_levels_are_grouped_by_rate_and_few_are_not():
     counts = counts_at([0.1, 0.9, 0.11, 0.89])
-    assert level_groups(counts, 2).tolist() == [0, 1, 0, 1]
-    assert level_groups(counts, 4).tolist() == [0, 1, 2, 3]
+    assert category_groups(counts, 2).tolist() == [0, 1, 0, 1]
+    assert category_groups(counts, 4).tolist() == [0, 1, 2, 3]

@@ -103,11 +103,11 @@ def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> 
     ['(missing)', '< 25', '[25, 40.5)', '>= 40.5']
     """
     if isinstance(bins, Match):
-        groups = (", ".join(map(level_text, group)) for group in bins.groups)
+        groups = (", ".join(map(value_text, group)) for group in bins.groups)
         return ["(missing)", "(other)", *groups]
     intervals = (interval_text(low, high) for low, high in pairwise((-inf, *bins.edges, inf)))
     names = {value: f" ({name})" for name, value in (special_names or {}).items()}
-    specials = (f"is {level_text(value)}{names.get(value, '')}" for value in bins.specials)
+    specials = (f"is {value_text(value)}{names.get(value, '')}" for value in bins.specials)
     return ["(missing)", *intervals, *specials]
 
 
@@ -118,9 +118,9 @@ def counted_labels(column: ColumnCounts) -> list[str]:
 
 def interval_text(low: float, high: float) -> str:
     if low == -inf:
-        return "any number" if high == inf else f"< {level_text(high)}"
-    return f">= {level_text(low)}" if high == inf else f"[{level_text(low)}, {level_text(high)})"
+        return "any number" if high == inf else f"< {value_text(high)}"
+    return f">= {value_text(low)}" if high == inf else f"[{value_text(low)}, {value_text(high)})"
 
 
-def level_text(level: str | float) -> str:
+def value_text(level: str | float) -> str:
     return level if isinstance(level, str) else repr(level).removesuffix(".0")

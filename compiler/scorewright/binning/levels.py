@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from scorewright.binning.bins import level_text
+from scorewright.binning.bins import value_text
 from scorewright.binning.controls import Control, Level
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
@@ -35,7 +35,7 @@ def level_bins(
 def as_level(level: Level, column: Input) -> Level:
     """A level from the settings in the column's own kind, so that 1 and "1" both serve."""
     if column.kind == "string":
-        return level_text(level)
+        return value_text(level)
     try:
         return float(level)
     except ValueError:

@@ -1,17 +1,29 @@
-"""Merges of bins that use the target. They see only counts: a row a bin, a column a class."""
+"""Supervised binning: merges by class rate, by trend and under a modeller's constraints.
+
+Every function sees only counts, with a row for each bin and a column for each class.
+"""
 
 import math
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
-from scorewright.binning.bins import code_map, ordinary_codes
+from scorewright.binning.bins import code_map, joined_counts, ordinary_codes, weighted_codes
+from scorewright.binning.controls import Control
 from scorewright.binning.quantiles import quantile_groups, quantile_starts
 from scorewright.binning.statistics import class_prior, log_likelihood, smoothed_rates
-from scorewright.binning.trends import likeliest_trend, trend_groups
 from scorewright_runtime.arrays import Floats, Integers
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import Bins, Cut
 
 _QUANTILE_SHARE = 20 / 32  # of a column's bins; the rest are for steps
+Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
+# What a monotone model's columns get unless their own settings say otherwise.
+MONOTONE_MAX_BINS = 12
+MONOTONE_MIN_BIN_SIZE = 30.0
+_MOST_LEVELS_TO_MERGE = 64
 
 
 def supervised_codes(bins: Bins, counts: Floats, most_groups: int) -> Integers:
@@ -19,7 +31,7 @@ def supervised_codes(bins: Bins, counts: Floats, most_groups: int) -> Integers:
     ordinary = counts[ordinary_codes(bins)]
     if isinstance(bins, Cut):
         return code_map(bins, interval_groups(ordinary))
-    return code_map(bins, level_groups(ordinary, most_groups))
+    return code_map(bins, category_groups(ordinary, most_groups))
 
 
 def interval_groups(counts: Floats) -> Integers:
@@ -52,17 +64,17 @@ def quantiles_and_steps(counts: Floats, most: int) -> Integers:
     return np.searchsorted(bounds, np.arange(len(counts)), "right") - 1
 
 
-def level_groups(counts: Floats, most: int) -> Integers:
+def category_groups(counts: Floats, most: int) -> Integers:
     """Keep up to `most` levels apart; put more into groups of like weight and like class rates."""
     if len(counts) <= most:
         return np.arange(len(counts))
-    order = level_order(counts)
+    order = category_order(counts)
     groups = np.empty(len(counts), dtype=np.int64)
     groups[order] = quantile_groups(counts[order].sum(axis=1), most)
     return groups
 
 
-def level_order(counts: Floats) -> Integers:
+def category_order(counts: Floats) -> Integers:
     """Levels along the main direction in which their rates differ; of two classes, by rate."""
     prior = class_prior(counts.sum(axis=0))
     deviations = smoothed_rates(counts, prior) - prior
@@ -84,3 +96,155 @@ def _likeliest_runs(counts: Floats) -> Integers:
     while end := last_start[end]:
         starts_run[end] = 1
     return np.cumsum(starts_run)
+
+
+def likeliest_trend(counts: Floats, *, may_turn: bool = True) -> Trend:
+    """The trend of the second class's rate. A turn has to gain ln(n)/2 + 1 in log likelihood."""
+    peak, valley = _turn_likelihoods(counts), _turn_likelihoods(counts[:, ::-1])
+    cost = math.log(max(counts.sum(), 1)) / 2 + 1 if may_turn else math.inf
+    likelihoods: dict[Trend, float] = {
+        "rising": peak[-1],
+        "falling": valley[-1],
+        "peak": peak.max() - cost,
+        "valley": valley.max() - cost,
+    }
+    return max(likelihoods, key=likelihoods.__getitem__)
+
+
+def trend_groups(counts: Floats, trend: Trend) -> Integers:
+    """Join neighbours, by isotonic regression, until the second class's rate follows `trend`."""
+    if trend in ("falling", "valley"):
+        counts = counts[:, ::-1]
+    turn = len(counts) if trend in ("rising", "falling") else _turn_likelihoods(counts).argmax()
+    before, after = _pool(counts[:turn])[0], _pool(counts[turn:][::-1])[0][::-1]
+    return np.concatenate([before, before.max(initial=-1) + 1 + after.max(initial=0) - after])
+
+
+def _turn_likelihoods(counts: Floats) -> Floats:
+    """For each i, the log likelihood of a rate that rises over the first i bins and then falls."""
+    return _pool(counts)[1] + _pool(counts[::-1])[1][::-1]
+
+
+def _pool(counts: Floats) -> tuple[Integers, Floats]:
+    groups, likelihoods = np.zeros(len(counts), dtype=np.int64), np.zeros(len(counts) + 1)
+    _pool_adjacent_violators(counts.copy(), groups, likelihoods, np.zeros(len(counts) + 1))
+    return groups, likelihoods
+
+
+@kernel
+def _pool_adjacent_violators(
+    stack: Floats, groups: Integers, of_prefix: Floats, below: Floats
+) -> None:
+    """Pool bins into `groups` of rising rate, noting the log likelihood of every prefix.
+
+    `stack` starts as the counts and holds the pools; `below` holds their running likelihood.
+    """
+    pools = 0
+    for i in range(len(groups)):
+        others, events = stack[i, 0], stack[i, 1]
+        # Equal rates are pooled too, and so is an empty bin, for which both products are 0.
+        while pools and stack[pools - 1, 1] * others >= events * stack[pools - 1, 0]:
+            pools -= 1
+            others, events = others + stack[pools, 0], events + stack[pools, 1]
+        stack[pools, 0], stack[pools, 1] = others, events
+        likelihood = below[pools]
+        for count in (others, events):
+            if count > 0:
+                likelihood += count * math.log(count / (others + events))
+        for j in range(i):
+            groups[j] = min(groups[j], pools)
+        groups[i] = pools
+        pools += 1
+        below[pools] = of_prefix[i + 1] = likelihood
+
+
+class Shape(NamedTuple):
+    """A `code_map`, and the new codes whose weights must rise in the order given."""
+
+    codes: Integers
+    chain: Integers
+
+
+def shape(bins: Bins, counts: Floats, control: Control, *, monotone: bool, positive: int) -> Shape:
+    """Apply a column's trend and limits. A trend is that of class number `positive`'s rate.
+
+    The chain follows the second class's rate. It holds the bins that have a trend or, in a
+    `monotone` model, every bin with enough rows to have a rate worth following.
+    """
+    is_ordered = isinstance(bins, Cut) or control.order is not None
+    has_trend = control.trend not in (None, "none")
+    monotone = monotone and control.trend != "none"
+    if has_trend and not is_ordered:
+        raise InputError(f"column {bins.column!r} has a `trend`, but its levels have no `order`")
+    if (has_trend or monotone) and counts.shape[1] != 2:
+        raise InputError(f"column {bins.column!r} cannot have a trend: that needs two classes")
+
+    ordinary = counts[ordinary_codes(bins)]
+    groups = np.arange(len(ordinary))
+    if is_ordered and (has_trend or monotone):
+        groups = _trend_groups(ordinary if positive else ordinary[:, ::-1].copy(), control)
+    most, least = _limits(control, monotone, counts.sum())
+    if most < len(ordinary) or least:
+        merge = _merged_neighbours if is_ordered else _merged_levels
+        groups = merge(joined_counts(ordinary, groups), most, least)[groups]
+
+    codes = code_map(bins, groups)
+    merged = joined_counts(counts, codes)
+    sizes = merged.sum(axis=1)
+    chained = np.zeros(len(merged), dtype=np.bool_)
+    if monotone:
+        chained[codes[weighted_codes(bins)]] = True
+        chained &= sizes >= MONOTONE_MIN_BIN_SIZE
+    if monotone or has_trend:
+        chained[codes[ordinary_codes(bins)]] = True
+    members = np.flatnonzero(chained & (sizes > 0))
+    return Shape(codes, members[np.argsort(merged[members, -1] / sizes[members], kind="stable")])
+
+
+def following(chain: Integers, weights: Floats, counts: Floats) -> Floats:
+    """The nearest weights that rise along `chain`. Smoothing can put a small bin out of order."""
+    if len(chain) < 2:
+        return weights
+    ordered = weights.copy()
+    sizes = counts[chain].sum(axis=1) + 1
+    ordered[chain, 0] = isotonic_regression(weights[chain, 0], weights=sizes).x
+    return ordered
+
+
+def _trend_groups(counts: Floats, control: Control) -> Integers:
+    trend = control.trend
+    if trend in ("rising", "falling", "peak", "valley"):
+        return trend_groups(counts, trend)
+    return trend_groups(counts, likeliest_trend(counts, may_turn=trend != "monotone"))
+
+
+def _limits(control: Control, monotone: bool, total: float) -> tuple[float, float]:
+    most, least = np.inf, 0.0
+    if monotone and not control.is_manual:
+        most, least = MONOTONE_MAX_BINS, MONOTONE_MIN_BIN_SIZE
+    if (size := control.min_bin_size) is not None:
+        least = size * total if size < 1 else size
+    return control.max_bins or most, least
+
+
+def _merged_neighbours(counts: Floats, most: float, least: float) -> Integers:
+    """Join the two neighbours that differ least, small bins first, until the limits are met."""
+    groups = np.arange(len(counts))
+    while len(counts) > 1:
+        is_small = counts.sum(axis=1) < least
+        if len(counts) <= most and not is_small.any():
+            break
+        apart = log_likelihood(counts)
+        losses = apart[:-1] + apart[1:] - log_likelihood(counts[:-1] + counts[1:])
+        if is_small.any():
+            losses[~(is_small[:-1] | is_small[1:])] = np.inf
+        step = np.arange(len(counts)) - (np.arange(len(counts)) > losses.argmin())
+        counts, groups = joined_counts(counts, step), step[groups]
+    return groups
+
+
+def _merged_levels(counts: Floats, most: float, least: float) -> Integers:
+    coarse = category_groups(counts, _MOST_LEVELS_TO_MERGE)
+    counts = joined_counts(counts, coarse)
+    order = category_order(counts)
+    return _merged_neighbours(counts[order], most, least)[np.argsort(order)][coarse]

@@ -13,7 +13,7 @@ from scorewright.scorecard.reasons import Baseline, Merits, reason_outputs
 from scorewright.scorecard.scale import Scale
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, Source, SourceClassifier
 from scorewright.trainers.apm import AdjustedProbability
-from scorewright.trainers.labels import Outcome
+from scorewright.trainers.data import Outcome
 from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError

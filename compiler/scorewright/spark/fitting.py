@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame
 
-from scorewright.batches.fitting import Fitted, fit_shards
+from scorewright.batches import Fitted, fit_shards
 from scorewright_runtime import InputError
 
 _PIECE_CELLS = 4_000_000

@@ -13,8 +13,13 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import ThreadpoolController
 
 from scorewright.trainers.baseline import with_baseline
-from scorewright.trainers.data import TrainingSet, training_set
-from scorewright.trainers.labels import encode_labels, outcome_of, target_name
+from scorewright.trainers.data import (
+    TrainingSet,
+    encode_labels,
+    outcome_of,
+    target_name,
+    training_set,
+)
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.columns import column_names
 from scorewright_runtime.errors import InputError

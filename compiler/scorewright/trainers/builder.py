@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from scorewright.passes import simplify
-from scorewright.trainers.labels import Outcome
+from scorewright.trainers.data import Outcome
 from scorewright_runtime.arithmetic import GRID_STEP, on_grid
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError

@@ -13,7 +13,7 @@ from scorewright.binning.bins import (
     ordinary_codes,
 )
 from scorewright.binning.controls import NO_CONTROL, Control
-from scorewright.trainers.labels import Outcome
+from scorewright.trainers.data import Outcome
 from scorewright.trainers.screening import leak_warnings
 from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.arrays import Floats

@@ -3,7 +3,7 @@
 from scorewright.trainers.additive.estimator import AdditiveClassifier, SourceClassifier
 from scorewright.trainers.additive.fit import AdditiveFit, ScoreTable
 from scorewright.trainers.additive.rules import ColumnRules
-from scorewright.trainers.additive.source import Source
+from scorewright.trainers.source import Source
 
 __all__ = [
     "AdditiveClassifier",

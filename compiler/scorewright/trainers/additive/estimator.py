@@ -6,10 +6,9 @@ from typing import Any
 from scorewright.binning.controls import checked_controls
 from scorewright.trainers.additive.fit import AdditiveFit
 from scorewright.trainers.additive.rules import ColumnRules
-from scorewright.trainers.additive.source import InMemory, Source
 from scorewright.trainers.base import Classifier
-from scorewright.trainers.data import TrainingSet
-from scorewright.trainers.labels import Outcome
+from scorewright.trainers.data import Outcome, TrainingSet
+from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.limits import MAX_COLUMNS
 from scorewright_runtime.model import Model
 from scorewright_runtime.program import Input

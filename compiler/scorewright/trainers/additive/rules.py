@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from scorewright.binning.bins import BinnedColumn, joined_counts, ordinary_codes
 from scorewright.binning.controls import NO_CONTROL, Control
 from scorewright.binning.levels import as_level
-from scorewright.binning.shaping import Shape, shape
 from scorewright.binning.statistics import information_value
-from scorewright.binning.supervised import supervised_codes
-from scorewright.trainers.labels import Outcome
+from scorewright.binning.supervised import Shape, shape, supervised_codes
+from scorewright.trainers.data import Outcome
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.nodes import MISSING, UNSEEN, Bins, Cut, Match

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scorewright.binning.shaping import following
+from scorewright.binning.supervised import following
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
 from scorewright.trainers.apm.fitting import Stage, Stages
 from scorewright.trainers.apm.log_loss import CodedRows

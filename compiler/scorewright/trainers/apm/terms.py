@@ -20,17 +20,21 @@ from scorewright.binning.bins import (
     weighted_codes,
 )
 from scorewright.binning.quantiles import distinct_values, quantile_edges, quantile_groups
-from scorewright.binning.shaping import following
 from scorewright.binning.statistics import class_prior, smoothed_rates
-from scorewright.binning.supervised import interval_groups, level_groups, quantiles_and_steps
+from scorewright.binning.supervised import (
+    category_groups,
+    following,
+    interval_groups,
+    quantiles_and_steps,
+)
 from scorewright.passes.additive import AdditiveScores, additive_scores
 from scorewright.trainers.additive import ColumnRules
-from scorewright.trainers.additive.source import InMemory, Source
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.builder import ProgramBuilder, as_scores
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
 from scorewright.trainers.grid import Binning
+from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import InputError
@@ -96,7 +100,7 @@ def column_term(
             return following(rising, _rate_evidence(counts), counts) * weighted[:, None]
         own = counts[ordinary]
         merged = code_map(
-            bins, interval_groups(own) if is_ordered else level_groups(own, most_groups)
+            bins, interval_groups(own) if is_ordered else category_groups(own, most_groups)
         )
         return _rate_evidence(joined_counts(counts, merged))[merged] * weighted[:, None]
 
@@ -109,7 +113,7 @@ def coarse_codes(column: BinnedColumn) -> Integers:
     counts = column.counts[ordinary_codes(column.bins)]
     if isinstance(column.bins, Cut):
         return code_map(column.bins, quantile_groups(counts.sum(axis=1), BINS_IN_A_PAIR))
-    return code_map(column.bins, level_groups(counts, BINS_IN_A_PAIR))
+    return code_map(column.bins, category_groups(counts, BINS_IN_A_PAIR))
 
 
 def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from scorewright.binning.bins import level_text
+from scorewright.binning.bins import value_text
 from scorewright.trainers.cascade.decision_list import DecisionList
 from scorewright.trainers.cascade.rules import are_counts, lower_bound
 from scorewright.trainers.data import TrainingSet
@@ -89,7 +89,7 @@ def condition_text(bins: Bins, allowed: Flags) -> str:
 
 
 def _interval_text(cut: Cut, allowed: Flags) -> str:
-    name, edges = cut.column, [None, *map(level_text, cut.edges), None]
+    name, edges = cut.column, [None, *map(value_text, cut.edges), None]
     intervals = np.flatnonzero(allowed[FIRST_INTERVAL:])
     if not len(intervals):
         return f"{name} is missing"
@@ -106,7 +106,7 @@ def _interval_text(cut: Cut, allowed: Flags) -> str:
 def _levels_text(match: Match, allowed: Flags) -> str:
     listed = allowed != allowed[UNSEEN]
     levels = [
-        repr(level) if isinstance(level, str) else level_text(level)
+        repr(level) if isinstance(level, str) else value_text(level)
         for code in np.flatnonzero(listed[FIRST_GROUP:])
         for level in match.groups[code]
     ]

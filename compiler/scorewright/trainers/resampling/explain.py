@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from scorewright.binning.bins import bin_labels
+from scorewright.trainers.data import Outcome
 from scorewright.trainers.describe import as_count
-from scorewright.trainers.labels import Outcome
 from scorewright.trainers.resampling.trees import Node, Tree
 from scorewright_runtime.description import Cell, Table
 

@@ -14,13 +14,18 @@ from scorewright.binning.bins import BinnedColumn
 from scorewright.trainers.base import Estimator, one_blas_thread
 from scorewright.trainers.baseline import with_baseline
 from scorewright.trainers.builder import ProgramBuilder, Weights
-from scorewright.trainers.data import TrainingSet, checked_weights, training_set
+from scorewright.trainers.data import (
+    Outcome,
+    TrainingSet,
+    checked_weights,
+    outcome_of,
+    training_set,
+)
 from scorewright.trainers.describe import (
     describe,
 )
 from scorewright.trainers.folds import make_folds
 from scorewright.trainers.grid import Binning, Grid, bin_columns
-from scorewright.trainers.labels import Outcome, outcome_of
 from scorewright.trainers.screening import leak_warnings
 from scorewright.trainers.sequence.boosting import Settings
 from scorewright.trainers.sequence.chain import Chain, Earlier, Position

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from scorewright.binning.bins import bin_labels
+from scorewright.trainers.data import Outcome
 from scorewright.trainers.describe import as_scored, weight_table, without_equal_neighbours
-from scorewright.trainers.labels import Outcome
 from scorewright.trainers.sequence.chain import Position
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.description import Table

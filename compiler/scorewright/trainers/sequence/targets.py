@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorewright.trainers.labels import encode_labels, target_name
+from scorewright.trainers.data import encode_labels, target_name
 from scorewright_runtime.arrays import Array, Flags
 from scorewright_runtime.columns import column_names
 from scorewright_runtime.conversion import as_arrow, decoded, kind_of

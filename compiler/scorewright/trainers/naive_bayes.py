@@ -1,35 +1,209 @@
-"""The naive Bayes estimator."""
+"""Naive Bayes as a linear score, with forward selection by leave-one-out log loss."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from numba import uint64
 
-from scorewright.binning.bins import BinnedColumn, joined, joined_counts
+from scorewright.binning.bins import BinnedColumn, bin_labels, joined, joined_counts, weighted_codes
 from scorewright.binning.controls import Control
 from scorewright.binning.levels import FEW_LEVELS
-from scorewright.binning.shaping import following
-from scorewright.binning.statistics import class_prior, independence_statistic
-from scorewright.binning.supervised import supervised_codes
+from scorewright.binning.statistics import (
+    class_prior,
+    entry_cost,
+    independence_statistic,
+    mutual_information,
+)
+from scorewright.binning.supervised import following, supervised_codes
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
-from scorewright.trainers.additive.source import InMemory, Source, Summable
 from scorewright.trainers.base import one_blas_thread
 from scorewright.trainers.builder import as_scores
-from scorewright.trainers.data import TrainingSet, training_set
+from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
 from scorewright.trainers.folds import NO_FOLDS, Folds
 from scorewright.trainers.grid import Binning, Grid
-from scorewright.trainers.labels import Outcome, encode_labels
-from scorewright.trainers.naive_bayes.attribute import Attribute
-from scorewright.trainers.naive_bayes.functions import classification_functions
-from scorewright.trainers.naive_bayes.selection import CodedRows, select
-from scorewright_runtime.arrays import Floats, Integers
+from scorewright.trainers.source import InMemory, Source, Summable
+from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.columns import Frame
-from scorewright_runtime.description import Table
+from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.errors import InputError
+from scorewright_runtime.evaluator import Evaluator
+from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import Bins, Match
 from scorewright_runtime.program import Input, Label
+from scorewright_runtime.threads import in_parallel
+
+LEAST_GAIN = 1.0  # in nats, over all rows
+_LARGEST_LOG_ODDS = 200.0  # leaves the kernel's running product room below 1e308
+_LEAST_CELLS_FOR_THREADS = 100_000
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A binned column and the weight of each class (columns) in each bin (rows).
+
+    `credit` is the share of the bins' differences that is not put down to chance.
+    """
+
+    bins: Bins
+    counts: Floats
+    credit: float = 1.0
+
+    @cached_property
+    def is_level(self) -> Flags:
+        """The bins that training rows fell in. Any other is as likely in every class."""
+        return self.counts.any(axis=1) & weighted_codes(self.bins)
+
+    @property
+    def relevance(self) -> float:
+        """Mutual information with the class, less what chance alone would give."""
+        counts = self.counts[self.is_level]
+        freedom = (len(counts) - 1) * (counts.shape[1] - 1)
+        return mutual_information(counts) - freedom / (2 * counts.sum()) if len(counts) else 0.0
+
+    def log_likelihoods(self, rows_left_out: float = 0.0) -> Floats:
+        """ln P(bin | class) with Laplace's correction, optionally without a row of that cell."""
+        counts = self.counts[self.is_level]
+        totals = np.maximum(counts.sum(axis=0) - rows_left_out, 0) + len(counts)
+        table = np.zeros_like(self.counts)
+        table[self.is_level] = np.log((np.maximum(counts - rows_left_out, 0) + 1) / totals)
+        return self.credit * table
+
+
+class CodedRows(NamedTuple):
+    """Rows as selection needs them: a code for each attribute, a class number and a weight."""
+
+    codes: Codes
+    labels: Integers
+    weights: Floats
+
+
+def select(
+    attributes: Sequence[Attribute],
+    among: Sequence[int],
+    totals: Floats,
+    rows: Sequence[Summable[CodedRows]],
+    threads: int | None,
+) -> list[int]:
+    """Add the attribute that lowers the loss most, while that repays its entry.
+
+    Leaving a row out lowers only its own class's counts, so the odds of each rival class
+    against it come from a table by bin and class, and no model is fitted twice.
+    """
+    classes = len(totals)
+    rivals = np.array([np.delete(np.arange(classes), own) for own in range(classes)])
+
+    def against_own(with_row: Floats, without_row: Floats) -> Floats:
+        return np.ascontiguousarray(with_row[:, rivals] - without_row[:, :, None])
+
+    steps = [against_own(a.log_likelihoods(), a.log_likelihoods(1.0)) for a in attributes]
+    prior = against_own(np.log(totals + 1)[None], np.log(np.maximum(totals, 1))[None])[0]
+    loss = float(totals @ np.log1p(np.exp(prior).sum(axis=1)))
+    chosen: dict[int, Floats] = {}
+    candidates = {j: np.exp(steps[j]) for j in among}
+    while candidates:
+        measure = partial(_losses, prior, chosen, candidates, threads)
+        # Rounding lets the first of two equal columns win, in whatever order the rows came.
+        losses = np.round(np.sum([some.total(measure) for some in rows], axis=0), 6)
+        if loss - losses.min() < LEAST_GAIN + entry_cost(len(among), len(chosen)):
+            break
+        loss, best = losses.min(), list(candidates)[losses.argmin()]
+        chosen[best] = steps[best]
+        del candidates[best]
+    return sorted(chosen)
+
+
+def _losses(
+    prior: Floats,
+    chosen: Mapping[int, Floats],
+    candidates: Mapping[int, Floats],
+    threads: int | None,
+    rows: CodedRows,
+) -> Floats:
+    """The rows' loss with each candidate's factors on top of the chosen attributes' steps."""
+    codes, labels, weights = rows
+    odds = prior.take(labels, axis=0)
+    for j, steps in chosen.items():
+        _add_steps(odds, steps, codes[j], labels)
+    np.exp(np.minimum(odds, _LARGEST_LOG_ODDS, out=odds), out=odds)
+    losses = in_parallel(
+        lambda j: _loss(odds, candidates[j], codes[j], labels, weights),
+        list(candidates),
+        threads if odds.size >= _LEAST_CELLS_FOR_THREADS else 1,
+    )
+    return np.array(losses)
+
+
+@kernel
+def _add_steps(log_odds: Floats, steps: Floats, codes: Codes, labels: Integers) -> None:
+    for rival in range(log_odds.shape[1]):
+        for row in range(len(log_odds)):
+            log_odds[row, rival] += steps[uint64(codes[row]), uint64(labels[row]), rival]
+
+
+@kernel
+def _loss(odds: Floats, factors: Floats, codes: Codes, labels: Integers, weights: Floats) -> float:
+    loss, product = 0.0, 1.0
+    for row in range(len(odds)):
+        code, label = uint64(codes[row]), uint64(labels[row])
+        inverse = 1.0 + odds[row, 0] * factors[code, label, 0]  # of two classes, the only rival
+        for rival in range(1, odds.shape[1]):
+            inverse += odds[row, rival] * factors[code, label, rival]
+        if weights[row] != 1.0:
+            loss += weights[row] * math.log(inverse)
+        else:  # one logarithm serves hundreds of rows
+            product *= inverse
+            if product > 1e150:
+                loss, product = loss + math.log(product), 1.0
+    return loss + math.log(product)
+
+
+def classification_functions(
+    attributes: Sequence[Attribute],
+    inputs: Sequence[Input],
+    log_prior: Floats,
+    outcome: Outcome,
+    references: Mapping[str, object],
+) -> Table:
+    """One function for each class, with an indicator for each bin but a column's reference.
+
+    The reference is the bin of the value in `references`, or else the commonest bin.
+    """
+    lines: list[tuple[str, str, Floats]] = []
+    constant = log_prior.copy()
+    for attribute in attributes:
+        column, table = attribute.bins.column, attribute.log_likelihoods()
+        reference = _reference_code(attribute, inputs, references)
+        constant += table[reference]
+        for code, label in enumerate(bin_labels(attribute.bins)):
+            if attribute.is_level[code] and code != reference:
+                lines.append((column, label, table[code] - table[reference]))
+    lines.append(("(constant)", "", constant))
+
+    def row(column: str, label: str, values: Floats) -> tuple[Cell, ...]:
+        score = values[outcome.positive] - values[1 - outcome.positive]
+        return (column, label, *values.tolist(), *([float(score)] if outcome.scores == 1 else []))
+
+    header = ("column", "bin", *map(str, outcome.classes), *["score"] * (outcome.scores == 1))
+    note = "Each column's reference bin is the one that is not listed."
+    return Table("Classification functions", header, tuple(row(*line) for line in lines), note)
+
+
+def _reference_code(
+    attribute: Attribute, inputs: Sequence[Input], references: Mapping[str, object]
+) -> int:
+    bins = attribute.bins
+    if bins.column not in references:
+        return int(np.argmax(attribute.counts.sum(axis=1) * attribute.is_level))
+    (code,), _ = Evaluator(inputs, [bins], codes=[bins.name]).run_row(references)
+    if not attribute.is_level[code]:
+        value = references[bins.column]
+        raise InputError(f"column {bins.column!r} has no bin for the reference {value!r}")
+    return code
 
 
 @dataclass(frozen=True)

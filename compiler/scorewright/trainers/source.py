@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from scorewright.binning.bins import BinnedColumn
-from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.data import Outcome, TrainingSet
 from scorewright.trainers.folds import Folds, make_folds
 from scorewright.trainers.grid import Binning, Grid, bin_columns
-from scorewright.trainers.labels import Outcome
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.nodes import Bins
 from scorewright_runtime.program import Input

@@ -1,5 +1,0 @@
-"""Naive Bayes as a linear score."""
-
-from scorewright.trainers.naive_bayes.estimator import NaiveBayesScore
-
-__all__ = ["NaiveBayesScore"]
