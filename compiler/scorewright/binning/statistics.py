@@ -3,26 +3,20 @@
 import math
 
 import numpy as np
-from numba import uint64
 from scipy.special import xlogy
 
+from scorewright.binning.histograms import add_counts
 from scorewright_runtime.arrays import Array, Floats
-from scorewright_runtime.jit import kernel
 
 PRIOR_WEIGHT = 10.0
+_ONE_COLUMN = np.zeros(1, dtype=np.int64)
 
 
 def class_counts(codes: Array, size: int, labels: Array, classes: int, weights: Floats) -> Floats:
     """The weight of each class (columns) among the rows with each code (rows)."""
     counts = np.zeros((size, classes))
-    _count(codes, labels, weights, counts)
+    add_counts(codes[None], _ONE_COLUMN, _ONE_COLUMN, 0, labels, weights, counts)
     return counts
-
-
-@kernel
-def _count(codes: Array, labels: Array, weights: Floats, counts: Floats) -> None:
-    for row in range(len(codes)):
-        counts[uint64(codes[row]), uint64(labels[row])] += weights[row]
 
 
 def class_prior(totals: Floats) -> Floats:

@@ -17,11 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorewright.binning.histograms import gather, scatter, scatter_pairs
 from scorewright.trainers.apm.terms import Term
 from scorewright.trainers.builder import ProgramBuilder
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
-from scorewright.trainers.histograms import gather, scatter, scatter_pairs
 from scorewright.trainers.source import Source
 from scorewright_runtime.arrays import Codes, Floats, Integers
 from scorewright_runtime.evaluator import Evaluator

@@ -13,14 +13,14 @@ from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import splu
 
 from scorewright.trainers.apm.log_loss import CodedRows
+from scorewright.trainers.newton import MAX_STEPS, Expansion, minimise
 from scorewright_runtime.arrays import Floats
 
 _STALLED = 0.1
 _MOST_CONJUGATE_STEPS = 200
 
-_MOST_STEPS = 100
-_LONGEST_STEP = 5.0  # in any one weight
-_SETTLED = 1e-7  # the gain, in nats, that a last step may promise
+_MAX_STEP = 5.0  # in any one weight
+_TOLERANCE = 1e-7  # the gain, in nats, that a last step may promise
 # A quadratic model is trusted while scores move less than this, as a root mean square,
 _TRUSTED_SCORE_MOVE = 0.3
 _TRUSTED_WEIGHT_MOVE = 2.5  # and no weight moves more than this.
@@ -191,37 +191,35 @@ class Newton:
         self._blocks: LaneBlocks | None = None
         self._uses_histograms = _suits_pair_histograms(rows)
         # An exact step squares the error, so it can be the last much sooner than a rough one.
-        self._settled = max(_SETTLED, 1e-8 * rows.total_weight * self._uses_histograms)
+        self._tolerance = max(_TOLERANCE, 1e-8 * rows.total_weight * self._uses_histograms)
 
     def minimise(
         self, family: Family, penalty: csr_array, start: Floats, *, precise: bool
     ) -> Floats:
         """The best parameters; or, if not `precise`, near enough to compare penalties by."""
-        x = start if family.lower is None else np.maximum(start, family.lower)
-        step, lowest = np.zeros_like(start), np.inf
-        tables = family.tables(x)
-        local = self._kept(family, tables) or self._fresh(family, tables)
-        for _ in range(_MOST_STEPS):
-            is_exact = local.anchor is tables
-            value = local.loss + x @ (penalty @ x) / 2 if is_exact else np.inf
-            if value > lowest * (1 + 1e-12):
-                step = step / 2
-                x = x + step
-            else:
-                slope = local.gradient if is_exact else _slope(local, tables)
+        is_start = True
+
+        def expand(x: Floats) -> Expansion:
+            nonlocal is_start
+            tables = family.tables(x)
+            reused = self._reusable(family, tables) if is_start else None
+            local, is_start = reused or self._fresh(family, tables), False
+
+            def newton_step() -> tuple[Floats, bool]:
+                slope = local.gradient
+                if reused:
+                    slope = slope + local.times(tables - local.anchor)
                 gradient = family.design.T @ slope + penalty @ x
                 step = _step(local, family, penalty, gradient, x)
-                step *= _LONGEST_STEP / max(
-                    np.abs(family.design @ step).max(initial=0), _LONGEST_STEP
-                )
-                x, lowest = x - step, value
-                if is_exact and gradient @ step < self._settled:
-                    break
-                if not precise and self._is_trusted(local, family.tables(x)):
-                    break
-            tables = family.tables(x)
-            local = self._fresh(family, tables)
-        return x
+                step *= _MAX_STEP / np.abs(family.design @ step).max(initial=_MAX_STEP)
+                if not reused and gradient @ step < self._tolerance:
+                    return step, True
+                return step, not precise and self._is_trusted(local, family.tables(x - step))
+
+            # A reused model does not know the loss here, so the next point is always accepted.
+            return (np.inf if reused else local.loss + x @ (penalty @ x) / 2), newton_step
+
+        return minimise(expand, start if family.lower is None else np.maximum(start, family.lower))
 
     def _fresh(self, family: Family, tables: Floats) -> Quadratic:
         rows, is_single = self.rows, len(family.shares) == 1
@@ -232,7 +230,7 @@ class Newton:
         self._histograms = PairHistograms(self.rows, tables)
         return self._histograms.over(family.shares[0])
 
-    def _kept(self, family: Family, tables: Floats) -> Quadratic | None:
+    def _reusable(self, family: Family, tables: Floats) -> Quadratic | None:
         if self._histograms is None or len(family.shares) > 1:
             return None
         local = self._histograms.over(family.shares[0])
@@ -261,7 +259,7 @@ def _step(
 
     room = x - family.lower
     pinned = (room < 1e-12) & (gradient > 0)
-    for _ in range(_MOST_STEPS):
+    for _ in range(MAX_STEPS):
         step, free = np.where(pinned, room, 0.0), np.flatnonzero(~pinned)
         if not pinned.any():
             step = local.solve(design, penalty, gradient)
@@ -274,10 +272,6 @@ def _step(
         if (pinned == was_pinned).all():
             break
     return np.minimum(step, room)
-
-
-def _slope(local: Quadratic, tables: Floats) -> Floats:
-    return local.gradient + local.times(tables - local.anchor)
 
 
 def _suits_pair_histograms(rows: CodedRows) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
 
+from scorewright.binning.histograms import add_subset_counts
 from scorewright.binning.statistics import entry_cost
 from scorewright.trainers.cascade.rules import BinnedRows, Criterion, Rule, Test, loss
-from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.jit import kernel
 from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
 
@@ -76,7 +76,7 @@ class Trees:
     def _counts(self, subset: Integers, weights: Floats) -> Floats:
         rows = self.rows
         counts = np.zeros((len(self.column_of), rows.classes))
-        _count(rows.codes, rows.labels, weights, subset, self.starts, counts)
+        add_subset_counts(rows.codes, self.starts, subset, rows.labels, weights, counts)
         return counts
 
     def _best_split(self, counts: Floats, totals: Floats) -> _Split | None:
@@ -144,16 +144,6 @@ class Trees:
         nearest = filled[np.searchsorted((filled[:-1] + filled[1:]) / 2, intervals)]
         one[intervals], other[intervals] = one[nearest], other[nearest]
         return one, other
-
-
-@kernel
-def _count(
-    codes: Codes, labels: Integers, weights: Floats, rows: Integers, starts: Integers, out: Floats
-) -> None:
-    for row in rows:
-        label, weight, own = uint64(labels[row]), weights[row], codes[row]
-        for column in range(len(starts)):
-            out[uint64(starts[column] + own[column]), label] += weight
 
 
 @kernel

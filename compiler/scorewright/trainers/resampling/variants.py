@@ -14,14 +14,14 @@ from scipy.special import betainc, expit, gammaln, logit
 
 from scorewright.binning.bins import ordinary_codes
 from scorewright.binning.statistics import PRIOR_WEIGHT
+from scorewright.trainers.newton import fit_logistic
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.nodes import Bins, Cut
 
 _LEAST_RATE = 1e-9  # keeps every logit finite
 _WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # in bins; the first is as good as no smoothing
 _STRENGTHS = np.array([5.0, 15, 50, 150, 500, 5000])  # in rows
-_MOST_STEPS = 100
-_SETTLED = 1e-4  # the gain, in nats, that a last Newton step may promise
+_TOLERANCE = 1e-4  # of a logistic fit, in nats
 
 # Gains are in nats. Averaging forgives a join that fits noise, so a bag asks for less.
 _MARGIN_ALONE, _MARGIN_IN_BAG, _MARGIN_OF_SURFACE = 5.0, 2.0, 2.0
@@ -74,26 +74,10 @@ def shrunk(counts: Floats, expected: Floats) -> Estimate:
 def ridge_logistic(counts: Floats, terms: Floats, prior: float, penalty: Floats) -> Estimate:
     """Fit `logit(rate) = logit(prior) + terms @ w`. The optimism is the degrees of freedom."""
     filled = counts.any(axis=1)
-    design, events, rows = terms[filled], counts[filled, 1], counts[filled].sum(axis=1)
-    offset, ridge = logit(prior), np.diag(penalty)
-    weights = step = np.zeros(len(penalty))
-    lowest = np.inf
-    for _ in range(_MOST_STEPS):
-        scores = offset + design @ weights
-        loss = rows @ np.logaddexp(0, scores) - events @ scores + penalty @ weights**2 / 2
-        if loss > lowest:
-            step = step / 2
-            weights = weights + step
-            continue
-        rates = expit(scores)
-        gradient = (rows * rates - events) @ design + penalty * weights
-        inverse = np.linalg.inv((design.T * (rows * rates * (1 - rates))) @ design + ridge)
-        step = inverse @ gradient
-        weights, lowest = weights - step, loss
-        if gradient @ step < _SETTLED:
-            break
-    freedom = len(penalty) - float(penalty @ inverse.diagonal())
-    return Estimate(bounded(expit(offset + terms @ weights)), freedom)
+    events, totals, offset = counts[filled, 1], counts[filled].sum(axis=1), logit(prior)
+    fit = fit_logistic(terms[filled], events, totals, penalty, offset=offset, tolerance=_TOLERANCE)
+    freedom = len(penalty) - float(penalty @ fit.covariance.diagonal())
+    return Estimate(bounded(expit(offset + terms @ fit.coefficients)), freedom)
 
 
 def _with_added_rows(counts: Floats, added: Floats) -> Estimate:

@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
 from numba.extending import register_jitable
 
+from scorewright.binning.histograms import add_counts
 from scorewright.binning.statistics import class_counts, entry_cost
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.jit import kernel
@@ -164,13 +164,13 @@ class _Weights:
             if pull:
                 weights *= np.exp(-pull * margins[share])
             squares = reweigh(codes[column, share], own, factors, weights, counts[share])
-            histogram = np.zeros(2 * starts[-1])
-            tally(codes, starts, columns, share.start, own, weights, histogram)
+            histogram = np.zeros((starts[-1], 2))
+            add_counts(codes, starts, columns, share.start, own, weights, histogram)
             return histogram, squares
 
         tallies = in_parallel(count_share, self._shares, self._settings.threads)
         histograms, squares = zip(*tallies, strict=True)
-        histogram = sum(histograms[1:], histograms[0]).reshape(-1, 2)
+        histogram = sum(histograms[1:], histograms[0])
         self._total = float(histogram[starts[columns[0]] : starts[columns[0] + 1]].sum())
         self._loss *= self._total
         # Once the loss itself is small, the classes are apart and there is nothing more to learn.
@@ -190,37 +190,6 @@ def reweigh(key: Codes, labels: Codes, factors: Floats, weights: Floats, counts:
         weights[row] = weight
         squares += weight * weight / counts[row]
     return squares
-
-
-@kernel
-def tally(
-    codes: Codes,
-    starts: Integers,
-    columns: Integers,
-    first_row: int,
-    labels: Codes,
-    weights: Floats,
-    histogram: Floats,
-) -> None:
-    """Add rows to the histograms of `columns`. The histogram is flat."""
-    singles = len(columns) % 4
-    for j in range(singles):
-        key, cells = codes[columns[j], first_row:], histogram[2 * starts[columns[j]] :]
-        for row in range(len(weights)):
-            cells[uint64(2 * key[row] + labels[row])] += weights[row]
-    # Four columns at once hide the wait for a cell that the row before has just changed.
-    for j in range(singles, len(columns), 4):
-        a, b, c, d = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
-        key_a, of_a = codes[a, first_row:], histogram[2 * starts[a] :]
-        key_b, of_b = codes[b, first_row:], histogram[2 * starts[b] :]
-        key_c, of_c = codes[c, first_row:], histogram[2 * starts[c] :]
-        key_d, of_d = codes[d, first_row:], histogram[2 * starts[d] :]
-        for row in range(len(weights)):
-            label, weight = labels[row], weights[row]
-            of_a[uint64(2 * key_a[row] + label)] += weight
-            of_b[uint64(2 * key_b[row] + label)] += weight
-            of_c[uint64(2 * key_c[row] + label)] += weight
-            of_d[uint64(2 * key_d[row] + label)] += weight
 
 
 @register_jitable

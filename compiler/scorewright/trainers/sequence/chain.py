@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import expit
 
 from scorewright.binning.bins import weighted_codes
+from scorewright.trainers.newton import fit_logistic
 from scorewright.trainers.sequence.boosting import Boosted, PositionRows, Settings, Stump, boost
 from scorewright_runtime.arrays import Array, Codes, Flags, Floats
 from scorewright_runtime.nodes import Bins, Cut
@@ -141,15 +141,9 @@ def calibration(
     totals = pooled[filled].sum(axis=1)
     events = pooled[filled] @ (1 / (first + 2), (second + 1) / (second + 2))
     design = np.stack([(filled + low) / _STEPS_IN_A_VOTE, np.full(len(filled), with_intercept)])
-    line = np.zeros(2)
-    for _ in range(100):
-        rates = expit(line @ design)
-        gradient = design @ (totals * rates - events) + _PULL * (line - _NATURAL) + (optimism, 0)
-        hessian = (design * (totals * rates * (1 - rates))) @ design.T + _PULL * np.eye(2)
-        step = np.linalg.solve(hessian, gradient)
-        line -= step
-        if line[0] < _LEAST_SLOPE:  # the votes tell nothing
-            return np.array([_LEAST_SLOPE, with_intercept * np.log((second + 1) / (first + 1))])
-        if np.abs(step).max() < 1e-7:
-            break
+    # Adding `optimism * slope` to the loss is the same as moving the penalty's centre.
+    centre = _NATURAL - (optimism / _PULL, 0)
+    line = fit_logistic(design.T, events, totals, np.full(2, _PULL), centre=centre).coefficients
+    if line[0] < _LEAST_SLOPE:  # the votes tell nothing
+        return np.array([_LEAST_SLOPE, with_intercept * np.log((second + 1) / (first + 1))])
     return line
