@@ -188,7 +188,10 @@ VARIANTS = {"repaired": Variant, "literal": LiteralVariant, "unbinned": Unbinned
 
 def _linear_terms(logits: Sequence[Floats]) -> Floats:
     """A row for each cell: 1, then the logit of each child's bin."""
-    return np.stack(np.meshgrid(1.0, *logits, indexing="ij"), axis=-1).reshape(-1, len(logits) + 1)
+    terms = np.ones((*map(len, logits), 1 + len(logits)))
+    for column, of_child in enumerate(np.ix_(*logits), 1):
+        terms[..., column] = of_child
+    return terms.reshape(-1, 1 + len(logits))
 
 
 def _bumps(logits: Floats) -> Floats:
