@@ -1,4 +1,4 @@
-"""How well a score puts the rows of one class ahead of the others."""
+"""The ROC curve of a score, with its AUC, DeLong's interval and the KS statistic."""
 
 from typing import NamedTuple
 
@@ -44,6 +44,7 @@ class Ranking:
 
     @property
     def auc(self) -> float:
+        """The area under the ROC curve. A tie between an event and another row counts half."""
         return float(np.trapezoid(self.curve.events, self.curve.others))
 
     @property
@@ -63,10 +64,11 @@ class Ranking:
 
     @property
     def ks(self) -> float:
+        """The Kolmogorov-Smirnov statistic between the scores of events and of other rows."""
         return float(np.abs(self.curve.events - self.curve.others).max())
 
     def thinned_curve(self) -> Curve:
-        """Some hundred points of the curve, with both ends of each long step and the widest gap."""
+        """A few hundred points of the curve, with both ends of each long step and the KS point."""
         _, events, others, _ = self.curve
         ends = np.searchsorted(events + others, np.linspace(0, 2, _CURVE_STEPS + 1)[1:])
         kept = np.unique([0, *ends, *(ends - 1), np.abs(events - others).argmax(), len(events) - 1])

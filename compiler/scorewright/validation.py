@@ -20,6 +20,7 @@ from scorewright_runtime.model import Model
 from scorewright_runtime.program import LabelOutput, ProbabilityOutput, Program, Target
 
 __all__ = [
+    "UNKNOWN",
     "Scored",
     "TargetResults",
     "at_base_rate",
@@ -32,7 +33,7 @@ __all__ = [
 
 UNKNOWN = -1  # the class number of a row without an outcome
 
-MOST_ROWS_FOR_ALL_FOLDS = 100_000  # with more, one held-out fold says as much
+MAX_ROWS_FOR_ALL_FOLDS = 100_000  # with more, one held-out fold says as much
 
 
 class TargetResults(NamedTuple):
@@ -60,6 +61,7 @@ class Scored:
     weights: Floats
 
     def by_target(self) -> Iterator[TargetResults]:
+        """The labelled rows of each target, with their predictions."""
         outputs = self.program.outputs
         decisions = [output.name for output in outputs if isinstance(output, LabelOutput)]
         for target, truth, decision in zip(
@@ -86,26 +88,26 @@ def scored(
 ) -> Scored:
     """Score labelled rows. For a sequence, `y` has a column for each position."""
     outputs = model.scorer.score_coded(X)
-    truth = class_numbers(model.program, y)
+    truth = _class_numbers(model.program, y)
     rows = len(next(iter(outputs.values())))
     if truth.shape[1] != rows:
         raise InputError(f"there are {rows} rows but {truth.shape[1]} labels")
     return Scored(basis, model.program, outputs, truth, checked_weights(sample_weight, rows))
 
 
-def class_numbers(program: Program, y: Any) -> Integers:
+def _class_numbers(program: Program, y: Any) -> Integers:
     """The class number of each label in `y`: a row for each target."""
-    columns = label_columns(y)
+    columns = _label_columns(y)
     if len(columns) != len(program.targets):
         raise InputError(f"the model has {len(program.targets)} target(s), not {len(columns)}")
     truth = np.full((len(columns), len(columns[0])), UNKNOWN)
     for numbers, labels, target in zip(truth, columns, program.targets, strict=True):
-        gaps = (
+        missing = (
             np.fromiter(map(is_gap, labels), np.bool_)
             if labels.dtype == object
             else labels != labels
         )
-        known = np.flatnonzero(~gaps)
+        known = np.flatnonzero(~missing)
         for number, label in enumerate(target.classes):
             numbers[known[labels[known] == label]] = number
         for row in known[numbers[known] == UNKNOWN]:
@@ -114,7 +116,7 @@ def class_numbers(program: Program, y: Any) -> Integers:
     return truth
 
 
-def label_columns(y: Any) -> list[Array]:
+def _label_columns(y: Any) -> list[Array]:
     if hasattr(y, "columns"):
         return [np.asarray(y[name]) for name in getattr(y, "column_names", y.columns)]
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
@@ -122,7 +124,7 @@ def label_columns(y: Any) -> list[Array]:
 
 
 def quality(results: Scored) -> tuple[Quality, ...]:
-    """AUC, log loss and accuracy of each target. Many classes' AUC is the mean one-to-rest AUC."""
+    """AUC, log loss and accuracy of each target. A multiclass AUC is the mean one-vs-rest AUC."""
     return tuple(_quality(own, results.basis) for own in results.by_target() if len(own.rows))
 
 
@@ -163,7 +165,7 @@ def cross_validated(
         part_of_row = stratified_parts(strata + 1, folds, random_state)
     else:
         part_of_row = _group_parts(groups, folds, random_state)
-    parts = range(folds if len(weights) <= MOST_ROWS_FOR_ALL_FOLDS else 1)
+    parts = range(folds if len(weights) <= MAX_ROWS_FOR_ALL_FOLDS else 1)
     if any(len(np.unique(strata[(part_of_row != p) & (weights > 0)])) < 2 for p in parts):
         return None
     for part in parts:

@@ -17,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scorewright_runtime.arithmetic import MAX_MAGNITUDE, on_grid
-from scorewright_runtime.arrays import Flags
+from scorewright_runtime.arrays import Flags, flags_at
 from scorewright_runtime.errors import ModelError
 from scorewright_runtime.limits import MAX_CODES, MAX_RULES
 
@@ -153,9 +153,7 @@ class Condition(Record, frozen=True):
 
     def meets(self, size: int) -> Flags:
         """Whether the condition holds, for each of the `size` codes of its key."""
-        flags = np.zeros(size, dtype=np.bool_)
-        flags[list(self.codes)] = True
-        return flags
+        return flags_at(self.codes, size)
 
 
 class FirstMatch(Node, frozen=True):

@@ -12,8 +12,8 @@ from scorewright_runtime import InputError
 from tests.samples import mixed_table
 
 
-def level_table(classes, rows=800):
-    """Correlated levels, for which the evidence is plain to compute."""
+def category_table(classes, rows=800):
+    """Correlated categories, for which the evidence is plain to compute."""
     random = np.random.default_rng(2)
     y = random.integers(0, classes, rows)
     shared = y + random.normal(size=rows)
@@ -43,7 +43,7 @@ def published_loss(codes, y, has_intercept):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("norm", [None, 0.5, "cv"])
 def test_exponents_agree_with_an_independent_optimiser(classes, fit_intercept, norm):
-    codes, table, y = level_table(classes)
+    codes, table, y = category_table(classes)
     fitted = AdjustedProbability(norm=norm, refit=False, fit_intercept=fit_intercept).fit(table, y)
     loss, count, lanes = published_loss(codes, y, fit_intercept)
     length = fitted.norm_ if norm == "cv" else norm
@@ -60,8 +60,8 @@ def test_the_refit_agrees_with_an_independent_optimiser():
     random = np.random.default_rng(0)
     x = random.integers(0, 10, (4_000, 1)).astype(float)
     y = random.logistic(size=4_000) < 1.5 * np.sin(1.3 * x[:, 0])
-    levels = np.arange(10.0)[:, None]
-    offset = AdjustedProbability(refit=False).fit(x, y).decision_function(levels)
+    categories = np.arange(10.0)[:, None]
+    offset = AdjustedProbability(refit=False).fit(x, y).decision_function(categories)
     fitted = AdjustedProbability().fit(x, y)
 
     def objective(w):
@@ -70,7 +70,9 @@ def test_the_refit_agrees_with_an_independent_optimiser():
         return (np.logaddexp(0, scores) - y * scores).sum() + fitted.refit_penalty_ / 2 * roughness
 
     w = minimize(objective, np.zeros(11), jac="3-point").x
-    np.testing.assert_allclose(fitted.decision_function(levels), offset + w[:10] + w[10], atol=1e-4)
+    np.testing.assert_allclose(
+        fitted.decision_function(categories), offset + w[:10] + w[10], atol=1e-4
+    )
 
 
 def test_both_kinds_of_newton_step_reach_one_model(monkeypatch):
@@ -106,10 +108,10 @@ def exclusive_or(rows, seed):
     return x, (x[:, 3] > 0) ^ (x[:, 8] > 0) ^ (random.random(rows) < 0.05)
 
 
-@pytest.mark.parametrize("as_levels", [False, True])
-def test_pairs_find_an_exclusive_or_among_noise(as_levels):
+@pytest.mark.parametrize("as_categories", [False, True])
+def test_pairs_find_an_exclusive_or_among_noise(as_categories):
     (x, y), (new_x, new_y) = exclusive_or(2_000, 0), exclusive_or(2_000, 1)
-    if as_levels:
+    if as_categories:
         x, new_x = (np.where(values > 0, "high", "low") for values in (x, new_x))
     fitted = AdjustedProbability(pairs=5).fit(x, y)
     assert fitted.pairs_[0] == ("x3", "x8")

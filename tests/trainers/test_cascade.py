@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scorewright import AdaBoostSeq, CascadeBoosting, NaiveBayesScore
 from scorewright.trainers.cascade.boosting import Settings, Stage, boost
-from scorewright.trainers.cascade.rules import BinnedRows, Record, Rule
+from scorewright.trainers.cascade.rules import BinnedRows, Performance, Rule
 from scorewright.trainers.cascade.rules import Test as Check
 from scorewright_runtime import InputError
 from scorewright_runtime.nodes import Cut
@@ -36,7 +36,7 @@ every_variant = pytest.mark.parametrize("settings", VARIANTS.values(), ids=VARIA
 
 
 def loans(rows=3_000, classes=2, seed=0):
-    """Numbers, strings and gaps. Debt is a risk for the young and a good sign for the old."""
+    """Numbers, strings and missing values. Debt is bad for the young and good for the old."""
     random = np.random.default_rng(seed)
     age, debt = random.integers(18, 80, rows), random.normal(size=rows).round(2)
     job = random.choice(["clerk", "cook", "nurse", "pilot", None], rows)
@@ -162,12 +162,16 @@ def test_each_option_changes_the_list(change):
 @pytest.mark.parametrize(("length", "stages"), [("penalty", 1), ("bound", 2), ("observed", 3)])
 def test_each_way_to_choose_the_length(length, stages):
     # Three lists, of 2, 3 and 4 rules, that err on 100, 90 and 89 of 1,000 rows.
-    wholes = iter([Record(2, 1_000, 100), Record(2, 1_000, 90), Record(2, 1_000, 89)])
+    wholes = iter(
+        [Performance(2, 1_000, 100), Performance(2, 1_000, 90), Performance(2, 1_000, 89)]
+    )
     never = Rule((Check(0, np.zeros(2, bool)),))
 
     def fit_stage(_):
         whole = next(wholes)
-        return Stage([Rule()], [never], 0, lambda part, _: Record(1) if part[0].tests else whole)
+        return Stage(
+            [Rule()], [never], 0, lambda part, _: Performance(1) if part[0].tests else whole
+        )
 
     codes = np.ones(1_000, np.uint16)
     rows = BinnedRows([Cut("bin", "x", ())], codes[None], codes.astype(int), 2)

@@ -27,7 +27,7 @@ PUBLISHED = {"stumps": "discrete", "rounds": 40, "min_gain": 0}
 
 
 def accounts(rows, seed=0, ragged=True):
-    """Numbers, strings and gaps, and whether each account pays in up to four months."""
+    """Numbers, strings and missing values, and whether each account pays in up to four months."""
     random = np.random.default_rng(seed)
     debt, age = random.normal(size=(2, rows))
     region, has_age = random.integers(4, size=rows), random.random(rows) < 0.9
@@ -99,7 +99,7 @@ def test_positions_may_differ_in_type():
     assert list(map(type, predicted[0])) == [int, bool, int, int]
 
 
-def test_many_levels_are_used_for_signal_and_not_for_noise():
+def test_many_categories_are_used_for_signal_and_not_for_noise():
     random = np.random.default_rng(0)
     real, noise = random.integers(30, size=(2, 3_000))
     y = random.logistic(size=(3_000, 2)) < (real % 2 * 2 - 1)[:, None]
@@ -270,7 +270,7 @@ def partly_known():
 
 
 def tied(positive=None):
-    """Mirrored rows, so that an unseen level and a gap score exactly 0 at the first position."""
+    """Mirrored rows, so that unseen and missing values score exactly 0 at the first position."""
     y = np.repeat([[0, 0], [1, 0], [1, 1], [0, 1]], [90, 10, 90, 10], axis=0)
     model = AdaBoostSeq(chain="observed", positive=positive)
     model.fit({"side": ["left"] * 100 + ["right"] * 100}, y)

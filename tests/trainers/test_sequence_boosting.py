@@ -54,10 +54,10 @@ def fitted_votes(monkeypatch):
 def sample(seed, rows=500):
     """Fewer values than bins, so that binning loses nothing, and weights that allow no tie."""
     random = np.random.default_rng(seed)
-    numbers, level = random.integers(30, size=(rows, 10)), random.integers(5, size=rows)
-    x = pd.DataFrame(numbers, dtype=float).add_prefix("x").assign(job=np.take([*"abcde"], level))
+    numbers, category = random.integers(30, size=(rows, 10)), random.integers(5, size=rows)
+    x = pd.DataFrame(numbers, dtype=float).add_prefix("x").assign(job=np.take([*"abcde"], category))
     x.loc[random.random(rows) < 0.2, "x1"] = np.nan
-    score = (numbers - 15) @ random.normal(size=(10, 3)) / 20 + (level % 2 * 2 - 1)[:, None]
+    score = (numbers - 15) @ random.normal(size=(10, 3)) / 20 + (category % 2 * 2 - 1)[:, None]
     y = np.where(score > random.logistic(size=(rows, 3)) + random.normal(size=(rows, 1)), 1, -1)
     return x, y, random.uniform(0.5, 2, rows)
 

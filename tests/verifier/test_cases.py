@@ -22,7 +22,7 @@ def cells_read(program, table):
     return {(t.name, cell) for t in tables for cell in zip(*map(of.get, t.keys), strict=True)}
 
 
-def test_rows_hold_every_cut_neighbour_special_value_and_level():
+def test_rows_hold_every_cut_neighbour_special_value_and_category():
     draft = Draft(1, strings=1, bins=2)
     keys = [draft.add(Cut, "x0", (0.1,), (-999.0,)), draft.add(Match, "x0", ((7.0,),)), "n1"]
     table = generate_cases(draft.program(draft.target([draft.total(keys)]))).table

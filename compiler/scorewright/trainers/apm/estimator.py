@@ -10,8 +10,8 @@ from scorewright.binning.supervised import following
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
 from scorewright.trainers.apm.fitting import Stage, Stages
 from scorewright.trainers.apm.log_loss import CodedRows
-from scorewright.trainers.apm.selection import FEW_COLUMNS, best_pairs, select
-from scorewright.trainers.apm.terms import Term, collect_evidence, pair_term
+from scorewright.trainers.apm.selection import FEW_COLUMNS, best_interactions, select
+from scorewright.trainers.apm.terms import Term, collect_evidence, interaction_term
 from scorewright.trainers.describe import score_names
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.description import Table
@@ -20,7 +20,10 @@ from scorewright_runtime.program import Label
 
 
 class AdjustedProbability(AdditiveClassifier):
-    """Naive Bayes with a fitted exponent on each item of evidence: one table for each column.
+    """An additive model (a GAM) with one table of weights for each column.
+
+    It starts from naive Bayes, and fits an exponent for each item of evidence, so that
+    correlated columns are not counted twice.
 
     Parameters
     ----------
@@ -31,14 +34,14 @@ class AdjustedProbability(AdditiveClassifier):
         Select among many columns, and correct each bin's weight under a smoothness penalty.
         False is the published model.
     pairs : int
-        The most pairs of columns to find and add.
+        The maximum number of pairwise interactions to find and add.
     evidence : sequence, optional
         The items to use in place of every column. An item is a column's name (another
         system's score, say), a pair of names, or a scorewright model or classifier.
     fit_intercept : bool
-        False holds the constant at the prior's log odds, as published.
+        False holds the intercept at the prior's log odds, as published.
     max_bins : int
-        The most bins of a number column, and the most groups in a string column's evidence.
+        The maximum number of bins of a numeric column, and of groups of categories.
     cv : int, splitter or iterable of splits
         The folds on which penalties are chosen.
     columns, monotone, min_iv, max_columns
@@ -54,9 +57,9 @@ class AdjustedProbability(AdditiveClassifier):
     ----------
     model_ : the trained `Model`.
     exponents_ : each item's exponent, or an array with one for each of several classes.
-    norm_ : the squared length of the exponents, without those of pairs that were found.
+    norm_ : the squared length of the exponents, without those of the interactions found.
     refit_penalty_ : the strength of the refit's penalty, or None if no refit helped.
-    pairs_ : the pairs of column names that were found, best first.
+    pairs_ : the interactions that were found, as pairs of column names, best first.
     """
 
     method = "apm"
@@ -123,39 +126,39 @@ class AdjustedProbability(AdditiveClassifier):
         if self.pairs:
             # An exclusive-or shows in neither column alone, so those not selected are tried too.
             tables = stages.among(found.terms, stage.final)
-            pairs = best_pairs(found.free_columns, candidates, tables, self.pairs)
+            pairs = best_interactions(found.free_columns, candidates, tables, self.pairs)
         self.pairs_ = [(pair.left.name, pair.right.name) for pair in pairs]
         if pairs:
-            terms = [*terms, *(pair_term(pair.left, pair.right) for pair in pairs)]
+            terms = [*terms, *(interaction_term(pair.left, pair.right) for pair in pairs)]
             stages = Stages(terms, rows_of(terms), folds, self.fit_intercept)
-            stage, exponents = stages.with_pairs(stage, pairs)
+            stage, exponents = stages.with_interactions(stage, pairs)
             by_item = dict(zip(stages.items, exponents, strict=True)) | by_item
             stage = stages.refit(stage)[0] if self.refit else stage
 
         self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in by_item.items()}
         header = ("evidence", *score_names("exponent", source.outcome))
         note = Table("Exponents", header, tuple((k, *a.tolist()) for k, a in by_item.items()))
-        constant, scored = _score_tables(stages, stage, centred=self.refit and self.fit_intercept)
+        intercept, scored = _score_tables(stages, stage, centred=self.refit and self.fit_intercept)
         return AdditiveFit(
-            rules, source.class_weights, constant, scored, found.left_out, [note], found.nodes
+            rules, source.class_weights, intercept, scored, found.left_out, [note], found.nodes
         )
 
 
 def _score_tables(
     stages: Stages, stage: Stage, *, centred: bool
 ) -> tuple[Floats, list[ScoreTable]]:
-    """The constant, and each term's table with its counts."""
-    (constant,), *weights = stages.split(stage.final)
+    """The intercept, and each term's table with its counts."""
+    (intercept,), *weights = stages.split(stage.final)
     _, *counts = stages.split(stages.rows.counts.sum(axis=0))
     tables = []
     for term, own, table in zip(stages.terms, counts, weights, strict=True):
         if centred:
             table, mean = term.centred(table, own)
-            constant = constant + mean
+            intercept = intercept + mean
         # A bound that is met exactly may be missed by a rounding error.
         table = following(term.chain, table, own)
         tables.append(ScoreTable(term.item, term.bins, own, table, term.keys))
-    return constant, tables
+    return intercept, tables
 
 
 def _is_norm(norm: object) -> bool:

@@ -30,13 +30,16 @@ from scorewright_runtime.nodes import AnyNode
 from scorewright_runtime.threads import in_parallel
 
 _BLOCK_VALUES = 16_384  # keeps a block's scores in the second-level cache
-_LEAST_WORK_FOR_THREADS = 400_000
+_MIN_WORK_FOR_THREADS = 400_000
 # Rows are split the same way for any number of threads, so that sums keep their order.
-_ROWS_THAT_DOUBLE_THE_SPANS = (8_000, 100_000)  # of one part
+_ROWS_THAT_DOUBLE_THE_CHUNKS = (8_000, 100_000)  # of one part
 
 
 class CodedRows:
-    """The rows' cell in each term. `nodes` are those that the terms' keys need."""
+    """All training rows, coded as their cell in each term. `nodes` compute the terms' keys.
+
+    `total(measure)` adds up a function of `RowSums` over the source's batches.
+    """
 
     def __init__(
         self,
@@ -101,7 +104,7 @@ def _cell_node(term: Term, builder: ProgramBuilder) -> str:
     return keys[0] if len(keys) == 1 else builder.recode("cell", keys, np.arange(term.size))
 
 
-class Span(NamedTuple):
+class _Chunk(NamedTuple):
     """A run of rows from one part: a thread's unit of work."""
 
     part: int
@@ -109,8 +112,8 @@ class Span(NamedTuple):
     stop: int
 
 
-class Fit(NamedTuple):
-    """How a model does on a block of rows: the log loss, and its derivatives in each score."""
+class _Derivatives(NamedTuple):
+    """The log loss of a block of rows, and its first and second derivatives in each score."""
 
     loss: float
     slopes: Floats
@@ -118,7 +121,7 @@ class Fit(NamedTuple):
 
 
 class RowSums:
-    """Some training rows as codes, sorted by their part. `CodedRows` explains tables and shares."""
+    """Sums over one batch of coded rows, which are held sorted by their part."""
 
     def __init__(
         self, codes: Codes, starts: Integers, data: TrainingSet, folds: Folds, threads: int | None
@@ -128,7 +131,7 @@ class RowSums:
         positions = data.rows[order]
         self.codes = np.empty((len(codes), len(order)), dtype=np.uint16)
         self.width = data.outcome.scores
-        self.threads = threads if self.codes.size * self.width >= _LEAST_WORK_FOR_THREADS else 1
+        self.threads = threads if self.codes.size * self.width >= _MIN_WORK_FOR_THREADS else 1
         in_parallel(
             lambda j: codes[j].take(positions, out=self.codes[j], mode="clip"),
             range(len(codes)),
@@ -137,7 +140,7 @@ class RowSums:
         self.starts, self.cells = starts, int(starts[-1])
         self.labels, self.weights = data.labels[order], data.weights[order]
         self.classes, self.parts = len(data.outcome.classes), folds.parts
-        self._spans = list(_spans(np.bincount(folds.part_of_row)))
+        self._chunks = list(_chunks(np.bincount(folds.part_of_row)))
         self._probabilities: dict[int, tuple[bytes, Floats]] = {}
 
     def of_terms(self, positions: Sequence[int]) -> "RowSums":
@@ -156,8 +159,10 @@ class RowSums:
         return self._by_part(add, (self.cells, self.classes))
 
     def loss(self, tables: Floats, shares: Floats) -> Floats:
+        """The log loss of the rows that `shares` picks."""
+
         def add(block: slice, total: Floats) -> None:
-            total += self._fit(self._gather(block, tables), block).loss
+            total += self._derivatives(self._gather(block, tables), block).loss
 
         return self._over(shares, add, ())
 
@@ -171,7 +176,7 @@ class RowSums:
 
         def add(block: slice, total: Floats) -> None:
             scores = self._gather(block, tables)
-            fit = self._fit(scores, block)
+            fit = self._derivatives(scores, block)
             probabilities[block] = scores
             total[0, 0, 0] += fit.loss
             self._scatter(block, fit.slopes, total[1])
@@ -182,13 +187,14 @@ class RowSums:
     def hessian_times(
         self, direction: Floats, tables: Floats, shares: Floats, slot: int = 0
     ) -> Floats:
+        """The Hessian at `tables` times a direction."""
         if self._probabilities.get(slot, [None])[0] != tables.tobytes() + shares.tobytes():
             self.expand(tables, shares, slot)
         probabilities = self._probabilities[slot][1]
 
         def add(block: slice, total: Floats) -> None:
             moves = self._gather(block, direction)
-            _bend(moves, probabilities[block], self.weights[block])
+            _apply_hessian(moves, probabilities[block], self.weights[block])
             self._scatter(block, moves, total)
 
         return self._over(shares, add, direction.shape)
@@ -196,23 +202,23 @@ class RowSums:
     def expand_fully(self, tables: Floats) -> Floats:
         """For a single score, by part: the Hessian's upper triangle, the gradient and the loss.
 
-        The triangle's first row, that of the constant, is also the diagonal. The gradient and
+        The triangle's first row, that of the intercept, is also the diagonal. The gradient and
         the loss are the two rows below the triangle.
         """
 
         def add(block: slice, total: Floats) -> None:
-            fit = self._fit(self._gather(block, tables), block)
+            fit = self._derivatives(self._gather(block, tables), block)
             self._scatter_triangle(block, fit.curvatures, total)
             self._scatter(block, fit.slopes, total[-2].reshape(-1, 1))
             total[-1, 0] += fit.loss
 
         return self._by_part(add, (self.cells + 2, self.cells))
 
-    def lane_triangles(self, tables: Floats) -> Floats:
+    def score_triangles(self, tables: Floats) -> Floats:
         """For each of several scores, the triangle of its own block of the Hessian."""
 
         def add(block: slice, total: Floats) -> None:
-            curvatures = self._fit(self._gather(block, tables), block).curvatures
+            curvatures = self._derivatives(self._gather(block, tables), block).curvatures
             for lane, triangle in zip(curvatures.T, total, strict=True):
                 self._scatter_triangle(block, lane.reshape(-1, 1).copy(), triangle)
 
@@ -226,7 +232,7 @@ class RowSums:
         pairs = len(coarse) * (len(coarse) - 1) // 2
 
         def add(block: slice, total: Floats) -> None:
-            derivatives = np.hstack(self._fit(self._gather(block, tables), block)[1:])
+            derivatives = np.hstack(self._derivatives(self._gather(block, tables), block)[1:])
             codes = np.array([new[self.codes[j, block]] for j, new in coarse.items()])
             done = 0
             for left in range(len(codes) - 1):
@@ -251,44 +257,44 @@ class RowSums:
         scatter_pairs(self.codes, self.starts, block.start, values, total)
         self._scatter(block, values, total[0].reshape(-1, 1))
 
-    def _fit(self, scores: Floats, block: slice) -> Fit:
+    def _derivatives(self, scores: Floats, block: slice) -> _Derivatives:
         slopes, curvatures = np.empty_like(scores), np.empty_like(scores)
         loss = _log_loss(scores, self.labels[block], self.weights[block], slopes, curvatures)
-        return Fit(loss, slopes, curvatures)
+        return _Derivatives(loss, slopes, curvatures)
 
     def _by_part(self, add: Callable[[slice, Floats], None], shape: tuple[int, ...]) -> Floats:
         totals = np.zeros((self.parts, *shape))
-        for span, total in zip(self._spans, self._add_up(self._spans, add, shape), strict=True):
-            totals[span.part] += total
+        for chunk, total in zip(self._chunks, self._add_up(self._chunks, add, shape), strict=True):
+            totals[chunk.part] += total
         return totals
 
     def _over(
         self, shares: Floats, add: Callable[[slice, Floats], None], shape: tuple[int, ...]
     ) -> Floats:
-        spans = [span for span in self._spans if shares[span.part]]
-        totals = zip(spans, self._add_up(spans, add, shape), strict=True)
-        return sum((shares[span.part] * total for span, total in totals), np.zeros(shape))
+        chunks = [chunk for chunk in self._chunks if shares[chunk.part]]
+        totals = zip(chunks, self._add_up(chunks, add, shape), strict=True)
+        return sum((shares[chunk.part] * total for chunk, total in totals), np.zeros(shape))
 
     def _add_up(
-        self, spans: list[Span], add: Callable[[slice, Floats], None], shape: tuple[int, ...]
+        self, chunks: list[_Chunk], add: Callable[[slice, Floats], None], shape: tuple[int, ...]
     ) -> list[Floats]:
         rows = max(_BLOCK_VALUES // self.width, 1_024)
 
-        def add_span(span: Span) -> Floats:
+        def add_chunk(chunk: _Chunk) -> Floats:
             total = np.zeros(shape)
-            for start in range(span.start, span.stop, rows):
-                add(slice(start, min(start + rows, span.stop)), total)
+            for start in range(chunk.start, chunk.stop, rows):
+                add(slice(start, min(start + rows, chunk.stop)), total)
             return total
 
-        return in_parallel(add_span, spans, self.threads)
+        return in_parallel(add_chunk, chunks, self.threads)
 
 
-def _spans(part_sizes: Integers) -> Iterator[Span]:
+def _chunks(part_sizes: Integers) -> Iterator[_Chunk]:
     start = 0
     for part, size in enumerate(part_sizes.tolist()):
-        pieces = 2 ** bisect(_ROWS_THAT_DOUBLE_THE_SPANS, size)
+        pieces = 2 ** bisect(_ROWS_THAT_DOUBLE_THE_CHUNKS, size)
         for low, high in pairwise(size * piece // pieces for piece in range(pieces + 1)):
-            yield Span(part, start + low, start + high)
+            yield _Chunk(part, start + low, start + high)
         start += size
 
 
@@ -296,7 +302,10 @@ def _spans(part_sizes: Integers) -> Iterator[Span]:
 def _log_loss(
     scores: Floats, labels: Integers, weights: Floats, slopes: Floats, curvatures: Floats
 ) -> float:
-    """Turn scores into probabilities in place. A single score is class 1's against class 0's 0."""
+    """Return the log loss, fill in its derivatives, and turn `scores` into probabilities.
+
+    A single score is the log odds of class 1. Several go through a softmax.
+    """
     rows, width = scores.shape
     first_class = 1 if width == 1 else 0
     loss, product = 0.0, 1.0
@@ -329,7 +338,7 @@ def _log_loss(
 
 
 @kernel
-def _bend(moves: Floats, probabilities: Floats, weights: Floats) -> None:
+def _apply_hessian(moves: Floats, probabilities: Floats, weights: Floats) -> None:
     """Multiply each row's move in its scores by the Hessian of that row's loss."""
     for row in range(len(moves)):
         mean = 0.0

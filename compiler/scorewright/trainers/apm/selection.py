@@ -17,22 +17,22 @@ from scorewright_runtime.arrays import Floats
 FEW_COLUMNS = 32  # among no more, the penalties alone keep noise harmless
 _STRENGTHS = np.array([300.0, 60.0, 12.0, 2.5, 0.5])  # of the refit's penalty, read as a prior
 _STEPS_IN_A_ROUND = 4  # with fewer, what is left over lets in columns that repeat the others
-_LEAST_CURVATURE = 1e-9
+_MIN_CURVATURE = 1e-9
 
-LEAST_MERIT = 4.0
+_MIN_MERIT = 4.0
 _CELL_PENALTIES = np.array([1.25, 5.0, 20.0, 80.0, 320.0])
-_MOST_TABLES = 10_000  # pairs times scores, which sets the memory
-_MOST_UPDATES = 4e9  # tables times rows: some seconds
-_LEAST_COLUMNS = 20
+_MAX_TABLES = 10_000  # pairs times scores, which sets the memory
+_MAX_UPDATES = 4e9  # tables times rows: some seconds
+_MIN_COLUMNS = 20
 
 
 def select(
     terms: Sequence[Term], rows: CodedRows, totals: Floats, kept: Collection[int]
 ) -> list[int]:
-    """The positions of the terms whose Bayes factor repays their entry, and of the `kept` ones.
+    """Forward selection: the positions of the `kept` terms and of those that were selected.
 
-    Each round admits a few, and moves a rough model toward its residuals in all that are in.
-    Columns that only repeat those then have nothing left to explain.
+    A term is selected if its log Bayes factor exceeds `entry_cost`. Each round admits a few, then
+    refits the selected terms roughly, so that redundant columns have nothing left to explain.
     """
     priors, tables = _Priors(terms, rows), np.zeros((rows.cells, rows.width))
     tables[0] = as_scores(np.log(class_prior(totals)))
@@ -53,7 +53,7 @@ def select(
 
 
 def _admitted(factors: Floats, chosen: Collection[int]) -> Iterator[int]:
-    """The best of the others, in a number that grows with the number chosen."""
+    """The best terms not yet chosen that repay their entry cost: up to 2 + len(chosen) // 2."""
     waiting = [j for j in np.argsort(-factors, kind="stable").tolist() if j not in chosen]
     for before, j in enumerate(waiting[: 2 + len(chosen) // 2], len(chosen)):
         if factors[j] <= entry_cost(len(factors), before):
@@ -62,7 +62,7 @@ def _admitted(factors: Floats, chosen: Collection[int]) -> Iterator[int]:
 
 
 class _Priors:
-    """The refit's penalty as a normal prior on every table. Scores lie end to end here."""
+    """The refit's penalty as a normal prior on every table. Arrays here are [score, cell]."""
 
     def __init__(self, terms: Sequence[Term], rows: CodedRows) -> None:
         self._starts, self._width = np.append(0, rows.starts[:-1]), rows.width
@@ -75,7 +75,7 @@ class _Priors:
     def log_bayes_factors(self, slopes: Floats, curvatures: Floats, strength: float) -> Floats:
         """How much likelier each term makes the rows, by Laplace's approximation.
 
-        The constant is free, so shifting a whole table gains nothing and costs nothing.
+        The intercept is free, so shifting a whole table gains nothing and costs nothing.
         """
         slopes, curvatures = self._centred(slopes, curvatures)
         shift = np.tile(strength * self._of_shift, (self._width, 1))
@@ -87,7 +87,7 @@ class _Priors:
         return (gain - cost).sum(axis=0)[1:] / 2
 
     def step(self, slopes: Floats, curvatures: Floats, strengths: dict[int, float]) -> Floats:
-        """The penalised Newton step of the constant, and of each term that has a strength."""
+        """The penalised Newton step of the intercept, and of each term that has a strength."""
         by_table = np.zeros(len(self._starts))
         by_table[1 + np.array(list(strengths))] = list(strengths.values())
         by_cell = by_table.repeat(self._sizes)
@@ -97,9 +97,9 @@ class _Priors:
         return np.ascontiguousarray(step.T)
 
     def _centred(self, slopes: Floats, curvatures: Floats) -> tuple[Floats, Floats]:
-        """By score, and less the part of each table's slopes that the constant will take."""
+        """The derivatives as [score, cell], less the part of each slope that the intercept fits."""
         slopes = slopes.T * self._adjustable
-        curvatures = curvatures.T * self._adjustable + _LEAST_CURVATURE
+        curvatures = curvatures.T * self._adjustable + _MIN_CURVATURE
         means = self._by_table(slopes) / self._by_table(curvatures)
         return slopes - curvatures * means.repeat(self._sizes, axis=1), curvatures
 
@@ -118,25 +118,25 @@ class _Priors:
         return np.add.reduceat(values, self._starts, axis=1)
 
 
-class Pair(NamedTuple):
-    """Two columns, and the penalty that suits their cells."""
+class Interaction(NamedTuple):
+    """Two interacting columns, and the best ridge penalty for their joint cells."""
 
     left: BinnedColumn
     right: BinnedColumn
     penalty: float
 
 
-def best_pairs(
-    columns: Mapping[int, BinnedColumn], rows: CodedRows, tables: Floats, most: int
-) -> list[Pair]:
-    """Up to `most` pairs, best first. The columns are given by their position in `rows`.
+def best_interactions(
+    columns: Mapping[int, BinnedColumn], rows: CodedRows, tables: Floats, limit: int
+) -> list[Interaction]:
+    """Up to `limit` interactions, best first. The columns are given by their position in `rows`.
 
     Every pair is screened where that is affordable, as an exclusive-or shows in neither
     column alone. Otherwise, every pair among the most informative columns is.
     """
-    affordable = min(_MOST_TABLES, _MOST_UPDATES / rows.total_weight) / rows.width
+    affordable = min(_MAX_TABLES, _MAX_UPDATES / rows.total_weight) / rows.width
     by_information = sorted(columns, key=lambda j: -mutual_information(columns[j].counts))
-    screened = sorted(by_information[: max(int((2 * affordable) ** 0.5), _LEAST_COLUMNS)])
+    screened = sorted(by_information[: max(int((2 * affordable) ** 0.5), _MIN_COLUMNS)])
     if len(screened) < 2:
         return []
     coarse = {j: coarse_codes(columns[j]).astype(np.uint16) for j in screened}
@@ -148,9 +148,9 @@ def best_pairs(
         np.array([(1 - 1 / filled[left]) * (1 - 1 / filled[right]) for left, right in pairs]),
     )
     return [
-        Pair(columns[pairs[k][0]], columns[pairs[k][1]], _CELL_PENALTIES[merits[k].argmax()])
-        for k in np.argsort(-merits.max(axis=1), kind="stable")[:most]
-        if merits[k].max() > LEAST_MERIT
+        Interaction(columns[pairs[k][0]], columns[pairs[k][1]], _CELL_PENALTIES[merits[k].argmax()])
+        for k in np.argsort(-merits.max(axis=1), kind="stable")[:limit]
+        if merits[k].max() > _MIN_MERIT
     ]
 
 

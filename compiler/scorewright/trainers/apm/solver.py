@@ -17,7 +17,7 @@ from scorewright.trainers.newton import MAX_STEPS, Expansion, minimise
 from scorewright_runtime.arrays import Floats
 
 _STALLED = 0.1
-_MOST_CONJUGATE_STEPS = 200
+_MAX_CONJUGATE_STEPS = 200
 
 _MAX_STEP = 5.0  # in any one weight
 _TOLERANCE = 1e-7  # the gain, in nats, that a last step may promise
@@ -27,7 +27,7 @@ _TRUSTED_WEIGHT_MOVE = 2.5  # and no weight moves more than this.
 
 
 class Quadratic(Protocol):
-    """The loss at `anchor`, its gradient there, and its Hessian."""
+    """A quadratic model of the loss: its value, gradient and Hessian at `anchor`."""
 
     anchor: Floats
     loss: float
@@ -53,6 +53,7 @@ class PairHistograms:
         self._by_shares: dict[bytes, Quadratic] = {}
 
     def over(self, shares: Floats) -> Quadratic:
+        """The quadratic model of the rows that `shares` picks."""
         key = shares.tobytes()
         if key not in self._by_shares:
             sums = np.tensordot(shares, self._by_part, 1)
@@ -74,16 +75,18 @@ class _Dense:
         return lapack.dpotrs(_factor(self._hessian, design, penalty), gradient)[0]
 
 
-class LaneBlocks:
-    """Each score's own block of the Hessian. It knows how columns overlap, so it preconditions."""
+class BlockPreconditioner:
+    """A preconditioner for several scores: the Hessian without the terms between scores."""
 
     def __init__(self, rows: CodedRows, anchor: Floats) -> None:
         tables = anchor.reshape(-1, rows.width)
-        self._hessians = list(map(_symmetric, rows.total(lambda sums: sums.lane_triangles(tables))))
+        self._hessians = list(
+            map(_symmetric, rows.total(lambda sums: sums.score_triangles(tables)))
+        )
         self._for: tuple[csr_array, Callable[[Floats], Floats]] | None = None
 
     def solver(self, design: csr_array, penalty: csr_array) -> Callable[[Floats], Floats]:
-        """The splits of one penalty share the first one's factors, as their designs are alike."""
+        """A function that applies the preconditioner. It is factored once for each penalty."""
         if self._for is None or self._for[0] is not penalty:
             lanes = [slice(lane, None, len(self._hessians)) for lane in range(len(self._hessians))]
             factors = [
@@ -106,7 +109,7 @@ class MatrixFree:
     """
 
     def __init__(
-        self, rows: CodedRows, anchor: Floats, shares: Floats, blocks: LaneBlocks | None
+        self, rows: CodedRows, anchor: Floats, shares: Floats, blocks: BlockPreconditioner | None
     ) -> None:
         self._rows, self.anchor, self._blocks = rows, anchor, blocks
         tables = anchor.reshape(len(shares), -1, rows.width)
@@ -135,10 +138,13 @@ class MatrixFree:
 def _conjugate_gradients(
     system: Callable[[Floats], Floats], precondition: Callable[[Floats], Floats], target: Floats
 ) -> Floats:
-    """Solve roughly. SciPy's stops by the residual; this stops once the loss has little to gain."""
+    """Preconditioned conjugate gradients that stop once the quadratic has little left to gain.
+
+    SciPy's stops by the size of the residual instead.
+    """
     x, residual, direction = np.zeros_like(target), target, np.zeros_like(target)
     last_size, gained = np.inf, 0.0
-    for step in range(1, _MOST_CONJUGATE_STEPS + 1):
+    for step in range(1, _MAX_CONJUGATE_STEPS + 1):
         smoothed = precondition(residual)
         size = float(residual @ smoothed)
         if size <= 0:
@@ -188,7 +194,7 @@ class Newton:
     def __init__(self, rows: CodedRows) -> None:
         self.rows = rows
         self._histograms: PairHistograms | None = None
-        self._blocks: LaneBlocks | None = None
+        self._blocks: BlockPreconditioner | None = None
         self._uses_histograms = _suits_pair_histograms(rows)
         # An exact step squares the error, so it can be the last much sooner than a rough one.
         self._tolerance = max(_TOLERANCE, 1e-8 * rows.total_weight * self._uses_histograms)
@@ -224,8 +230,8 @@ class Newton:
     def _fresh(self, family: Family, tables: Floats) -> Quadratic:
         rows, is_single = self.rows, len(family.shares) == 1
         if not (self._uses_histograms and is_single):
-            if _suits_lane_blocks(rows) and is_single and family.shares.all():
-                self._blocks = LaneBlocks(rows, tables)
+            if _suits_block_preconditioner(rows) and is_single and family.shares.all():
+                self._blocks = BlockPreconditioner(rows, tables)
             return MatrixFree(rows, tables, family.shares, self._blocks if is_single else None)
         self._histograms = PairHistograms(self.rows, tables)
         return self._histograms.over(family.shares[0])
@@ -285,8 +291,8 @@ def _suits_pair_histograms(rows: CodedRows) -> bool:
     return rows.width == 1 and fits_in_memory and repays
 
 
-def _suits_lane_blocks(rows: CodedRows) -> bool:
-    """Whether the blocks cost no more than some tens of passes."""
+def _suits_block_preconditioner(rows: CodedRows) -> bool:
+    """Whether the preconditioner costs no more than some tens of passes over the rows."""
     columns = len(rows.starts) - 1
     is_small = (
         rows.cells**3 <= 1_000 * rows.total_weight * columns and rows.width * rows.cells**2 <= 2**23

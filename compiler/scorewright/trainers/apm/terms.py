@@ -43,7 +43,7 @@ from scorewright_runtime.limits import MAX_CODES
 from scorewright_runtime.model import Model
 from scorewright_runtime.nodes import FIRST_INTERVAL, AnyNode, Band, Bins, Cut
 
-BINS_IN_A_PAIR = 12
+_BINS_IN_AN_INTERACTION = 12
 _INTERVAL_RIDGE = 0.05
 
 _FINE_BINS_IN_A_BIN = 8
@@ -51,7 +51,7 @@ _FINE_BINS_IN_A_BIN = 8
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A table of the score.
+    """One table of the additive score.
 
     `evidence` turns the cells' class counts into the table that an exponent scales; terms of
     one `item` share their exponent. Only `adjustable` cells are corrected by the refit, which
@@ -74,8 +74,8 @@ class Term:
     def centred(self, table: Floats, counts: Floats) -> tuple[Floats, Floats]:
         """The table less its mean over the rows, and that mean.
 
-        The refit is free to shift a whole table. After this, the 0 of an unseen level or of a
-        new gap is again that of an average row.
+        The refit is free to shift a whole table. After this, the weight 0 that an unseen category
+        or a new missing value gets is again that of an average row.
         """
         sizes = counts.sum(axis=1) * self.adjustable
         shifted = sizes > 0
@@ -86,7 +86,7 @@ class Term:
 
 def column_term(
     column: BinnedColumn,
-    most_groups: int,
+    max_groups: int,
     *,
     is_ordered: bool,
     chain: Sequence[int] | Integers = (),
@@ -100,7 +100,7 @@ def column_term(
             return following(rising, _rate_evidence(counts), counts) * weighted[:, None]
         own = counts[ordinary]
         merged = code_map(
-            bins, interval_groups(own) if is_ordered else category_groups(own, most_groups)
+            bins, interval_groups(own) if is_ordered else category_groups(own, max_groups)
         )
         return _rate_evidence(joined_counts(counts, merged))[merged] * weighted[:, None]
 
@@ -109,15 +109,18 @@ def column_term(
 
 
 def coarse_codes(column: BinnedColumn) -> Integers:
-    """A `code_map` to a few bins. Intervals ignore the target, as an interaction may hide it."""
+    """Map a column's codes to a few bins. Numbers are cut at quantiles, ignoring the target.
+
+    A pure interaction shows no effect in either column, so the target cannot guide the cuts.
+    """
     counts = column.counts[ordinary_codes(column.bins)]
     if isinstance(column.bins, Cut):
-        return code_map(column.bins, quantile_groups(counts.sum(axis=1), BINS_IN_A_PAIR))
-    return code_map(column.bins, category_groups(counts, BINS_IN_A_PAIR))
+        return code_map(column.bins, quantile_groups(counts.sum(axis=1), _BINS_IN_AN_INTERACTION))
+    return code_map(column.bins, category_groups(counts, _BINS_IN_AN_INTERACTION))
 
 
-def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:
-    """The combinations of two columns' coarse bins as evidence."""
+def interaction_term(left: BinnedColumn, right: BinnedColumn) -> Term:
+    """An interaction as evidence: a cell for each combination of two columns' coarse bins."""
     maps = coarse_codes(left), coarse_codes(right)
     bins = joined(left.bins, maps[0]), joined(right.bins, maps[1])
     weighted = np.outer(*map(weighted_codes, bins)).ravel()
@@ -130,9 +133,9 @@ def pair_term(left: BinnedColumn, right: BinnedColumn) -> Term:
 
 
 def smoothness(terms: Sequence[Term], starts: Integers) -> tuple[Floats, Floats]:
-    """0.05 sum(w^2) + L/4 sum(step^2) over each run of L ordered cells; sum(w^2) elsewhere.
+    """The refit's penalty, as the diagonal and the superdiagonal of a tridiagonal matrix.
 
-    That is a tridiagonal matrix: each cell's own entry, and the one that joins it to the next.
+    It is 0.05 sum(w^2) + L/4 sum(step^2) over each run of L ordered cells, and sum(w^2) elsewhere.
     """
     diagonal, to_next = np.ones(starts[-1]), np.zeros(starts[-1])
     for term, start in zip(terms, starts, strict=False):
@@ -152,9 +155,9 @@ def _rate_evidence(counts: Floats) -> Floats:
 
 
 class Evidence(NamedTuple):
-    """The terms, and the inner models' nodes that they read.
+    """The terms, the inner models' nodes that they read, and why other columns were left out.
 
-    `free_columns` are those that a pair may use, by their term's position.
+    `free_columns` are those that an interaction may use, keyed by their term's position.
     """
 
     terms: list[Term]
@@ -170,6 +173,7 @@ def collect_evidence(
     rules: ColumnRules,
     max_bins: int,
 ) -> Evidence:
+    """Bin the columns and make a term of each item. If `items` is None, each column is one."""
     names = [column.name for column in source.inputs]
     singles, doubles, models = _by_kind(names if items is None else items)
     named = {*singles, *(name for pair in doubles for name in pair)}
@@ -191,12 +195,12 @@ def collect_evidence(
         is_ordered = rules.is_ordered(column.bins)
         terms.append(column_term(column, max_bins, is_ordered=is_ordered, chain=chain))
     constrained = {term.item for term in terms if len(term.chain)}
-    joint = [pair_term(usable[a], usable[b]) for a, b in doubles if {a, b} <= usable.keys()]
+    joint = [interaction_term(usable[a], usable[b]) for a, b in doubles if {a, b} <= usable.keys()]
     builder = ProgramBuilder(source.inputs)
     for number, model in enumerate(models, 1):
         if not isinstance(source, InMemory):
             raise InputError("a model as evidence needs the whole table in memory")
-        terms += model_terms(model, f"model {number}", source.data, folds, builder, max_bins)
+        terms += _model_terms(model, f"model {number}", source.data, folds, builder, max_bins)
 
     read_again = [*builder.nodes, *(bins for term in joint for bins in term.bins)]
     if undone := constrained & {node.column for node in read_again if isinstance(node, Bins)}:
@@ -213,7 +217,7 @@ def _by_kind(items: Sequence[Any]) -> tuple[list[str], list[Sequence[str]], list
     return singles, doubles, [item for item in items if not isinstance(item, str | tuple | list)]
 
 
-def model_terms(
+def _model_terms(
     source: Any, item: str, data: TrainingSet, folds: Folds, builder: ProgramBuilder, max_bins: int
 ) -> list[Term]:
     """The terms for a model or an estimator.

@@ -10,17 +10,17 @@ import numpy as np
 from scipy.special import logit
 
 from scorewright.binning.statistics import class_prior
-from scorewright.trainers.cascade.decision_list import Shortener
+from scorewright.trainers.cascade.decision_list import Simplifier
 from scorewright.trainers.cascade.rules import (
     FOLDS,
     BinnedRows,
     Criterion,
-    Record,
+    Performance,
     Rule,
-    answers,
     class_rates,
-    drawn,
     lower_bound,
+    rule_probabilities,
+    subsample,
 )
 from scorewright.trainers.cascade.tree import Trees
 from scorewright.trainers.folds import stratified_parts
@@ -30,7 +30,7 @@ Segments: TypeAlias = Literal["exclusive", "intersecting", "intersecting-all"]
 Observe: TypeAlias = Literal["training", "reserved"]
 Length: TypeAlias = Literal["penalty", "observed", "bound"]
 
-_LEAST_ROWS = 20  # fewer than this start no stage
+_MIN_ROWS = 20  # fewer than this start no stage
 _RESERVED_SHARE = 1 / 3
 
 _KEPT_OF_ONE_TREE = 1 / 4
@@ -73,15 +73,16 @@ class Population(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """A stage's model as a list, the segments that it keeps, and their least bound on errors.
+    """A stage's whole model as a list of rules, and the segments of it that are kept.
 
-    `observe` tells how that model does on the observing rows that some rules take.
+    `best_bound` is the lowest upper bound on a segment's error rate. `observe` measures the
+    model on the observing rows that some rules cover.
     """
 
     whole: list[Rule]
     kept: list[Rule]
     best_bound: float
-    observe: Callable[[list[Rule], Population], Record]
+    observe: Callable[[list[Rule], Population], Performance]
 
 
 def boost(
@@ -91,13 +92,16 @@ def boost(
     settings: Settings,
     random: np.random.RandomState,
 ) -> list[Rule]:
-    """The rules kept by the stages before some stage, then the whole model of that stage."""
+    """Run the stages and return the best list, as judged by `settings.length`.
+
+    List J is the rules kept by the stages before J, followed by the whole model of stage J.
+    """
     lists, records = zip(*_candidates(fit_stage, rows, weights, settings, random), strict=True)
     costs = [_cost(record, stages, settings) for stages, record in enumerate(records, 1)]
     return lists[np.argmin(costs)]
 
 
-def _cost(record: Record, stages: int, settings: Settings) -> float:
+def _cost(record: Performance, stages: int, settings: Settings) -> float:
     if settings.length == "penalty":
         return record.loss(settings.criterion) + settings.penalty * record.rules
     if settings.length == "observed":
@@ -113,16 +117,16 @@ def _candidates(
     weights: Floats,
     settings: Settings,
     random: np.random.RandomState,
-) -> Iterator[tuple[list[Rule], Record]]:
+) -> Iterator[tuple[list[Rule], Performance]]:
     remaining = Population(weights, weights)
     if settings.observe == "reserved":
-        reserved = drawn(weights, _RESERVED_SHARE, random)
+        reserved = subsample(weights, _RESERVED_SHARE, random)
         if reserved.any() and (reserved < weights).any():
             remaining = Population(weights - reserved, reserved)
     # Under uncertain exclusion, some remaining rows never get as far as the stage's rules.
     reaching = remaining
     rules: list[Rule] = []
-    record = Record()
+    record = Performance()
     for number in range(settings.max_stages):
         stage = fit_stage(remaining)
         whole, kept = ([Rule(r.tests, number) for r in part] for part in (stage.whole, stage.kept))
@@ -136,11 +140,11 @@ def _candidates(
             remaining = reaching
         else:
             remaining = remaining.map(partial(_excluded, rows, kept, settings.exclusion, random))
-        if reaching.fitting.sum() < _LEAST_ROWS:
+        if reaching.fitting.sum() < _MIN_ROWS:
             return
 
 
-def _is_promising(stage: Stage, record: Record, margin: float | None) -> bool:
+def _is_promising(stage: Stage, record: Performance, margin: float | None) -> bool:
     return margin is None or stage.best_bound * record.rows < (1 - margin) * record.errors
 
 
@@ -152,11 +156,11 @@ def _excluded(
     weights: Floats,
 ) -> Floats:
     covered = weights * rows.covered(rules, weights)
-    return weights - (covered if chance == 1 else drawn(covered, chance, random))
+    return weights - (covered if chance == 1 else subsample(covered, chance, random))
 
 
 class Segmenter:
-    """Makes a list of constants from the rows with `weights`, by the first two variants."""
+    """Boosts a list whose rules are the leaves of trees, and predict constant class rates."""
 
     def __init__(
         self, rows: BinnedRows, weights: Floats, settings: Settings, random: np.random.RandomState
@@ -165,13 +169,13 @@ class Segmenter:
         self.prior = class_prior(rows.counts([Rule()], weights)[0])
         self.trees = Trees(rows, settings.criterion, settings.penalty, settings.max_depth)
 
-    def boosted(self) -> Shortener:
+    def boosted(self) -> Simplifier:
         settings = self.settings
         fit_stage = self._exclusive if settings.segments == "exclusive" else self._intersecting
         rules = boost(fit_stage, self.rows, self.weights, settings, self.random)
-        made = Shortener(rules, self.rows, self.weights)
+        made = Simplifier(rules, self.rows, self.weights)
         if settings.simplify:
-            made.shorten(settings.criterion, settings.penalty)
+            made.simplify(settings.criterion, settings.penalty)
         return made
 
     def _exclusive(self, population: Population) -> Stage:
@@ -181,9 +185,9 @@ class Segmenter:
         return Stage(leaves, kept, bound, self._observe)
 
     def _intersecting(self, population: Population) -> Stage:
-        """Where segments intersect, the best bound decides. So the model is their ranking."""
+        """A stage whose model is the leaves of several trees, in order of merit."""
         trees = [
-            self.trees.leaves(drawn(population.fitting, _SHARE_FOR_POOLED_TREE, self.random))
+            self.trees.leaves(subsample(population.fitting, _SHARE_FOR_POOLED_TREE, self.random))
             for _ in range(_POOLED_TREES)
         ]
         ranked, bound = self._ranked(trees, population)
@@ -209,9 +213,9 @@ class Segmenter:
         ranked = (leaves[i] for i in np.argsort(-merits, kind="stable"))
         return [leaf for leaf in ranked if leaf.tests], 1 - accuracy.max()
 
-    def _observe(self, rules: list[Rule], population: Population) -> Record:
+    def _observe(self, rules: list[Rule], population: Population) -> Performance:
         fitted, observed = population.counts(self.rows, rules)
-        return Record.of_constants(class_rates(fitted, self.prior), observed)
+        return Performance.of_constants(class_rates(fitted, self.prior), observed)
 
 
 def cross_validated(
@@ -224,7 +228,9 @@ def cross_validated(
 
     def loss_on(fold: Floats, candidate: Settings) -> float:
         made = Segmenter(rows, weights - fold, candidate, random).boosted()
-        record = Record.of_constants(answers(made.counts), rows.counts(made.rules, fold))
+        record = Performance.of_constants(
+            rule_probabilities(made.counts), rows.counts(made.rules, fold)
+        )
         return record.loss(settings.criterion)
 
     return min(

@@ -19,8 +19,11 @@ from scorewright_runtime.program import Extra, Program
 _PRICE = 1 / 4  # of a rule, and of each of its tests, as a share of the penalty
 
 
-class Shortener:
-    """A list, and the rule that takes each row. It starts without what changes no row's rule."""
+class Simplifier:
+    """A decision list being simplified. `owners` has each row's rule, or -1 if it has no weight.
+
+    Rules and tests that decide no row are dropped at once; `simplify` drops more.
+    """
 
     def __init__(self, rules: Sequence[Rule], rows: BinnedRows, weights: Floats) -> None:
         self.rows, self.weights = rows, weights
@@ -31,7 +34,7 @@ class Shortener:
         self.counts = rows.tally(self.owners[subset], len(rules), subset, weights)
         self._drop_idle()
 
-    def shorten(self, criterion: Criterion, penalty: float) -> None:
+    def simplify(self, criterion: Criterion, penalty: float) -> None:
         """Drop tests and rules while that lowers the loss plus their price."""
         while self._drop_rule(criterion, penalty) or self._drop_tests(criterion, penalty):
             pass
@@ -112,7 +115,7 @@ class InnerModel(NamedTuple):
 
 
 class DecisionList(NamedTuple):
-    """A rule answers with its row of class `rates`, unless one of the `models` lists it."""
+    """Rules in order. Each predicts its row of class `rates`, unless one of `models` lists it."""
 
     bins: Sequence[Bins]
     rules: Sequence[Rule]
@@ -121,6 +124,7 @@ class DecisionList(NamedTuple):
 
 
 def assemble(made: DecisionList, data: TrainingSet) -> Program:
+    """One program for the list and its inner models, with the rule's number as an output."""
     outcome, builder = data.outcome, ProgramBuilder(data.inputs)
     # The inner nodes go first, as the last list in a program is the one that is exported as such.
     inner_names = [builder.include(inner.model.program) for inner in made.models]

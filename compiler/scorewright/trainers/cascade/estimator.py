@@ -23,7 +23,13 @@ from scorewright.trainers.cascade.inner_models import (
     segment_models,
 )
 from scorewright.trainers.cascade.listing import inner_tables, rule_table
-from scorewright.trainers.cascade.rules import BinnedRows, Criterion, answers, drawn, loss
+from scorewright.trainers.cascade.rules import (
+    BinnedRows,
+    Criterion,
+    loss,
+    rule_probabilities,
+    subsample,
+)
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import describe
 from scorewright.trainers.grid import Binning, bin_columns
@@ -36,8 +42,8 @@ from scorewright_runtime.nodes import Bins
 from scorewright_runtime.program import Label
 
 _ADDITIVE = (AdjustedProbability, NaiveBayesScore)
-_LEAST_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing
-_LEAST_PENALTY = {"log_loss": 1.0, "errors": 2.5}  # under log loss, splits also pay for chance
+_MIN_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing
+_MIN_PENALTY = {"log_loss": 1.0, "errors": 2.5}  # under log loss, splits also pay for chance
 _SHARE_OF_LOSS = 1 / 2_000  # without it, a large table would earn hundreds of rules
 _PRICE_OF_MODEL = 20  # in rules: a segment has to be large to carry a model
 
@@ -61,7 +67,7 @@ class CascadeBoosting(Classifier):
     max_depth, max_stages : int, optional
         By default 6 and 15, or 3 and 6 with a black box.
     max_bins : int
-        The number of quantiles at which a number column may be cut.
+        The number of quantiles at which a numeric column may be cut.
     observe : "training" or "reserved"
         Segments are ranked on the rows that they were fitted to, or on a reserved third.
     exclusion : float
@@ -158,7 +164,7 @@ class CascadeBoosting(Classifier):
             models = segment_models(additive, making, short.owners, random) if additive else []
         else:
             short, models = BlackBox(black_box, making, rows, settings, random).boosted()
-        rates = answers(short.counts)
+        rates = rule_probabilities(short.counts)
         made = DecisionList(rows.bins, short.rules, rates, models)
         program = assemble(made, making)
 
@@ -188,14 +194,14 @@ class CascadeBoosting(Classifier):
 
     def _held_out(self, weights: Floats, random: np.random.RandomState) -> Floats:
         # The draw ignores the labels, so that a rule's held-out hits are binomial.
-        held_out = drawn(weights, self.holdout, random)
-        is_enough = max(weights.sum(), len(weights)) >= _LEAST_ROWS_TO_HOLD_OUT
+        held_out = subsample(weights, self.holdout, random)
+        is_enough = max(weights.sum(), len(weights)) >= _MIN_ROWS_TO_HOLD_OUT
         return held_out * (is_enough and (held_out < weights).any())
 
     def _settings(self, data: TrainingSet) -> Settings:
         depth, stages = (6, 15) if self.black_box is None else (3, 6)
         of_one_segment = float(loss(data.class_weights, self.criterion))
-        automatic = _LEAST_PENALTY[self.criterion] + _SHARE_OF_LOSS * of_one_segment
+        automatic = _MIN_PENALTY[self.criterion] + _SHARE_OF_LOSS * of_one_segment
         if self.segment_model is not None:
             automatic *= _PRICE_OF_MODEL
         return Settings(
@@ -221,9 +227,9 @@ class CascadeBoosting(Classifier):
         ):
             words = get_args(kind)
             self._require(name, words.__contains__, "one of " + ", ".join(map(repr, words)))
-        for name, most in (("max_depth", 10), ("max_stages", 100)):
+        for name, limit in (("max_depth", 10), ("max_stages", 100)):
             if getattr(self, name) is not None:
-                self._require_count(name, 1, most)
+                self._require_count(name, 1, limit)
         self._require_count("max_bins", 2, 1_024)
         self._require("simplify", lambda value: isinstance(value, bool | np.bool_), "True or False")
         if self.penalty not in ("auto", "cv"):

@@ -8,15 +8,15 @@ from sklearn.base import clone
 from scorewright.binning.statistics import class_prior
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.boosting import Population, Settings, Stage, boost
-from scorewright.trainers.cascade.decision_list import InnerModel, Shortener
-from scorewright.trainers.cascade.rules import FOLDS, BinnedRows, Record, Rule, lower_bound
+from scorewright.trainers.cascade.decision_list import InnerModel, Simplifier
+from scorewright.trainers.cascade.rules import FOLDS, BinnedRows, Performance, Rule, lower_bound
 from scorewright.trainers.cascade.tree import Trees
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.model import Model
 
-_MOST_KEPT = 2
+_MAX_KEPT = 2
 
 
 def fitted(classifier: Classifier, data: TrainingSet) -> Model | None:
@@ -61,7 +61,10 @@ def segment_models(
 
 
 class BlackBox:
-    """Makes a list by the third variant, whose rules say which stage's model answers."""
+    """Boosts a list whose rules say which stage's classifier predicts.
+
+    A classifier has no segments, so a small tree finds where it is right out of fold.
+    """
 
     def __init__(
         self,
@@ -76,9 +79,9 @@ class BlackBox:
         self._parts = stratified_parts(data.labels, FOLDS, random)
         self._weights_of_stage: list[Floats] = []
 
-    def boosted(self) -> tuple[Shortener, list[InnerModel]]:
+    def boosted(self) -> tuple[Simplifier, list[InnerModel]]:
         rules = boost(self._stage, self.rows, self.data.weights, self.settings, self.random)
-        short, models = Shortener(rules, self.rows, self.data.weights), []
+        short, models = Simplifier(rules, self.rows, self.data.weights), []
         for stage, weights in enumerate(self._weights_of_stage):
             own = [position for position, rule in enumerate(short.rules) if rule.stage == stage]
             if own and (model := fitted(self.classifier, self.data.reweighted(weights))):
@@ -94,11 +97,11 @@ class BlackBox:
         leaves = trees.leaves(population.fitting)
         right, wrong = marked.counts(leaves, population.observing).T
         bounds = 1 - lower_bound(right, right + wrong, self.settings.confidence)
-        best = np.argsort(bounds, kind="stable")[:_MOST_KEPT].tolist()
+        best = np.argsort(bounds, kind="stable")[:_MAX_KEPT].tolist()
         kept = [leaves[i] for i in best if bounds[i] * (right + wrong).sum() < wrong.sum()]
 
-        def observe(rules: list[Rule], reaching: Population) -> Record:
+        def observe(rules: list[Rule], reaching: Population) -> Performance:
             weights = reaching.observing * self.rows.covered(rules, reaching.observing)
-            return Record(len(rules), weights.sum(), *(np.array([errors, losses]) @ weights))
+            return Performance(len(rules), weights.sum(), *(np.array([errors, losses]) @ weights))
 
         return Stage([Rule()], kept, float(bounds.min()), observe)

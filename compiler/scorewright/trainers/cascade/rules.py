@@ -32,7 +32,7 @@ _ROWS_FOR_LUCK = 5
 
 
 class Test(NamedTuple):
-    """Holds where the code of column number `column` is `allowed`."""
+    """A condition that holds where the row's code in column number `column` is `allowed`."""
 
     column: int
     allowed: Flags
@@ -53,7 +53,10 @@ class Rule(NamedTuple):
 
 
 class BinnedRows:
-    """Each row's codes and class. A subset is a weight for each row, 0 for those outside it."""
+    """Each row's bin in each column, and its class.
+
+    A subset of the rows is given as a weight for each row, which is 0 outside the subset.
+    """
 
     def __init__(
         self, bins: Sequence[Bins], columns: Codes, labels: Integers, classes: int
@@ -87,6 +90,7 @@ class BinnedRows:
         return self.tally(self.owners(rules, rows), len(rules) + 1, rows, weights)[:-1]
 
     def passing(self, test: Test) -> Flags:
+        """Which rows pass a test."""
         return test.allowed.take(self.columns[test.column])
 
     def covered(self, rules: Sequence[Rule], weights: Floats) -> Flags:
@@ -121,8 +125,8 @@ def _first_rules(
 
 
 @dataclass(frozen=True)
-class Record:
-    """How some rules did on the rows that they took. `rules` counts those that took any."""
+class Performance:
+    """The errors and log loss of some rules on their rows. `rules` counts those with any rows."""
 
     rules: int = 0
     rows: float = 0.0
@@ -130,14 +134,14 @@ class Record:
     log_loss: float = 0.0
 
     @staticmethod
-    def of_constants(rates: Floats, counts: Floats) -> "Record":
-        """The record of rules that each answer with a row of class `rates`."""
+    def of_constants(rates: Floats, counts: Floats) -> "Performance":
+        """The performance of rules that each predict their row of class `rates`."""
         right = counts[np.arange(len(counts)), rates.argmax(axis=1)].sum()
         rules, rows = int(counts.any(axis=1).sum()), counts.sum()
-        return Record(rules, rows, rows - right, -(counts * np.log(rates)).sum())
+        return Performance(rules, rows, rows - right, -(counts * np.log(rates)).sum())
 
-    def __add__(self, other: "Record") -> "Record":
-        return Record(*map(add, astuple(self), astuple(other)))
+    def __add__(self, other: "Performance") -> "Performance":
+        return Performance(*map(add, astuple(self), astuple(other)))
 
     def loss(self, criterion: Criterion) -> float:
         return self.errors if criterion == "errors" else self.log_loss
@@ -155,8 +159,8 @@ def class_rates(counts: Floats, prior: Floats, prior_rows: float = _PRIOR_ROWS) 
     return smoothed_rates(counts * (PRIOR_WEIGHT / prior_rows), prior)
 
 
-def answers(counts: Floats) -> Floats:
-    """Each rule's class probabilities. The less a list explains, the more of that is luck."""
+def rule_probabilities(counts: Floats) -> Floats:
+    """Each rule's class probabilities, shrunk toward the prior more if the list explains less."""
     totals = counts.sum(axis=0)
     unexplained = log_likelihood(counts).sum() / min(log_likelihood(totals), -1e-9)
     noise_to_signal = unexplained / max(1 - unexplained, 0.01)
@@ -173,10 +177,11 @@ def lower_bound(hits: Floats | float, rows: Floats | float, confidence: float) -
 
 
 def are_counts(weights: Floats) -> bool:
+    """Whether all weights are whole numbers, and so can count rows."""
     return bool((weights == weights.round()).all())
 
 
-def drawn(weights: Floats, share: float, random: np.random.RandomState) -> Floats:
+def subsample(weights: Floats, share: float, random: np.random.RandomState) -> Floats:
     """The weights of a random share of the rows. A weight of 3 is three rows, drawn one by one."""
     if are_counts(weights):
         return random.binomial(weights.astype(np.int64), share).astype(np.float64)

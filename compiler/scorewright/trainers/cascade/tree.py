@@ -15,7 +15,7 @@ from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
 
 # About what the best split of a column gains by chance, beyond what a fixed split would.
 _CHANCE_OF_CUTS = 0.8  # times the log of their number
-_CHANCE_OF_LEVEL = 0.6  # for each level past two
+_CHANCE_OF_CATEGORY = 0.6  # for each category past two
 _ROUNDING = 1e-9  # what fractional weights may leave of a cell that has been emptied
 
 
@@ -26,7 +26,7 @@ class _Split(NamedTuple):
 
 
 class Trees:
-    """Grows trees on subsets of `rows`. All columns' codes are numbered end to end, as cells."""
+    """Grows trees on subsets of `rows`. A cell is a bin, numbered across all columns."""
 
     def __init__(self, rows: BinnedRows, criterion: Criterion, penalty: float, depth: int) -> None:
         self.rows, self.criterion, self.penalty, self.depth = rows, criterion, penalty, depth
@@ -109,26 +109,28 @@ class Trees:
             return np.zeros(len(filled))
         cuts = (filled - 1).clip(1)
         within = np.where(
-            self.is_number, _CHANCE_OF_CUTS * np.log(cuts), _CHANCE_OF_LEVEL * (cuts - 1)
+            self.is_number, _CHANCE_OF_CUTS * np.log(cuts), _CHANCE_OF_CATEGORY * (cuts - 1)
         )
         return within + entry_cost(int((filled > 1).sum()), chosen=0)
 
     def _orders(
         self, cells: Integers, counts: Floats, sizes: Floats, totals: Floats
     ) -> Iterator[Integers]:
-        """Orders of cells, column by column, in which a split parts the first from the last."""
+        """Orderings of the cells, column by column. Each prefix within a column is a split."""
         of_number = self.is_number[self.column_of[cells]]
-        numbers, levels = cells[of_number], cells[~of_number]
+        numbers, categories = cells[of_number], cells[~of_number]
         yield numbers
-        has_gaps = sizes[self.starts + MISSING] > 0
-        if len(gapped := numbers[has_gaps[self.column_of[numbers]]]):
-            columns = self.column_of[gapped]
-            yield gapped[np.lexsort((gapped == self.starts[columns] + MISSING, columns))]
+        has_missing = sizes[self.starts + MISSING] > 0
+        if len(with_missing := numbers[has_missing[self.column_of[numbers]]]):
+            columns = self.column_of[with_missing]
+            yield with_missing[
+                np.lexsort((with_missing == self.starts[columns] + MISSING, columns))
+            ]
         present = np.flatnonzero(totals)
-        if len(levels):
+        if len(categories):
             for label in present[:1] if len(present) == 2 else present:
-                rates = counts[levels, label] / sizes[levels]
-                yield levels[np.lexsort((rates, self.column_of[levels]))]
+                rates = counts[categories, label] / sizes[categories]
+                yield categories[np.lexsort((rates, self.column_of[categories]))]
 
     def _sides(self, column: int, light: Integers, heavy: Integers) -> tuple[Flags, Flags]:
         """Extend a split of the codes that have rows to those that have none."""
@@ -138,7 +140,8 @@ class Trees:
         if not self.is_number[column]:
             # Either side then prints as a short list: `in` one, or `not in` it.
             return (one, ~one) if len(light) <= len(heavy) else (~other, other)
-        # Each empty interval joins its nearest neighbour. A gap that no row has fails both tests.
+        # Each empty interval joins its nearest neighbour. A missing value fails both
+        # tests if no row has one.
         intervals = np.arange(FIRST_INTERVAL, size)
         filled = intervals[(one | other)[intervals]]
         nearest = filled[np.searchsorted((filled[:-1] + filled[1:]) / 2, intervals)]

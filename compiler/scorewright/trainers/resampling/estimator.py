@@ -27,7 +27,7 @@ from scorewright_runtime.threads import in_parallel
 
 _SHAPES = ("binary", "ternary", "mixed")
 # A table's cells must fit in 16 bits.
-_MOST_BINS_OF_PAIRS, _MOST_BINS_OF_TRIPLETS = 128, 32
+_MAX_BINS_OF_PAIRS, _MAX_BINS_OF_TRIPLETS = 128, 32
 
 
 class ProbabilityResampling(Classifier):
@@ -45,9 +45,10 @@ class ProbabilityResampling(Classifier):
     subsample : float
         The share of the rows that each of several trees is fitted to.
     max_bins : int
-        The number of quantiles at which a number column is cut.
+        The number of quantiles at which a numeric column is cut.
     probability_bins : int, optional
-        The most bins of a node's estimates. By default 16, or 32 for unbinned joins of two.
+        The maximum number of bins of a node's estimates.
+        By default 16, or 32 for unbinned joins of two.
     positive : label, optional
         The class, of two, whose log odds the `score` output is. By default, `classes_[1]`.
     random_state : int, optional
@@ -97,11 +98,11 @@ class ProbabilityResampling(Classifier):
             expected = "'binary', 'ternary', 'mixed' or nested lists of column names"
             self._require("tree", lambda tree: isinstance(tree, str) and tree in _SHAPES, expected)
             wanted, has_triplets = set(names), self.tree != "binary"
-        most_bins = self._most_bins(has_triplets)
+        probability_bins = self._probability_bins(has_triplets)
 
         inputs = [column for column in data.inputs if column.name in wanted]
         grid = bin_columns(data, inputs, Binning(self.max_bins), self.n_jobs)
-        bags = self._grow(data, grid.bins, most_bins)
+        bags = self._grow(data, grid.bins, probability_bins)
         program = _program(data, grid.bins, bags)
         left_out = {name: "is not in the tree" for name in names if name not in wanted}
         description = describe(
@@ -115,14 +116,16 @@ class ProbabilityResampling(Classifier):
         )
         return Model(program, description)
 
-    def _most_bins(self, has_triplets: bool) -> int:
+    def _probability_bins(self, has_triplets: bool) -> int:
         if self.probability_bins is None:
             return 32 if self.variant == "unbinned" and not has_triplets else 16
-        most = _MOST_BINS_OF_TRIPLETS if has_triplets else _MOST_BINS_OF_PAIRS
-        self._require_count("probability_bins", 2, most)
+        limit = _MAX_BINS_OF_TRIPLETS if has_triplets else _MAX_BINS_OF_PAIRS
+        self._require_count("probability_bins", 2, limit)
         return self.probability_bins
 
-    def _grow(self, data: TrainingSet, bins: Sequence[Bins], most_bins: int) -> list[list[Tree]]:
+    def _grow(
+        self, data: TrainingSet, bins: Sequence[Bins], probability_bins: int
+    ) -> list[list[Tree]]:
         """For each bag, a tree for each score."""
         outcome, priors = data.outcome, class_prior(data.class_weights)
         events = [1] if outcome.scores == 1 else range(outcome.scores)
@@ -133,7 +136,7 @@ class ProbabilityResampling(Classifier):
         def grow(task: tuple[int, int]) -> Tree:
             bag, event = task
             weights = _subset(data, self.subsample, seeds[bag]) if is_bagged else data.weights
-            variant = VARIANTS[self.variant](priors[event], most_bins, is_bagged)
+            variant = VARIANTS[self.variant](priors[event], probability_bins, is_bagged)
             grower = Grower(variant, data.labels == event, weights)
             if isinstance(self.tree, str):
                 root = grower.chain(columns, self.tree)
@@ -175,7 +178,7 @@ def _subset(data: TrainingSet, share: float, seed: int) -> Floats:
 
 
 def _program(data: TrainingSet, columns: Sequence[Bins], bags: Sequence[Sequence[Tree]]) -> Program:
-    """Each root is a table of weights, and each other node a table of bins."""
+    """Compile the trees: a root becomes a `Lookup` of weights, and any other node a `Recode`."""
     outcome, builder = data.outcome, ProgramBuilder(data.inputs)
     code_of_column = {bins.column: builder.add(bins) for bins in columns}
     scores = []

@@ -11,7 +11,7 @@ from scorewright.trainers.describe import as_count
 from scorewright.trainers.resampling.trees import Node, Tree
 from scorewright_runtime.description import Cell, Table
 
-_MOST_CELLS = 100_000  # later bags are outlined only, or 26 classes would fill tens of megabytes
+_MAX_CELLS = 100_000  # later bags are outlined only, or 26 classes would fill tens of megabytes
 _DIGITS = 6
 
 
@@ -19,7 +19,7 @@ def explain(bags: Sequence[Sequence[Tree]], outcome: Outcome) -> Iterator[Table]
     """Each tree's outline, followed by the table of each of its nodes."""
     listed = 0
     for trees in bags:
-        has_room = listed < _MOST_CELLS
+        has_room = listed < _MAX_CELLS
         for tree in trees:
             names = tree.node_names()
             yield _outline(tree, names, has_room)

@@ -17,7 +17,7 @@ from scorewright_runtime.nodes import Bins
 
 Layout: TypeAlias = "str | Sequence[Layout]"
 
-_MOST_REFUSALS = 32  # in a row; the leaves after them are worse still
+_MAX_REFUSALS = 32  # in a row; the leaves after them are worse still
 _EMPTY_CELL_WEIGHT = 1e-9  # gives a mean rate to a bin whose cells hold no rows
 
 
@@ -98,7 +98,7 @@ class Grower:
                 if shape == "ternary" or joined.node.loss < chain.node.loss:
                     chain = self._better(chain, joined, entry)
             refused = refused + len(offered) if chain is before else 0
-            if refused >= _MOST_REFUSALS:
+            if refused >= _MAX_REFUSALS:
                 break
         return chain.node
 

@@ -18,29 +18,30 @@ from scorewright.trainers.newton import fit_logistic
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.nodes import Bins, Cut
 
-_LEAST_RATE = 1e-9  # keeps every logit finite
+_MIN_RATE = 1e-9  # keeps every logit finite
 _WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # in bins; the first is as good as no smoothing
 _STRENGTHS = np.array([5.0, 15, 50, 150, 500, 5000])  # in rows
 _TOLERANCE = 1e-4  # of a logistic fit, in nats
 
 # Gains are in nats. Averaging forgives a join that fits noise, so a bag asks for less.
 _MARGIN_ALONE, _MARGIN_IN_BAG, _MARGIN_OF_SURFACE = 5.0, 2.0, 2.0
-_LEAST_TRIALS = 0.05
-_MOST_TRIALS = 1e9
+_MIN_TRIALS = 0.05
+_MAX_TRIALS = 1e9
 _BUMPS = 4  # along each child's axis
 _LINEAR_PENALTY = 1.0
 _BUMP_PENALTY = 2.0
 
 
 class Estimate(NamedTuple):
-    """Each cell's rate, and how much the log loss on its own rows understates that on new ones."""
+    """Each cell's event rate, and by how much the training log loss understates new rows'."""
 
     rates: Floats
     optimism: float
 
 
 def bounded(rates: Floats) -> Floats:
-    return rates.clip(_LEAST_RATE, 1 - _LEAST_RATE)
+    """The rates, kept away from 0 and 1."""
+    return rates.clip(_MIN_RATE, 1 - _MIN_RATE)
 
 
 def log_loss(counts: Floats, rates: Floats) -> float:
@@ -55,14 +56,17 @@ def frequencies(counts: Floats, prior: float) -> Estimate:
 
 
 def smoothed(counts: Floats, added: Floats, ordered: slice) -> Estimate:
-    """Add rows to every cell, and let `ordered` cells borrow from their neighbours."""
+    """Add pseudo-counts to every cell, and smooth the `ordered` cells with a Gaussian kernel.
+
+    The kernel's width is chosen by leave-one-out log loss.
+    """
     choices = np.tile(added, (len(_WIDTHS), len(counts), 1))
     choices[:, ordered] += _neighbour_shares(len(counts[ordered])) @ counts[ordered]
     return _with_added_rows(counts, choices[_held_out_loss(counts, choices).argmin()])
 
 
 def shrunk(counts: Floats, expected: Floats) -> Estimate:
-    """Draw each cell toward its expected rate, by the likeliest beta-binomial strength."""
+    """Shrink each cell toward its expected rate, by empirical Bayes with a beta prior."""
     choices = _STRENGTHS[:, None, None] * np.column_stack([1 - expected, expected])
     filled = counts.any(axis=1)
     seen, added, strengths = counts[filled], choices[:, filled], _STRENGTHS[:, None]
@@ -108,7 +112,7 @@ class Variant:
     """
 
     prior: float
-    most_bins: int
+    max_bins: int
     is_bagged: bool
 
     def entry(self, leaves: int) -> float:
@@ -120,25 +124,28 @@ class Variant:
         return _MARGIN_IN_BAG if self.is_bagged else _MARGIN_ALONE
 
     def leaf(self, bins: Bins, counts: Floats) -> Estimate:
+        """Estimate the event rate in each bin of a column."""
         if not isinstance(bins, Cut):
             return shrunk(counts, np.full(len(counts), self.prior))
         added = PRIOR_WEIGHT * np.array([1 - self.prior, self.prior])
         return smoothed(counts, added, ordinary_codes(bins))
 
     def join(self, logits: Sequence[Floats], counts: Floats) -> Estimate:
+        """Estimate the event rate in each combination of the children's probability bins."""
         terms = _linear_terms(logits)
         penalty = np.full(terms.shape[1], _LINEAR_PENALTY)
         return shrunk(counts, ridge_logistic(counts, terms, self.prior, penalty).rates)
 
     def bin_count(self, rows: float) -> int:
-        return min(max(round(rows ** (1 / 3)), 2), self.most_bins)
+        """The number of probability bins for a tree of this many rows."""
+        return min(max(round(rows ** (1 / 3)), 2), self.max_bins)
 
     def positions(self, rates: Floats, rows: Floats) -> Floats:
         """Each rate's place from 0 to 1, on the scale that is cut into equal bins."""
         shares = rows / rows.sum()
         mean = shares @ rates
-        spread = max(shares @ (rates - mean) ** 2 / (mean * (1 - mean)), 1 / _MOST_TRIALS)
-        trials = max(1 / spread - 1, _LEAST_TRIALS)
+        spread = max(shares @ (rates - mean) ** 2 / (mean * (1 - mean)), 1 / _MAX_TRIALS)
+        trials = max(1 / spread - 1, _MIN_TRIALS)
         return betainc(trials * mean, trials * (1 - mean), rates)
 
 
@@ -176,7 +183,7 @@ class UnbinnedVariant(Variant):
         return ridge_logistic(counts, np.hstack([linear, bumps]), self.prior, penalty)
 
     def bin_count(self, rows: float) -> int:
-        return self.most_bins
+        return self.max_bins
 
     def positions(self, rates: Floats, rows: Floats) -> Floats:
         logits = logit(rates)

@@ -17,26 +17,27 @@ from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.jit import kernel
 from scorewright_runtime.threads import in_parallel
 
-SHRINKAGE = 0.5  # of a real stump's Newton step
-SHORTLIST = 8  # real stumps are sought among this many columns,
-SHORTLIST_ROUNDS = 8  # and among all columns once in this many rounds
-CHANCE_GAIN = 4.0  # this much of a stump's gain is put down to the search
-ENTRY_FACTOR = 4.0  # a gain is twice a log likelihood, and the best of many cuts twice again
-_LEAST_ERROR = 1e-10  # gives a faultless discrete stump a finite vote
-_LEAST_GAIN = 1e-18
+_SHRINKAGE = 0.5  # of a real stump's Newton step
+_SHORTLIST = 8  # real stumps are sought among this many columns,
+_SHORTLIST_ROUNDS = 8  # and among all columns once in this many rounds
+_CHANCE_GAIN = 4.0  # this much of a stump's gain is put down to the search
+_ENTRY_FACTOR = 4.0  # a gain is twice a log likelihood, and the best of many cuts twice again
+_MIN_ERROR = 1e-10  # gives a faultless discrete stump a finite vote
+_MIN_GAIN = 1e-18
 _TINY = 1e-300
 # Rows are shared out by their number alone, so that no sum depends on the threads.
-_LEAST_ROWS_IN_A_SHARE = 20_000
+_MIN_ROWS_IN_A_SHARE = 20_000
 _SHARES = (1, 2, 4, 8)
 
-TIE = 1e-9  # gains this close are equal, so that rounding never picks the stump
+_TIE = 1e-9  # gains this close are equal, so that rounding never picks the stump
 _NOTHING = 1e-13  # of the total weight, which is about 1
 
 
 class PositionRows(NamedTuple):
-    """Training rows. `codes` has a row for each column, and `counts` are the rows' weights.
+    """The rows of one position. `counts` are their weights, and `ordered` marks numeric columns.
 
-    `margins` is R: how well the earlier positions did on each row, from -1 to 1.
+    `margins` is each row's mean normalised margin at the earlier positions, from -1 to 1
+    (R in specs/sequence.md).
     """
 
     codes: Codes
@@ -53,7 +54,7 @@ class PositionRows(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """How to boost."""
+    """The estimator's parameters; `real` is true for real stumps and false for discrete ones."""
 
     real: bool
     rounds: int
@@ -70,9 +71,9 @@ class Stump(NamedTuple):
 
 
 class Boosted(NamedTuple):
-    """A row's vote is `start` plus its stumps' votes.
+    """The result of boosting: a row's vote is `start` plus its stumps' votes.
 
-    `optimism` estimates by how much the sum of vote times label flatters the training rows.
+    `optimism` estimates by how much the sum of vote times label is inflated on the training rows.
     """
 
     start: float
@@ -81,9 +82,10 @@ class Boosted(NamedTuple):
 
 
 def boost(rows: PositionRows, settings: Settings, first_columns: int) -> Boosted:
-    """Add stumps while they gain enough.
+    """Add stumps until none gains more than `min_gain`, or the rounds run out.
 
-    Those after the `first_columns` wait until these are spent, or half of the rounds are.
+    If `first_columns` is above 0, only that many columns are searched until they gain no more
+    or half of the rounds are used.
     """
     first, second = np.bincount(rows.labels, rows.counts, 2)
     start = math.log((second + 1) / (first + 1)) / 2 if settings.real else 0.0
@@ -95,47 +97,47 @@ def boost(rows: PositionRows, settings: Settings, first_columns: int) -> Boosted
     stumps: list[Stump] = []
     unapplied, optimism = None, 0.0
     # What a column must gain, beyond `min_gain`, to get its first stump.
-    entries = np.full(width, ENTRY_FACTOR * entry_cost(width, 0) if settings.min_gain else 0.0)
+    entries = np.full(width, _ENTRY_FACTOR * entry_cost(width, 0) if settings.min_gain else 0.0)
     while len(stumps) < settings.rounds:
         histogram, effective_rows = weights.histogram(columns, unapplied)
-        level_cost = 1 / effective_rows if settings.real else 0.0
-        costs = level_cost, entries / effective_rows
-        column = search(
+        category_cost = 1 / effective_rows if settings.real else 0.0
+        costs = category_cost, entries / effective_rows
+        column = _best_splits(
             histogram, rows.starts, rows.ordered, columns, settings.real, *costs, gains, inside
         )
         gain, unapplied = gains[column] * effective_rows, None
-        if gain <= settings.min_gain or gains[column] < _LEAST_GAIN:
+        if gain <= settings.min_gain or gains[column] < _MIN_GAIN:
             if len(columns) == width:
                 break
             columns = allowed = np.arange(width) if columns is allowed else allowed
             continue
         if entries[column]:
             entries[column] = 0
-            entries[entries > 0] = ENTRY_FACTOR * entry_cost(width, int((entries == 0).sum()))
+            entries[entries > 0] = _ENTRY_FACTOR * entry_cost(width, int((entries == 0).sum()))
         cells = slice(rows.starts[column], rows.starts[column + 1])
         side = inside[cells]
         votes = _side_votes(np.dot([~side, side], histogram[cells]).tolist(), settings.real)
         stumps.append(unapplied := Stump(column, np.array(votes).take(side)))
-        optimism += min(gain, CHANCE_GAIN) * (SHRINKAGE if settings.real else 1.0) / 2
-        if not settings.real and gains[column] > 1 - _LEAST_ERROR:
+        optimism += min(gain, _CHANCE_GAIN) * (_SHRINKAGE if settings.real else 1.0) / 2
+        if not settings.real and gains[column] > 1 - _MIN_ERROR:
             break
         if len(stumps) == settings.rounds // 2:
             columns = allowed = np.arange(width)
-        elif len(stumps) % SHORTLIST_ROUNDS == 0:
+        elif len(stumps) % _SHORTLIST_ROUNDS == 0:
             columns = allowed
-        elif settings.real and len(columns) > SHORTLIST:
+        elif settings.real and len(columns) > _SHORTLIST:
             best_first = np.argsort(-gains[columns].astype(np.float32), kind="stable")
-            columns = np.sort(best_first[:SHORTLIST])
+            columns = np.sort(best_first[:_SHORTLIST])
     return Boosted(start, stumps, optimism)
 
 
 def _side_votes(sides: list[list[float]], real: bool) -> list[float]:
     """The votes of a split's two sides, from each side's weight of each class."""
     if real:
-        return [SHRINKAGE * (second - first) / (second + first + _TINY) for first, second in sides]
-    error = max(sum(map(min, sides)), _LEAST_ERROR)
+        return [_SHRINKAGE * (second - first) / (second + first + _TINY) for first, second in sides]
+    error = max(sum(map(min, sides)), _MIN_ERROR)
     alpha = math.log((1 - error) / error) / 2
-    return [alpha if second > first * (1 + TIE) else -alpha for first, second in sides]
+    return [alpha if second > first * (1 + _TIE) else -alpha for first, second in sides]
 
 
 class _Weights:
@@ -147,7 +149,7 @@ class _Weights:
         # What the weights add up to now, and what they would if they were never normalised.
         self._total = self._loss = float(self._weights.sum())
         count = len(rows.labels)
-        shares = max(n for n in _SHARES if n == 1 or count >= n * _LEAST_ROWS_IN_A_SHARE)
+        shares = max(n for n in _SHARES if n == 1 or count >= n * _MIN_ROWS_IN_A_SHARE)
         bounds = [count * share // shares for share in range(shares + 1)]
         self._shares = [slice(*span) for span in pairwise(bounds)]
 
@@ -163,7 +165,7 @@ class _Weights:
             weights, own = self._weights[share], labels[share]
             if pull:
                 weights *= np.exp(-pull * margins[share])
-            squares = reweigh(codes[column, share], own, factors, weights, counts[share])
+            squares = _reweight(codes[column, share], own, factors, weights, counts[share])
             histogram = np.zeros((starts[-1], 2))
             add_counts(codes, starts, columns, share.start, own, weights, histogram)
             return histogram, squares
@@ -179,7 +181,7 @@ class _Weights:
 
 
 @kernel
-def reweigh(key: Codes, labels: Codes, factors: Floats, weights: Floats, counts: Floats) -> float:
+def _reweight(key: Codes, labels: Codes, factors: Floats, weights: Floats, counts: Floats) -> float:
     """Scale each row by the factor of its code and class. Return the sum of squared weights.
 
     A row that counts three times is three rows, each with a third of its weight.
@@ -203,13 +205,13 @@ def _gain(lead: float, weight: float, all_lead: float, all_weight: float, real: 
 
 
 @kernel
-def search(
+def _best_splits(
     histogram: Floats,
     starts: Integers,
     ordered: Flags,
     columns: Integers,
     real: bool,
-    level_cost: float,
+    category_cost: float,
     column_costs: Floats,
     gains: Floats,
     inside: Flags,
@@ -225,36 +227,41 @@ def search(
         for code in range(len(cells)):
             all_lead += cells[code, 1] - cells[code, 0]
             all_weight += cells[code, 1] + cells[code, 0]
-        chosen = with_gaps = levels = 0
-        if ordered[column]:  # the intervals up to `chosen`, with or without the gaps
-            gap_lead, gap_weight = cells[0, 1] - cells[0, 0], cells[0, 1] + cells[0, 0]
+        chosen = with_missing = categories = 0
+        if ordered[column]:  # the intervals up to `chosen`, with or without missing values
+            missing_lead, missing_weight = cells[0, 1] - cells[0, 0], cells[0, 1] + cells[0, 0]
             for code in range(1, len(cells)):
                 lead += cells[code, 1] - cells[code, 0]
                 weight += cells[code, 1] + cells[code, 0]
-                for gaps in range(2 if gap_weight else 1):
-                    side_lead, side_weight = lead + gaps * gap_lead, weight + gaps * gap_weight
+                for missing in range(2 if missing_weight else 1):
+                    side_lead, side_weight = (
+                        lead + missing * missing_lead,
+                        weight + missing * missing_weight,
+                    )
                     gain = _gain(side_lead, side_weight, all_lead, all_weight, real)
-                    if gain > best * (1 + TIE):
-                        best, chosen, with_gaps = gain, code, gaps
+                    if gain > best * (1 + _TIE):
+                        best, chosen, with_missing = gain, code, missing
             for code in range(len(cells)):
-                side[code] = code <= chosen if code else with_gaps == 1
-        else:  # one level, or all those in which the second class leads
+                side[code] = code <= chosen if code else with_missing == 1
+        else:  # one category, or all those in which the second class leads
             for code in range(len(cells)):
                 own_lead = cells[code, 1] - cells[code, 0]
                 own_weight = cells[code, 1] + cells[code, 0]
                 gain = _gain(own_lead, own_weight, all_lead, all_weight, real)
-                if gain > best * (1 + TIE):
+                if gain > best * (1 + _TIE):
                     best, chosen = gain, code
-                levels += own_weight > 0
-                side[code] = own_lead > TIE * own_weight
+                categories += own_weight > 0
+                side[code] = own_lead > _TIE * own_weight
                 lead, weight = lead + side[code] * own_lead, weight + side[code] * own_weight
-            gain = _gain(lead, weight, all_lead, all_weight, real) - level_cost * (levels - 2)
-            if levels > 2 and gain > best * (1 + TIE):
+            gain = _gain(lead, weight, all_lead, all_weight, real) - category_cost * (
+                categories - 2
+            )
+            if categories > 2 and gain > best * (1 + _TIE):
                 best = gain
             else:
                 for code in range(len(cells)):
                     side[code] = code == chosen
         gains[column] = best - column_costs[column]
-        if gains[column] > gains[winner] * (1 + TIE):
+        if gains[column] > gains[winner] * (1 + _TIE):
             winner = column
     return winner

@@ -14,20 +14,20 @@ from scorewright_runtime.nodes import Bins, Cut
 
 Earlier: TypeAlias = Literal["predicted", "observed"] | None
 
-_NATURAL = np.array([2.0, 0.0])  # boosting's vote estimates half the log odds
-_PULL = 0.1  # toward that line; it settles what the rows leave open
-_LEAST_SLOPE = 1e-3
+_PRIOR_LINE = np.array([2.0, 0.0])  # boosting's vote estimates half the log odds
+_RIDGE = 0.1  # toward that line, so that the fit is unique
+_MIN_SLOPE = 1e-3
 _STEPS_IN_A_VOTE = 1_024  # rows are pooled at this resolution
 
 
 class Position(NamedTuple):
-    """A fitted position. Its vote is `constant` plus its stumps, which average 0 over the rows.
+    """A fitted position. Its vote is `intercept` plus its stumps, which average 0 over the rows.
 
     Row k of `lines` is the slope and intercept that turn the vote into log odds when the first
     k outcomes are known. `counts` gives the class weights in the bins of each column used.
     """
 
-    constant: float
+    intercept: float
     stumps: list[Stump]
     lines: Floats
     counts: dict[int, Floats]
@@ -79,7 +79,7 @@ class Chain:
             )
             position = _centred(boosted, rows, bins)
             tables = position.tables()
-            of_columns = position.constant + _votes(tables, codes[: len(bins)], 0)
+            of_columns = position.intercept + _votes(tables, codes[: len(bins)], 0)
             if settings.xi < 1 and boosted.stumps:
                 reach = abs(boosted.start) + sum(np.abs(s.votes).max() for s in boosted.stumps)
                 votes = of_columns + _votes(tables, codes[len(bins) :], len(bins))
@@ -87,7 +87,7 @@ class Chain:
             with_intercept, lines = settings.real or not boosted.stumps, []
             for view in views:
                 votes = np.broadcast_to(of_columns + _votes(tables, view, len(bins)), len(counts))
-                line = calibration(
+                line = _calibration(
                     votes[own], rows.labels, rows.counts, boosted.optimism, with_intercept
                 )
                 log_odds = line[0] * votes + line[1]
@@ -101,19 +101,19 @@ class Chain:
 
 
 def _centred(boosted: Boosted, rows: PositionRows, bins: Sequence[Bins]) -> Position:
-    """Move each stump's mean to the constant, so that 0 is neutral for what was never met."""
-    counts, shares, is_met = {}, {}, {}
+    """Move each stump's mean to the intercept, so that a bin without rows gets an average vote."""
+    counts, shares, is_seen = {}, {}, {}
     for column in sorted({stump.column for stump in boosted.stumps}):
         counts[column] = rows.class_counts(column)
         totals = counts[column].sum(axis=1)
-        is_met[column] = totals > 0
+        is_seen[column] = totals > 0
         if column < len(bins):
-            is_met[column] &= weighted_codes(bins[column])
-            is_met[column][1:] |= rows.ordered[column]  # an empty interval still lies on a side
-        shares[column] = totals * is_met[column] / (totals @ is_met[column] or 1.0)
+            is_seen[column] &= weighted_codes(bins[column])
+            is_seen[column][1:] |= rows.ordered[column]  # an empty interval still lies on a side
+        shares[column] = totals * is_seen[column] / (totals @ is_seen[column] or 1.0)
     means = [float(votes @ shares[column]) for column, votes in boosted.stumps]
     stumps = [
-        Stump(column, (votes - mean) * is_met[column])
+        Stump(column, (votes - mean) * is_seen[column])
         for (column, votes), mean in zip(boosted.stumps, means, strict=True)
     ]
     return Position(boosted.start + sum(means), stumps, np.zeros(0), counts)
@@ -125,12 +125,12 @@ def _votes(tables: dict[int, Floats], codes: Iterable[Array], first_column: int)
     return sum(tables[column].take(key) for column, key in keys if column in tables)
 
 
-def calibration(
+def _calibration(
     votes: Floats, labels: Codes, counts: Floats, optimism: float, with_intercept: bool
 ) -> Floats:
-    """The slope and intercept of least log loss, with Platt's softened labels.
+    """Platt scaling: the slope and intercept that turn votes into log odds.
 
-    `optimism` is taken off the sum of vote times label, as fresh rows would take it off.
+    `optimism` is subtracted from the sum of vote times label, to correct for overfitting.
     The slope is positive, so without an intercept the log odds have the sign of the vote.
     """
     steps = np.rint(votes * _STEPS_IN_A_VOTE).astype(np.int64)
@@ -142,8 +142,8 @@ def calibration(
     events = pooled[filled] @ (1 / (first + 2), (second + 1) / (second + 2))
     design = np.stack([(filled + low) / _STEPS_IN_A_VOTE, np.full(len(filled), with_intercept)])
     # Adding `optimism * slope` to the loss is the same as moving the penalty's centre.
-    centre = _NATURAL - (optimism / _PULL, 0)
-    line = fit_logistic(design.T, events, totals, np.full(2, _PULL), centre=centre).coefficients
-    if line[0] < _LEAST_SLOPE:  # the votes tell nothing
-        return np.array([_LEAST_SLOPE, with_intercept * np.log((second + 1) / (first + 1))])
+    centre = _PRIOR_LINE - (optimism / _RIDGE, 0)
+    line = fit_logistic(design.T, events, totals, np.full(2, _RIDGE), centre=centre).coefficients
+    if line[0] < _MIN_SLOPE:  # the votes tell nothing
+        return np.array([_MIN_SLOPE, with_intercept * np.log((second + 1) / (first + 1))])
     return line

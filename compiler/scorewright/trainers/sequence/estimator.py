@@ -39,8 +39,8 @@ from scorewright_runtime.nodes import FIRST_GROUP, Bins, Match
 from scorewright_runtime.program import Input, Label, Program
 
 XI_GRID = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
-MOST_POSITIONS = 200
-MOST_POSITIONS_WITH_KNOWN_OUTCOMES = 60  # the model grows with the square of their number
+MAX_POSITIONS = 200
+MAX_POSITIONS_WITH_KNOWN_OUTCOMES = 60  # the model grows with the square of their number
 _OVERVIEW = Outcome("share of the second class", (0, 1, 2, 3))
 
 
@@ -52,7 +52,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
     stumps : "real" or "discrete"
         Whether each side of a stump has a vote of its own size, or both have one, as published.
     rounds : int
-        The most stumps at a position.
+        The maximum number of stumps at a position.
     min_gain : float
         Stop when no stump gains more than this, on the scale of a chi-square statistic.
         0 runs every round.
@@ -64,7 +64,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         Let scoring take earlier outcomes, in columns named as the targets, in place of its own
         predictions. Positions are then trained on observed labels.
     max_bins : int
-        The most bins of a number column.
+        The maximum number of bins of a numeric column.
     cv : int, splitter or iterable of splits
         The folds on which `xi="cv"` is chosen.
     positive : label, optional
@@ -119,7 +119,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a column of `y` for each position. A shorter sequence has gaps at its end."""
+        """Fit to a column of `y` for each position. A shorter sequence ends in missing values."""
         table, targets = self._training_table(X), with_two_classes(read_targets(y))
         self._check_parameters(len(targets.names))
         outcomes = [
@@ -173,9 +173,9 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         return items if self.n_outputs_ > 1 else items[0]
 
     def _check_parameters(self, positions: int) -> None:
-        most = MOST_POSITIONS_WITH_KNOWN_OUTCOMES if self.known_outcomes else MOST_POSITIONS
-        if positions > most:
-            raise InputError(f"there are {positions:,} targets, over the limit of {most}")
+        limit = MAX_POSITIONS_WITH_KNOWN_OUTCOMES if self.known_outcomes else MAX_POSITIONS
+        if positions > limit:
+            raise InputError(f"there are {positions:,} targets, over the limit of {limit}")
         self._require("stumps", lambda v: v in ("real", "discrete"), "'real' or 'discrete'")
         self._require_count("rounds", 1, min(10_000, MAX_NODES // 2 // positions))
         self._require("min_gain", lambda v: isinstance(v, Real) and float(v) >= 0, "0 or more")
@@ -238,7 +238,11 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
 
 
 def _training_set(table: Any, targets: Targets, sample_weight: Any) -> TrainingSet:
-    """The rows that have an outcome. For bins and folds, a class sums up a whole sequence."""
+    """The rows that have an outcome.
+
+    For binning and folds, their class is the share of positions with the second class,
+    rounded to thirds.
+    """
     lengths = targets.present.sum(axis=0)
     thirds = 3 * (targets.labels * targets.present).sum(axis=0) / np.maximum(lengths, 1)
     data = training_set(table, _OVERVIEW, thirds.round().astype(np.int64), sample_weight)
@@ -271,7 +275,7 @@ def _program(
     targets = []
     for number, (outcome, position) in enumerate(zip(outcomes, positions, strict=True), 1):
         slopes, intercepts = position.lines.T[:, :, None]
-        tables = [Weights(outcome.name, known, slopes * position.constant + intercepts)]
+        tables = [Weights(outcome.name, known, slopes * position.intercept + intercepts)]
         constant = np.zeros(1) if known else tables.pop().table[0]
         for column, votes in position.stumps:
             title = f"{titles[column]} for {outcome.name}"
@@ -279,8 +283,8 @@ def _program(
         targets.append(builder.target(outcome, builder.additive_scores(outcome, constant, tables)))
         label = targets[-1].decision
         if known_outcomes and number < len(outcomes):
-            levels = tuple((c if isinstance(c, str) else float(c),) for c in outcome.classes)
-            given = builder.add(Match(f"given {outcome.name}", outcome.name, levels))
+            categories = tuple((c if isinstance(c, str) else float(c),) for c in outcome.classes)
+            given = builder.add(Match(f"given {outcome.name}", outcome.name, categories))
             chosen = [[0, 1]] * FIRST_GROUP + [[0, 0], [1, 1]]
             label = builder.recode(f"label of {outcome.name}", (given, label), chosen)
             last = [range(number)] * FIRST_GROUP + [[number] * number] * 2

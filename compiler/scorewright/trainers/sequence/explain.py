@@ -55,4 +55,4 @@ def explain(
 
 
 def _constants(position: Position) -> Floats:
-    return position.lines @ np.array([[position.constant], [1.0]])
+    return position.lines @ np.array([[position.intercept], [1.0]])

@@ -17,7 +17,10 @@ from scorewright_runtime.nodes import are_distinct, is_portable
 
 
 class Targets(NamedTuple):
-    """`labels` and `present` have a row for each position. An absent label means nothing."""
+    """The outcomes. `labels` and `present` have a row for each position.
+
+    A label is a class number, and is arbitrary where it is not present.
+    """
 
     names: list[str]
     classes: list[Array]
@@ -65,7 +68,7 @@ def with_two_classes(targets: Targets) -> Targets:
                 f"target {targets.names[position]!r} has 1 class, {own.tolist()[0]!r}, "
                 "and the other targets do not tell what the second is"
             )
-        # pandas makes floats of whole numbers beside a gap; an earlier position has their type.
+        # pandas makes floats of whole numbers beside NaN; an earlier position has their type.
         classes.append(pairs[0] if len(own) == 1 or own.dtype.kind == "f" else own)
         if len(own) == 1:
             labels[position] = classes[-1].tolist().index(own[0])
@@ -96,6 +99,6 @@ def _encoded(name: str, column: Any) -> tuple[Array, Array, Flags]:
         present &= pc.not_equal(values, "").fill_null(False).to_numpy()
     if not present.any():
         return np.zeros(1), np.zeros(len(present)), present
-    # A label stands in for the gaps, so that the others keep their type and their row numbers.
+    # A label stands in for missing values, so that the others keep their type and row number.
     filled = values.take(np.where(present, np.arange(len(present)), present.argmax()))
     return *encode_labels(filled.to_numpy(), name), present

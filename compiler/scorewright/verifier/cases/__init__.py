@@ -1,4 +1,4 @@
-"""Generates the rows on which an exported file is most likely to part from its model."""
+"""Generates test cases: the rows on which an exported file may differ from its model."""
 
 from scorewright.verifier.cases.coverage import Count, Coverage
 from scorewright.verifier.cases.generation import GeneratedCases, generate_cases

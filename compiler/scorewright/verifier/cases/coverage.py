@@ -1,51 +1,63 @@
 """What test cases must cover, how to propose rows for each kind of item, and what was reached."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import assert_never
 
 import numpy as np
 from msgspec import Struct
 
 from scorewright.verifier.cases.probes import (
-    GAPS,
+    MISSING_PROBES,
     ProbedProgram,
     ProbeRows,
     Sample,
     all_of,
-    flags_at,
-    holders,
+    positions_of,
 )
 from scorewright.verifier.cases.search import (
+    Distance,
     Visibility,
     as_choice,
+    distance_to_band,
     distance_to_place,
     fire_rules,
     hit_exactly,
     steer,
-    steer_to_codes,
 )
 from scorewright_runtime.arithmetic import GRID_STEP
-from scorewright_runtime.arrays import Array, Flags, Floats, Integers
-from scorewright_runtime.nodes import Band, Bins, FirstMatch, Lookup, Rank, Recode, operands
+from scorewright_runtime.arrays import Array, Flags, Floats, Integers, flags_at
+from scorewright_runtime.nodes import (
+    Band,
+    Cut,
+    FirstMatch,
+    Lookup,
+    Match,
+    Rank,
+    Recode,
+    Sum,
+    operands,
+)
 from scorewright_runtime.scorer import Scorer
 
 _TRIES_IN_KEPT_ROWS = 4
 _TRIES_IN_NEW_ROWS = 1024
-_MOST_REDRAWN = 0.5  # the share of a known row's columns that may be redrawn to make a new one
+_MAX_REDRAWN = 0.5  # the share of a known row's columns that may be redrawn to make a new one
 
 
 class Count(Struct, frozen=True):
-    """The total leaves out what is plainly out of reach, but not all that no row can reach."""
+    """How many items were reached, of a total that may include some that no row can reach."""
 
     reached: int
     total: int
 
 
 class Coverage(Struct, frozen=True):
-    """What the edge rows reach. They always hold every cut, its neighbours and every level."""
+    """What the test cases reach. They always hold every edge, its neighbours and every category."""
 
     rows: int
-    boundaries: Count  # levels, and sides of cuts, where a fault would change a row's output
+    boundaries: Count  # categories and sides of edges at which a fault would change an output
     rules: Count  # rules that fire, the default included
     cells: Count  # cells of tables that are read
     weights: Count  # cells that add to an output, read where one grid step would change it
@@ -53,6 +65,7 @@ class Coverage(Struct, frozen=True):
 
 
 def count(parts: Iterable[Flags]) -> Count:
+    """How many of all the flags are set."""
     flags = list(parts)
     return Count(sum(int(part.sum()) for part in flags), sum(map(len, flags)))
 
@@ -73,30 +86,35 @@ def measure_tables(
             seen_in[leaf] = visible | seen_in.get(leaf, False)
     rules, cells, weights = [], [], []
     for name, node in probed.nodes.items():
-        if isinstance(node, FirstMatch):
-            rules.append(flags_at(probed.codes(sample, name), node.size)[possible[name]])
-        elif isinstance(node, Lookup | Recode):
-            read = probed.cells(sample, node.keys)
-            reached = flags_at(read, len(node.table))
-            swept = len(probed.supports[name]) <= 1
-            counted = reached if swept else all_of([possible[key] for key in node.keys])
-            cells.append(reached[counted])
-            if name in seen_in:
-                weights.append(flags_at(read[seen_in[name]], len(node.table))[counted])
+        match node:
+            case FirstMatch():
+                rules.append(flags_at(probed.codes(sample, name), node.size)[possible[name]])
+            case Lookup() | Recode():
+                read = probed.cells(sample, node.keys)
+                reached = flags_at(read, len(node.table))
+                swept = len(probed.supports[name]) <= 1
+                counted = reached if swept else all_of([possible[key] for key in node.keys])
+                cells.append(reached[counted])
+                if name in seen_in:
+                    weights.append(flags_at(read[seen_in[name]], len(node.table))[counted])
+            case Cut() | Match() | Band() | Rank() | Sum():
+                pass
+            case _:
+                assert_never(node)
     return count(rules), count(cells), count(weights)
 
 
 class Checklist:
     """Numbered items to reach. An item gets twice the tries each time, until it is given up."""
 
-    def __init__(self, missing: Flags, most_tries: int) -> None:
+    def __init__(self, missing: Flags, max_tries: int) -> None:
         self.missing = missing
         self._tries = np.zeros(len(missing), dtype=np.int32)
-        self._most_tries = most_tries
+        self._max_tries = max_tries
 
     def next_tries(self, quota: int, ready: Flags | bool = True) -> Integers:
         """An item's number for each try, about `quota` at most. The least tried go first."""
-        items = np.flatnonzero(self.missing & ready & (self._tries < self._most_tries))
+        items = np.flatnonzero(self.missing & ready & (self._tries < self._max_tries))
         items = items[np.argsort(self._tries[items], kind="stable")]
         repeats = np.maximum(self._tries[items], 1)
         fit = np.cumsum(repeats) - repeats < quota
@@ -112,6 +130,8 @@ class Checklist:
 
 
 class Goal(Checklist, ABC):
+    """Items to cover. A goal proposes rows, and tells which evaluated rows reach its items."""
+
     @abstractmethod
     def propose(self, quota: int) -> ProbeRows:
         """Rows that may reach missing items. None are left to propose once all are given up."""
@@ -132,9 +152,9 @@ class Cells(Goal):
         visibility: Visibility,
         score: int | None = None,
     ) -> None:
-        super().__init__(all_of([possible[key] for key in keys]).copy(), most_tries=128)
+        super().__init__(all_of([possible[key] for key in keys]).copy(), max_tries=128)
         self._probed, self._keys, self._visibility, self._score = probed, keys, visibility, score
-        self._steered = [k for k in keys if isinstance(probed.nodes[k], FirstMatch | Band | Rank)]
+        self._steered = {key: move for key in keys if (move := _move_for(probed, key))}
         self._pinned = np.zeros((len(probed.probes.columns), 1), dtype=np.bool_)
         for key in set(keys).difference(self._steered):
             self._pinned[list(probed.supports[key])] = True
@@ -150,12 +170,8 @@ class Cells(Goal):
         # Where keys share columns, the key that has fewer cannot make up for a change.
         for key in sorted(codes, key=lambda key: -len(probed.supports[key])):
             probed.copy_witnesses(rows, key, codes[key])
-        for key in self._steered:
-            node = probed.nodes[key]
-            if isinstance(node, FirstMatch):
-                fire_rules(probed, rows, self._pinned, node, codes[key])
-            elif isinstance(node, Band | Rank):
-                steer_to_codes(probed, rows, self._pinned, node, codes[key])
+        for key, move in self._steered.items():
+            move(rows, self._pinned, codes[key])
         if self._score is not None:
             wanted = np.arange(len(self._visibility.hidden))[:, None] == self._score
             self._visibility.reveal(rows, self._pinned, wanted)
@@ -168,9 +184,27 @@ class Cells(Goal):
         yield self._probed.cells(sample, self._keys)[rows], rows
 
     def _usable(self, key: str) -> Flags:
-        """Codes that some row has. A steered key that stands alone is how the others are found."""
+        """The key's codes that a known row has, or all if it is the only key and steered."""
         known = flags_at(self._probed.codes(self._probed.known, key), self._probed.sizes[key])
-        return known | (self._steered == [*self._keys] == [key])
+        return known | ([*self._steered] == [*self._keys] == [key])
+
+
+def _move_for(
+    probed: ProbedProgram, name: str
+) -> Callable[[ProbeRows, Flags, Integers], None] | None:
+    """The search that moves rows to wanted codes of a node, or None if it has none."""
+    match node := probed.nodes[name]:
+        case FirstMatch():
+            return lambda rows, pinned, codes: fire_rules(probed, rows, pinned, node, codes)
+        case Band():
+            names, distance = operands(node), partial(distance_to_band, node)
+        case Rank():
+            names, distance = operands(node), partial(distance_to_place, node)
+        case Cut() | Match() | Recode() | Lookup() | Sum():
+            return None
+        case _:
+            assert_never(node)
+    return lambda rows, pinned, codes: steer(probed, rows, pinned, names, distance(codes))
 
 
 class VisibleProbes(Goal):
@@ -185,7 +219,7 @@ class VisibleProbes(Goal):
         self._column_of = np.repeat(np.arange(len(counts)), counts)
         self._first_probe = np.cumsum(counts) - counts
         adds = [np.isin(self._column_of, list(probed.effects(s))) for s in visibility.hidden]
-        super().__init__(np.concatenate(adds), most_tries=16)
+        super().__init__(np.concatenate(adds), max_tries=16)
         self._round = 0
 
     def propose(self, quota: int) -> ProbeRows:
@@ -219,27 +253,20 @@ class VisibleProbes(Goal):
 
 
 class Ties(Goal):
-    """A band's value exactly on each edge, or each two neighbours of a rank tied for its place."""
+    """For each two consecutive codes of a node, a row exactly on the border between them."""
 
     def __init__(self, probed: ProbedProgram, node: Band | Rank) -> None:
-        super().__init__(np.ones(node.size - 1, dtype=np.bool_), most_tries=4)
+        super().__init__(np.ones(node.size - 1, dtype=np.bool_), max_tries=4)
         self._probed, self._node, self._names = probed, node, operands(node)
-        edges = np.array(node.edges if isinstance(node, Band) else ())
-        with np.errstate(over="ignore"):
-            self._edges = np.ceil(edges / GRID_STEP) * GRID_STEP  # the lowest value in each band
 
     def propose(self, quota: int) -> ProbeRows:
-        probed, node = self._probed, self._node
+        probed = self._probed
         items = self.next_tries(quota)
         rows = probed.random_rows(len(items))
         if not len(items):
             return rows
         free = np.zeros((1, 1), dtype=np.bool_)
-        if isinstance(node, Band):
-            edges = self._edges[items, None]
-            steer(probed, rows, free, self._names, lambda values, at: abs(values[0] - edges[at]))
-        else:
-            steer(probed, rows, free, self._names, distance_to_place(node, items, items + 1))
+        steer(probed, rows, free, self._names, self._distance(items))
         shortfalls = self._shortfalls(probed.evaluate(rows))
         variants = (
             hit_exactly(probed, rows[:, [row]], self._effects(item), shortfalls[item, row])
@@ -258,16 +285,84 @@ class Ties(Goal):
         ((items, _),) = self.hits(sample)
         return flags_at(items, len(self.missing))
 
+    @abstractmethod
+    def _distance(self, items: Integers) -> Distance:
+        """How far each row is from the tie that is its item."""
+
+    @abstractmethod
     def _shortfalls(self, sample: Sample) -> Floats:
-        values = self._probed.values(sample, self._names)
-        return (self._edges[:, None] - values) if len(values) == 1 else np.diff(values, axis=0)
+        """For each item and row, what the item's effects must add to make the tie."""
+
+    @abstractmethod
+    def _effects(self, item: int) -> dict[int, Floats]:
+        """For each column, what each of its probes adds towards the tie."""
+
+
+class _BandTies(Ties):
+    """A band's value exactly on each edge."""
+
+    def __init__(self, probed: ProbedProgram, node: Band) -> None:
+        super().__init__(probed, node)
+        with np.errstate(over="ignore"):  # the lowest value on the grid in each band
+            self._edges = np.ceil(np.array(node.edges)[:, None] / GRID_STEP) * GRID_STEP
+
+    def _distance(self, items: Integers) -> Distance:
+        return lambda values, moving: abs(values[0] - self._edges[items[moving]])
+
+    def _shortfalls(self, sample: Sample) -> Floats:
+        return self._edges - self._probed.values(sample, self._names)
 
     def _effects(self, item: int) -> dict[int, Floats]:
-        if isinstance(self._node, Band):
-            return self._probed.effects(self._node.value)
+        return self._probed.effects(*self._names)
+
+
+class _RankTies(Ties):
+    """Each two consecutive values of a rank tied for its place."""
+
+    _node: Rank
+
+    def _distance(self, items: Integers) -> Distance:
+        return distance_to_place(self._node, items, items + 1)
+
+    def _shortfalls(self, sample: Sample) -> Floats:
+        return np.diff(self._probed.values(sample, self._names), axis=0)
+
+    def _effects(self, item: int) -> dict[int, Floats]:
         first, second = map(self._probed.effects, self._names[item : item + 2])
         zero = np.zeros(1)
         return {c: first.get(c, zero) - second.get(c, zero) for c in first | second}
+
+
+def goals_of(probed: ProbedProgram, visibility: Visibility) -> tuple[list[Goal], list[Ties]]:
+    """The goals that cover a program's tables and rules, and those that cover its ties."""
+    scores_of: dict[str, list[int | None]] = {}
+    for score, name in enumerate(visibility.hidden):
+        for leaf in probed.leaves[name]:
+            scores_of.setdefault(leaf, []).append(score)
+    wanted: list[tuple[tuple[str, ...], int | None]] = []
+    ties: list[Ties] = []
+    for name, node in probed.nodes.items():
+        keys: tuple[str, ...] = (name,)
+        match node:
+            case Cut() | Match() | Sum():
+                continue
+            case Lookup() | Recode():
+                keys = node.keys
+            case Band():
+                ties.append(_BandTies(probed, node))
+            case Rank():
+                ties.append(_RankTies(probed, node))
+            case FirstMatch():
+                pass
+            case _:
+                assert_never(node)
+        if len(probed.supports[name]) > 1:  # the sweep reaches all that one column can
+            wanted += [(keys, score) for score in (None, *scores_of.get(name, ()))]
+    possible = probed.possible_codes()
+    cells = [
+        Cells(probed, keys, possible, visibility, score) for keys, score in dict.fromkeys(wanted)
+    ]
+    return [VisibleProbes(probed, visibility), *cells] if visibility.hidden else [*cells], ties
 
 
 def _occurrence(sorted_keys: Integers) -> Integers:
@@ -276,10 +371,14 @@ def _occurrence(sorted_keys: Integers) -> Integers:
 
 
 class Boundaries:
-    """Each fault is a column, one of its probes, and the probe that it would be taken for.
+    """Finds rows in which a moved edge or a renamed category would change an output.
 
-    A file may repeat a cut or a level in every rule that tests it. So with a `rule_list`, each
-    rule has faults of its own, which show only where they switch that rule on or off.
+    A fault is a column, one of its probes, and the probe that a faulty file would take it for.
+    A value on an edge is not enough to show one, as most rows never consult that edge in a list
+    of rules or a tree of tables. So each row is scored as it is and as it would be misread.
+
+    A file may repeat an edge or a category in every rule that tests it. So with a `rule_list`,
+    each rule has faults of its own, which show only where they switch that rule on or off.
     """
 
     def __init__(
@@ -298,7 +397,7 @@ class Boundaries:
             found = np.empty_like(faults)
             for column in np.unique(self._columns[faults]):
                 own = self._columns[faults] == column
-                found[own] = holders(kept[column], self._probes[faults[own]], probed.random)
+                found[own] = positions_of(kept[column], self._probes[faults[own]], probed.random)
             self.hidden[faults[self._shows(kept.take(found, axis=1), faults)]] = False
         added = kept[:, :0]
         checklist = Checklist(self.hidden, _TRIES_IN_NEW_ROWS)
@@ -322,7 +421,7 @@ class Boundaries:
     def _variants(self, kept: ProbeRows, count: int) -> ProbeRows:
         random = self._probed.random
         rows = kept.take(random.integers(kept.shape[1], size=count), axis=1)
-        redrawn = random.random(rows.shape, dtype=np.float32) < random.random(count) * _MOST_REDRAWN
+        redrawn = random.random(rows.shape, dtype=np.float32) < random.random(count) * _MAX_REDRAWN
         return np.where(redrawn, self._probed.random_rows(count), rows)
 
     def _lead_to_rules(self, rows: ProbeRows, faults: Integers, node: FirstMatch) -> None:
@@ -357,7 +456,7 @@ def _faults(probed: ProbedProgram, rule_list: FirstMatch | None) -> Integers:
                         (number, column, *pair) for pair in _mixups(probed, column, meets)
                     )
     else:
-        for name in (name for name, node in probed.nodes.items() if isinstance(node, Bins)):
+        for name in probed.binnings:
             (column,) = probed.supports[name]
             codes = probed.codes(probed.sweep, name)[: probed.probes.counts[column]]
             faults.update((0, column, *pair) for pair in _mixups(probed, column, codes))
@@ -367,7 +466,7 @@ def _faults(probed: ProbedProgram, rule_list: FirstMatch | None) -> Integers:
 def _mixups(probed: ProbedProgram, column: int, results: Array) -> list[tuple[int, int]]:
     """Pairs of probes with different results, which the smallest fault could confuse."""
     if probed.probes.columns[column].kind == "string":
-        levels = GAPS + np.flatnonzero(results[GAPS:] != results[-1])
-        return [(level, len(results) - 1) for level in levels.tolist()]
-    below = (GAPS + np.flatnonzero(np.diff(results[GAPS:]))).tolist()
+        categories = MISSING_PROBES + np.flatnonzero(results[MISSING_PROBES:] != results[-1])
+        return [(probe, len(results) - 1) for probe in categories.tolist()]
+    below = (MISSING_PROBES + np.flatnonzero(np.diff(results[MISSING_PROBES:]))).tolist()
     return [pair for probe in below for pair in ((probe, probe + 1), (probe + 1, probe))]

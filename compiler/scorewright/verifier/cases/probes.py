@@ -1,20 +1,21 @@
 """The values to try in each column (its probes), and a program evaluated on rows of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.arrays import Codes, Flags, Floats, Integers, flags_at
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.names import Namespace
 from scorewright_runtime.nodes import (
+    AnyNode,
     Band,
     Bins,
     Cut,
@@ -29,20 +30,25 @@ from scorewright_runtime.nodes import (
 )
 from scorewright_runtime.program import Program, code_sizes
 
-ProbeRows: TypeAlias = NDArray[np.int32]  # columns by rows
+ProbeRows: TypeAlias = NDArray[np.int32]  # [column, row]: the number of a probe of that column
 
-GAPS = 2  # every column's first probes: null, then NaN or the empty string
+MISSING_PROBES = 2  # every column starts with these: null, then NaN or the empty string
 
 
 class Probes:
-    """After the gaps, a number's probes rise, and a string's end with an unseen one."""
+    """The values to try in each used column.
+
+    Two missing values come first. Then a number column has every edge, special value and category
+    with its neighbouring floats, in rising order. A string column has every category, and last an
+    unseen one.
+    """
 
     def __init__(self, program: Program, float32: bool) -> None:
         self.columns = program.used_inputs
         readers: dict[str, list[Any]] = {column.name: [] for column in self.columns}
         for node in program.nodes:
-            if isinstance(node, Bins):
-                readers[node.column].append(node)
+            for name in _columns_read(node):
+                readers[name].append(node)
         self._values: list[Any] = [
             _numbers(readers[name], float32) if kind == "number" else _strings(readers[name])
             for name, kind in ((column.name, column.kind) for column in self.columns)
@@ -50,7 +56,7 @@ class Probes:
         self.counts = np.array([len(values) for values in self._values], dtype=np.int32)
 
     def sweep(self) -> ProbeRows:
-        """Row n holds each column's n-th probe, so row 0 is all gaps. Short columns start over."""
+        """Row n holds each column's n-th probe, so row 0 is all missing. Short columns repeat."""
         return np.arange(self.counts.max(initial=1), dtype=np.int32) % self.counts[:, None]
 
     def for_runtime(self, rows: ProbeRows) -> dict[str, Any]:
@@ -64,6 +70,7 @@ class Probes:
         return columns
 
     def table(self, rows: ProbeRows) -> pa.Table:
+        """The rows as a plain Arrow table, in which probe 0 is null."""
         columns = {
             column.name: pa.array(values).take(pa.array(picks, mask=picks == 0))
             for column, values, picks in zip(self.columns, self._values, rows, strict=True)
@@ -76,27 +83,47 @@ def arrow_table(columns: dict[str, Any], rows: int) -> pa.Table:
     return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
 
 
+def _columns_read(node: AnyNode) -> tuple[str, ...]:
+    match node:
+        case Cut() | Match():
+            return (node.column,)
+        case Band() | Recode() | FirstMatch() | Rank() | Lookup() | Sum():
+            return ()
+        case _:
+            assert_never(node)
+
+
+def _numbers_named(node: Bins) -> Iterable[str | float]:
+    match node:
+        case Cut():
+            return node.edges + node.specials
+        case Match():
+            return chain(*node.groups)
+        case _:
+            assert_never(node)
+
+
 def _numbers(readers: Sequence[Bins], float32: bool) -> Floats:
-    marks = (n.edges + n.specials if isinstance(n, Cut) else chain(*n.groups) for n in readers)
+    marks = map(_numbers_named, readers)
     with np.errstate(over="ignore"):
         points = np.array(list(chain(*marks)), dtype=np.float32 if float32 else np.float64)
         beside = [np.nextafter(points, side) for side in (-np.inf, np.inf)]
     values = np.concatenate([points, *beside, [-np.inf, 0.0, np.inf]], dtype=np.float64)
     values = np.unique(values + 0.0)
     with_both_zeros = np.insert(values, np.searchsorted(values, 0.0), -0.0)
-    return np.concatenate([[np.nan] * GAPS, with_both_zeros])
+    return np.concatenate([[np.nan] * MISSING_PROBES, with_both_zeros])
 
 
 def _strings(readers: Sequence[Match]) -> pa.Array:
-    levels = [str(level) for node in readers for level in node.code_of_level()]
-    # An engine that trims text or ignores case would take these for a level.
-    near_misses = [text for level in levels[:1] for text in (level + " ", level.swapcase())]
-    unseen = Namespace(levels + near_misses).claim("unseen")
-    return pa.array([None, "", *dict.fromkeys(levels + near_misses), unseen], pa.string())
+    categories = [str(text) for node in readers for text in node.code_of_level()]
+    # An engine that trims text or ignores case would take these for a category.
+    near_misses = [text for first in categories[:1] for text in (first + " ", first.swapcase())]
+    unseen = Namespace(categories + near_misses).claim("unseen")
+    return pa.array([None, "", *dict.fromkeys(categories + near_misses), unseen], pa.string())
 
 
 class Sample(NamedTuple):
-    """Rows with their results: a lane for each code node, and for each value that is read."""
+    """Evaluated rows: the result of each code node, and each value that is compared or output."""
 
     rows: ProbeRows
     codes: Codes
@@ -114,7 +141,11 @@ class Sample(NamedTuple):
 
 
 class ProbedProgram:
-    """The rows that can be made of a program's probes. Columns go by their position."""
+    """A program on rows of probes: which columns each node depends on, and rows that reach it.
+
+    Columns are identified by position. `sweep` tries every probe once, and `known` holds the rows
+    from which `copy_witnesses` draws. `work_left` is the search's remaining budget.
+    """
 
     def __init__(self, program: Program, probes: Probes) -> None:
         self.probes = probes
@@ -124,22 +155,30 @@ class ProbedProgram:
         self.sizes = code_sizes(self.nodes.values())
         self.supports: dict[str, frozenset[int]] = {}  # the columns that each node depends on
         self.leaves: dict[str, Counter[str]] = {}  # the look-ups that each value adds up
+        self.rule_lists: list[FirstMatch] = []
+        self._lookups: dict[str, Lookup] = {}
         position = {column.name: number for number, column in enumerate(probes.columns)}
         read_values = [name for name in program.roots if name not in self.sizes]
-        conditions = 0
         for name, node in self.nodes.items():
-            own = [position[node.column]] if isinstance(node, Bins) else []
+            own = map(position.__getitem__, _columns_read(node))
             self.supports[name] = frozenset(own).union(*(self.supports[n] for n in operands(node)))
-            if isinstance(node, Lookup):
-                self.leaves[name] = Counter([name])
-            elif isinstance(node, Sum):
-                self.leaves[name] = Counter()
-                for term in node.terms:
-                    self.leaves[name].update(self.leaves[term])
-            elif isinstance(node, Band | Rank):
-                read_values += operands(node)
-            elif isinstance(node, FirstMatch):
-                conditions += sum(map(len, node.rules))
+            match node:
+                case Lookup():
+                    self._lookups[name], self.leaves[name] = node, Counter([name])
+                case Sum():
+                    self.leaves[name] = Counter()
+                    for term in node.terms:
+                        self.leaves[name].update(self.leaves[term])
+                case Band() | Rank():
+                    read_values += operands(node)
+                case FirstMatch():
+                    self.rule_lists.append(node)
+                case Cut() | Match() | Recode():
+                    pass
+                case _:
+                    assert_never(node)
+        self.binnings = [name for name, node in self.nodes.items() if _columns_read(node)]
+        conditions = sum(len(rule) for node in self.rule_lists for rule in node.rules)
         self._code_lane = {name: lane for lane, name in enumerate(self.sizes)}
         self._value_lane = {name: lane for lane, name in enumerate(dict.fromkeys(read_values))}
         self.width = len(probes.columns) + len(self.sizes) + len(self._value_lane) + conditions
@@ -167,7 +206,7 @@ class ProbedProgram:
         return cells
 
     def only_column(self, name: str) -> int | None:
-        """The column that settles a node by itself, if there is one."""
+        """The column that a node depends on, or None unless there is exactly one."""
         return next(iter(self.supports[name])) if len(self.supports[name]) == 1 else None
 
     def effects(self, value: str) -> dict[int, Floats]:
@@ -175,24 +214,28 @@ class ProbedProgram:
         if value not in self._effects:
             effects = self._effects[value] = {}
             for name, times in self.leaves[value].items():
-                node, column = self.nodes[name], self.only_column(name)
-                if column is not None and isinstance(node, Lookup):
+                node, column = self._lookups[name], self.only_column(name)
+                if column is not None:
                     cells = self.cells(self.sweep, node.keys)[: self.probes.counts[column]]
                     effects[column] = effects.get(column, 0) + times * np.take(node.table, cells)
         return self._effects[value]
 
     def possible_codes(self) -> dict[str, Flags]:
-        """For each code node, the codes that are not plainly out of reach."""
+        """For each code node, the codes that may be reachable. Exact if it reads one column."""
         possible: dict[str, Flags] = {}
-        for name, size in self.sizes.items():
-            node = self.nodes[name]
-            if len(self.supports[name]) <= 1:
-                possible[name] = flags_at(self.codes(self.sweep, name), size)
-            elif isinstance(node, Recode):
-                cells = all_of([possible[key] for key in node.keys])
-                possible[name] = flags_at(np.array(node.table)[cells], size)
-            else:
-                possible[name] = np.ones(size, dtype=np.bool_)
+        for name, node in self.nodes.items():
+            match node:
+                case Lookup() | Sum():
+                    pass
+                case Recode() if len(self.supports[name]) > 1:
+                    cells = all_of([possible[key] for key in node.keys])
+                    possible[name] = flags_at(np.array(node.table)[cells], node.size)
+                case Band() | Rank() | FirstMatch() if len(self.supports[name]) > 1:
+                    possible[name] = np.ones(node.size, dtype=np.bool_)
+                case Cut() | Match() | Recode() | Band() | Rank() | FirstMatch():
+                    possible[name] = flags_at(self.codes(self.sweep, name), node.size)
+                case _:
+                    assert_never(node)
         return possible
 
     def random_rows(self, count: int) -> ProbeRows:
@@ -201,23 +244,21 @@ class ProbedProgram:
 
     def copy_witnesses(self, rows: ProbeRows, name: str, codes: Integers) -> None:
         """Give a node the wanted code in each row, by copying its columns from a known row."""
-        witnesses = holders(self.codes(self.known, name), codes, self.random)
+        witnesses = positions_of(self.codes(self.known, name), codes, self.random)
         columns = np.fromiter(self.supports[name], np.int64)
         found = np.flatnonzero(witnesses >= 0)
         rows[np.ix_(columns, found)] = self.known.rows[np.ix_(columns, witnesses[found])]
 
 
-def holders(held: Codes | ProbeRows, wanted: Integers, random: np.random.Generator) -> Integers:
+def positions_of(
+    held: Codes | ProbeRows, wanted: Integers, random: np.random.Generator
+) -> Integers:
     """For each wanted number, a random position at which it is held, or -1."""
     order = np.argsort(held, kind="stable")
     counts = np.bincount(held, minlength=wanted.max(initial=0) + 1)
     first, count = (np.cumsum(counts) - counts)[wanted], counts[wanted]
     chosen = first + random.integers(np.maximum(count, 1))
     return np.where(count > 0, order.take(chosen, mode="clip"), -1)
-
-
-def flags_at(positions: Codes | Integers, size: int) -> Flags:
-    return np.bincount(positions, minlength=size) > 0
 
 
 def all_of(flags_by_key: Sequence[Flags]) -> Flags:

@@ -14,7 +14,7 @@ from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.nodes import Band, Condition, FirstMatch, Rank
 from scorewright_runtime.program import Program, ValueOutput
 
-# Takes values by rows by options, and those rows' numbers; gives rows by options, 0 at the goal.
+# Maps values [node, row, option] and those rows' numbers to distances [row, option]; 0 is a hit.
 Distance = Callable[[Floats, Integers], Floats]
 
 _OPTIONS = 8  # probes tried in a column at each step
@@ -52,19 +52,15 @@ def steer(
         probed.work_left -= trials.size
 
 
-def steer_to_codes(
-    probed: ProbedProgram, rows: ProbeRows, pinned: Flags, node: Band | Rank, codes: Integers
-) -> None:
-    if isinstance(node, Rank):
-        steer(probed, rows, pinned, node.values, distance_to_place(node, codes))
-        return
+def distance_to_band(node: Band, codes: Integers) -> Distance:
+    """How far each row's value is from the band with the row's code."""
     edges = np.array([-np.inf, *node.edges, np.inf])
     low, high = edges[codes, None], np.nextafter(edges[codes + 1, None], -np.inf)
 
     def distance(values: Floats, moving: Integers) -> Floats:
         return np.abs(values[0] - np.clip(values[0], low[moving], high[moving]))
 
-    steer(probed, rows, pinned, [node.value], distance)
+    return distance
 
 
 def distance_to_place(node: Rank, *contenders: Integers) -> Distance:
@@ -85,7 +81,7 @@ def hit_exactly(
 ) -> ProbeRows:
     """Variants of one row whose effects add up to exactly `shortfall` more than they do now.
 
-    Random changes to two halves of the columns are listed, and met in the middle.
+    This is a meet-in-the-middle search over random changes to two halves of the columns.
     """
     columns = probed.random.permutation(sorted(effects)).tolist()[: 2 * _COLUMNS_IN_A_HALF]
     halves = []
@@ -145,7 +141,7 @@ def fire_rules(
 
 
 def as_choice(probed: ProbedProgram, condition: Condition) -> tuple[int | str, Flags]:
-    """A column and the probes that meet the condition, or else its key and the codes that do."""
+    """The condition's only column and the probes that meet it, or else its key and the codes."""
     meets = condition.meets(probed.sizes[condition.key])
     column = probed.only_column(condition.key)
     if column is None:
@@ -154,7 +150,11 @@ def as_choice(probed: ProbedProgram, condition: Condition) -> tuple[int | str, F
 
 
 class Visibility:
-    """The `hidden` scores reach the outputs only through a link, which is flat at its ends."""
+    """Tells in which rows a change of one grid step in a score would change an output.
+
+    The `shown` values are outputs themselves. The `hidden` scores reach the outputs only through
+    a link, which is flat at its ends.
+    """
 
     def __init__(self, program: Program, probed: ProbedProgram) -> None:
         self._probed = probed
@@ -164,11 +164,11 @@ class Visibility:
         self.shown = [output.node for output in program.outputs if isinstance(output, ValueOutput)]
 
     def visible(self, sample: Sample) -> Flags:
-        """Hidden scores by rows."""
+        """For each hidden score (axis 0) and row (axis 1), whether the score is visible."""
         return self._excess(self._probed.values(sample, self.hidden)) == 0
 
     def reveal(self, rows: ProbeRows, pinned: Flags, wanted: Flags) -> None:
-        """Steer rows to where their `wanted` scores, given as scores by rows, are visible."""
+        """Change unpinned columns to make each score visible where `wanted[score, row]`."""
         wanted = np.broadcast_to(wanted, (len(self.hidden), rows.shape[1]))
 
         def distance(scores: Floats, moving: Integers) -> Floats:
