@@ -1,23 +1,32 @@
-"""All that a report shows, as data."""
+"""All that a report shows, as data and as a page."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from jinja2 import ChoiceLoader, PackageLoader
 
 from scorewright.api import model_of
+from scorewright.html import TEMPLATES, tables_within
 from scorewright.monitoring import Drift, drift
+from scorewright.ranking import CONFIDENCE
 from scorewright.report.events import Event, events_of
 from scorewright.report.tallies import bin_tables, error_table
 from scorewright.validation import UNKNOWN, Scored, quality, scored
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.description import Quality, Table
+from scorewright_runtime.description import Description, Quality, Table
 from scorewright_runtime.files import write_whole
 
 if TYPE_CHECKING:
     from scorewright.verifier import Verification
+
+_TEMPLATES = TEMPLATES.overlay(
+    loader=ChoiceLoader([PackageLoader("scorewright.report"), PackageLoader("scorewright.html")])
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +48,7 @@ class Evaluation:
 
     def to_html(self) -> bytes:
         """The report: one page that needs no script, network or other file."""
-        # Drawing needs matplotlib, which is slow to import.
-        from scorewright.report.page import page
-
-        return page(self).encode(errors="replace")
+        return _page(self).encode(errors="replace")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_whole(path, self.to_html())
@@ -101,3 +107,70 @@ def _is_unmoved(stability: Drift) -> bool:
     return bool(stability.outputs) and all(
         np.allclose(own.actual, own.expected, rtol=1e-9, atol=0) for own in stability.outputs
     )
+
+
+def _page(evaluation: Evaluation) -> str:
+    # These need matplotlib and the verifier, which are slow to import.
+    from scorewright.report.charts import COLOURS, charts
+    from scorewright.report.verified import verification_tables
+
+    model, events, stability = evaluation.model, evaluation.events, evaluation.stability
+    drawn: Sequence[Event] = events
+    if len(events) > len(COLOURS):
+        drawn = sorted(events, key=lambda event: -event.rate)[: len(COLOURS)]
+    measured = (*stability.outputs, *stability.columns) if stability else ()
+    verification = evaluation.verification
+    return _TEMPLATES.get_template("report.html").render(
+        evaluation=evaluation,
+        program=model.program,
+        description=model.description,
+        digest=model.sha256,
+        version=version("scorewright"),
+        confidence=f"{CONFIDENCE:.0%}",
+        tables=tables_within,
+        summary=_summary_tables(evaluation),
+        drawn=drawn,
+        colours=COLOURS,
+        charts=charts(drawn) if drawn else [],
+        moved=[own for own in measured if own.is_shifted],
+        stability_tables=(own.table() for own in measured if own is measured[0] or own.is_shifted),
+        making=_making_tables(model.description),
+        verified=verification_tables(verification) if verification else [],
+    )
+
+
+def _summary_tables(evaluation: Evaluation) -> Iterator[Table]:
+    stored = [own for own in evaluation.model.description.quality if own not in evaluation.quality]
+    yield Table(
+        "Quality",
+        ("target", "from", "AUC", "log loss", "accuracy"),
+        tuple(
+            (own.target, basis, own.auc, own.log_loss, own.accuracy)
+            for own, basis in [
+                *((own, own.basis) for own in evaluation.quality),
+                *((own, f"{own.basis}, when the model was fitted") for own in stored),
+            ]
+        ),
+    )
+    if len(evaluation.events) > 1:
+        yield Table(
+            "Each class against the rest",
+            ("class", "share of rows", "AUC", "from", "to", "Gini", "KS", "Brier score"),
+            tuple(
+                (e.name, e.rate, e.auc, *(e.auc_interval or (None, None)), e.gini, e.ks, e.brier)
+                for e in evaluation.events
+            ),
+            f"From {evaluation.basis}. The AUC's interval is DeLong's, at {CONFIDENCE:.0%}.",
+        )
+
+
+def _making_tables(description: Description) -> Iterator[Table]:
+    settings = tuple((name, str(value)) for name, value in description.settings.items())
+    yield Table("Parameters", ("name", "value"), settings)
+    yield Table("Columns left out", ("column", "because it"), tuple(description.left_out.items()))
+    controls = tuple(
+        (column.bins.column, name, str(value))
+        for column in description.columns
+        for name, value in column.settings.items()
+    )
+    yield Table("Settings for columns", ("column", "name", "value"), controls)
