@@ -58,3 +58,19 @@ def test_the_main_job_opens_no_network_connection(tmp_path):
     made = (tmp_path / "calls").read_text()
     assert "execve" in made
     assert "AF_INET" not in made
+
+
+def test_settings_of_the_environment_cause_no_traceback(tmp_path):
+    features, outcome = loans()
+    features = features.rename({features.columns[1]: "年齢"})
+    AdjustedProbability().fit(features, outcome).model_.save(model := tmp_path / "model.json")
+    features.write_csv(tmp_path / "rows.csv")
+
+    def ended(*arguments, **settings):
+        command = [sys.executable, "-m", "scorewright", *arguments]
+        return subprocess.run(command, env=os.environ | settings, capture_output=True)
+
+    assert ended("bins", model, PYTHONIOENCODING="cp1252").stdout.decode() == run("bins", model).out
+    refused = ended("score", model, tmp_path / "rows.csv", NUMBA_DISABLE_JIT="1")
+    assert (refused.returncode, refused.stderr.count(b"\n")) == (2, 1)
+    assert b"unset NUMBA_DISABLE_JIT" in refused.stderr

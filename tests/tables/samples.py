@@ -1,6 +1,7 @@
 """Small files and programs for the tests of the readers."""
 
 import polars as pl
+import xlsxwriter
 
 from scorewright.tables import Columns, FileOptions, TrainingFile, read_scoring_batches
 from scorewright_runtime.nodes import Band, Cut, Match, Sum
@@ -43,3 +44,12 @@ def trained(path, **options):
 def scored(path, columns, **options):
     batches = read_scoring_batches(path, program_reading(columns), FileOptions(**options))
     return pl.concat(batch.inputs for batch in batches).fill_nan(None)
+
+
+def workbook(folder, **sheets):
+    with xlsxwriter.Workbook(folder / "rows.xlsx", {"default_date_format": "d/m/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, cells in enumerate(rows):
+                sheet.write_row(number, 0, cells)
+    return folder / "rows.xlsx"

@@ -1,13 +1,18 @@
 """However a table is saved, both readers give the clean file's values or name the cause."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import subprocess
 import sys
+import zipfile
 from datetime import date
 
+import duckdb
 import polars as pl
+import pyarrow as pa
 import pytest
 import xlsxwriter
 from hypothesis import given, settings
@@ -16,7 +21,15 @@ from hypothesis import strategies as st
 from scorewright.tables import Columns, FileOptions, TrainingFile, delimited, read_scoring_batches
 from scorewright_runtime.errors import InputError
 from tests.support import data_set_names, load_data_set
-from tests.tables.samples import NUMBER, program_reading, read_training_table, save, scored, trained
+from tests.tables.samples import (
+    NUMBER,
+    program_reading,
+    read_training_table,
+    save,
+    scored,
+    trained,
+    workbook,
+)
 
 CLEAN = "age,job,y\n34.5,café,1\n,nurse,0\n27,clerk,1\n"
 VALUES = {"age": [34.5, None, 27.0], "job": ["café", "nurse", "clerk"], "y": [1, 0, 1]}
@@ -32,6 +45,8 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "blanks": CLEAN.replace(",", " "),
+    "aligned": " age   job  y \n34.5  café  1 \n  NA nurse  0\n  27 clerk  1\n",
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -63,17 +78,11 @@ REFUSED = {
     "repeated name": ("age,job,y,age\n1,a,0,2\n", "named 'age'"),
     "no header": (CLEAN.partition("\n")[2], "has no column .*--header-row"),
     "totals": ("job,age,y\nclerk,1,0\nnurse,2,1\nTotal,3,1\n", "row 4: 'Total' sums up"),
+    "names in a second row": ("who,what,class\n" + CLEAN, "give --header-row 2"),
+    "names in both rows": ("who,what,y\n" + CLEAN, "--header-row 2"),
+    "units in a second row": (CLEAN.replace("y\n", "y\nyears,,flag\n"), "row 2 .* second header"),
     "word among numbers": ("Title\n" + CLEAN + "\nold,clerk,0\n", "'age', row 7: 'old' is not"),
 }
-
-
-def workbook(folder, **sheets):
-    with xlsxwriter.Workbook(folder / "rows.xlsx", {"default_date_format": "d/m/yy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for number, cells in enumerate(rows):
-                sheet.write_row(number, 0, cells)
-    return folder / "rows.xlsx"
 
 
 @READERS
@@ -114,15 +123,55 @@ def test_bad_options_are_named(tmp_path, options):
         trained(save(tmp_path, CLEAN), **options)
 
 
+def zipped(contents, names=("loans/rows.csv", "__MACOSX/loans/._rows.csv")):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, contents)
+    return packed.getvalue()
+
+
+PACKERS = {
+    "CSV.GZ": gzip.compress,
+    "csv.bz2": bz2.compress,
+    "csv.xz": lzma.compress,
+    "csv.zst": lambda contents: pa.compress(contents, "zstd", asbytes=True),
+    "zip": zipped,
+}
+
+
 @READERS
-def test_gzip_is_read_whole_or_refused(tmp_path, read):
-    packed = gzip.compress(CLEAN.encode())
-    assert read(save(tmp_path, packed, "a.CSV.GZ")).to_dict(as_series=False) == VALUES
-    with pytest.raises(InputError, match="damaged or cut short"):
-        read(save(tmp_path, packed[:-4], "b.csv.gz"))
+@pytest.mark.parametrize("ending", PACKERS)
+def test_a_compressed_file_is_read_whole_or_refused(tmp_path, read, ending):
+    packed = PACKERS[ending](CLEAN.encode())
+    assert read(save(tmp_path, packed, f"a.{ending}")).to_dict(as_series=False) == VALUES
+    for damaged in (packed[:-4], CLEAN):
+        with pytest.raises(InputError, match="damaged or cut short"):
+            read(save(tmp_path, damaged, f"b.{ending}"))
 
 
-@pytest.mark.parametrize("name", ["rows.parquet", "rows.xlsx", "rows.csv.gz", "rows.xls"])
+@pytest.mark.parametrize("names", [["a.csv", "b.csv"], ["a.xlsx"], []])
+def test_an_archive_must_hold_one_text(tmp_path, names):
+    with pytest.raises(InputError, match="unpack it"):
+        trained(save(tmp_path, zipped(CLEAN, names), "rows.zip"))
+
+
+@pytest.mark.parametrize("width", [3, 10, 11])
+def test_without_a_header_columns_are_named_as_in_duckdb(tmp_path, width):
+    path = save(tmp_path, "\n".join([",".join(map(str, range(width)))] * 2))
+    table = TrainingFile(path, FileOptions(no_header=True), Columns()).whole()
+    assert table.equals(duckdb.read_csv(str(path), header=False).pl())
+
+
+def test_without_a_header_a_models_inputs_go_by_position(tmp_path):
+    rows = [list(row) for row in zip(*VALUES.values(), strict=True)]
+    for path in (save(tmp_path, CLEAN.partition("\n")[2]), workbook(tmp_path, rows=rows)):
+        assert scored(path, COLUMNS, no_header=True).to_dict(as_series=False) == VALUES
+        assert scored(path, {"column2": NUMBER}, no_header=True).rows() == [(1,), (0,), (1,)]
+        with pytest.raises(InputError, match=r"has 3 columns; .* the model's 2 inputs"):
+            scored(path, {"age": NUMBER, "y": NUMBER}, no_header=True)
+
+
+@pytest.mark.parametrize("name", ["rows.parquet", "rows.xlsx", "rows.sav", "rows.xls"])
 def test_a_file_of_another_format_is_refused(tmp_path, name):
     with pytest.raises(InputError, match=name):
         trained(save(tmp_path, CLEAN, name))

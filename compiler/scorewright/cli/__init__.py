@@ -3,9 +3,12 @@
 import atexit
 import gc
 import os
+import signal
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import click
 
@@ -20,7 +23,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # A last collection would spend a quarter of a second on numba's and polars' own objects.
     atexit.register(gc.freeze)
     try:
-        sys.exit(scorewright.main(arguments, "scorewright", standalone_mode=False))
+        with _unwinding_on_signals():
+            sys.exit(scorewright.main(arguments, "scorewright", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(BAD_INPUT)
@@ -28,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(error.format_message())
     except click.Abort:
         sys.exit(_INTERRUPTED)
+    except MemoryError:
+        _fail("out of memory; use fewer rows or columns, or fit from Parquet, which is streamed")
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
         _fail(f"{error.filename}: {cause}" if error.filename else cause)
@@ -37,6 +43,28 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if not isinstance(error, ScorewrightError):
             raise
         _fail(str(error))
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Let `kill` or a closed terminal end the command as an error does, which removes drafts."""
+    is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
+    endings = [s for s in signal.Signals if is_main and s.name in ("SIGTERM", "SIGHUP")]
+    endings = [s for s in endings if signal.getsignal(s) == signal.SIG_DFL]  # as nohup wishes
+
+    def handle_with(handler: Any) -> None:
+        for ending in endings:
+            signal.signal(ending, handler)
+
+    def unwind(number: int, _: object) -> NoReturn:
+        handle_with(signal.SIG_IGN)  # a second signal must not cut the cleaning short
+        sys.exit(128 + number)
+
+    handle_with(unwind)
+    try:
+        yield
+    finally:
+        handle_with(signal.SIG_DFL)
 
 
 def _fail(message: str) -> NoReturn:

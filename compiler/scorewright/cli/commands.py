@@ -8,6 +8,7 @@ import click
 from scorewright.cli.options import (
     EXISTING_FILE,
     NEW_PATH,
+    TABLE,
     data_options,
     file_options,
     model_options,
@@ -33,8 +34,8 @@ def scorewright() -> None:
     Example:
       scorewright build loans.csv --target outcome --positive bad --out out
 
-    Tables may be CSV, TSV, Parquet or xlsx. Exit status: 0 done, 1 an engine disagrees or a file
-    could not be run, 2 bad input or usage.
+    Tables may be CSV, TSV, Parquet, xlsx, SAS, SPSS or Stata files. Exit status: 0 done, 1 an
+    engine disagrees or a file could not be run, 2 bad input or usage.
     """
 
 
@@ -120,7 +121,7 @@ def export(model_file: Path, out: Path, **given: Any) -> None:
 @scorewright.command()
 @_model_file
 @click.argument("files", metavar="FILE...", type=EXISTING_FILE, nargs=-1, required=True)
-@click.option("--data", type=EXISTING_FILE, help="Also compare on every row of this table.")
+@click.option("--data", type=TABLE, help="Also compare on every row of this table.")
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Save the findings as JSON.")
 @file_options
 def verify(**given: Any) -> int:
@@ -137,7 +138,7 @@ def verify(**given: Any) -> int:
 
 @scorewright.command()
 @_model_file
-@click.argument("data", type=EXISTING_FILE)
+@click.argument("data", type=TABLE)
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Instead of CSV on standard output.")
 @click.option("--keep", metavar="COL", multiple=True, help="Pass a column through. Repeatable.")
 @file_options
@@ -174,7 +175,7 @@ def show(**given: Any) -> None:
 
 @scorewright.command()
 @_model_file
-@click.argument("data", type=EXISTING_FILE)
+@click.argument("data", type=TABLE)
 @click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="The HTML file to write.")
 @click.option("--verification", type=EXISTING_FILE, help="A verification.json to include.")
 @weight_options
@@ -193,7 +194,7 @@ def report(**given: Any) -> None:
 
 @scorewright.command()
 @_model_file
-@click.argument("data", type=EXISTING_FILE)
+@click.argument("data", type=TABLE)
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Save every bin's figures as a table.")
 @weight_options
 @file_options

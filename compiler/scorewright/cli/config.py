@@ -31,7 +31,7 @@ def write_bins(model_file: Path, out: Path | None) -> None:
     columns = load(model_file).description.columns
     text = tomli_w.dumps({"columns": {c.bins.column: _settings(c) for c in columns}})
     if out is None:
-        click.echo(text, nl=False)
+        click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
         return
     check_output(out, [model_file])
     write_whole(out, text.encode())
@@ -43,5 +43,5 @@ def _settings(column: ColumnCounts) -> dict[str, Any]:
     kept = {name: value for name, value in column.settings.items() if name not in settled}
     if isinstance(column.bins, Cut):
         return {"cuts": column.bins.edges, **kept}
-    is_text = any(isinstance(level, str) for level in chain(*column.bins.groups))
+    is_text = any(isinstance(value, str) for value in chain(*column.bins.groups))
     return {**({"type": "string"} if is_text else {}), "groups": column.bins.groups, **kept}

@@ -14,6 +14,7 @@ Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+TABLE = click.Path(exists=True, path_type=Path)  # a file, or a folder of Parquet files
 NEW_PATH = click.Path(path_type=Path)
 
 
@@ -88,12 +89,13 @@ def _given(**options: Any) -> dict[str, Any]:
 file_options = _gathered(
     "reading",
     _file_options,
-    ("separator", "decimal", "encoding", "sheet", "header_row"),
+    ("separator", "decimal", "encoding", "sheet", "header_row", "no_header"),
     click.option("--separator", metavar="CHAR", help="What stands between the cells of a CSV."),
     click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
     click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
     click.option("--sheet", metavar="NAME", help="The sheet of an xlsx file."),
     click.option("--header-row", type=int, metavar="N", help="The row that names the columns."),
+    click.option("--no-header", is_flag=True, help="No row does: they are column0, column1, ..."),
 )
 
 weight_options = _gathered(
@@ -108,7 +110,7 @@ data_options = _gathered(
     "data",
     DataOptions,
     DataOptions.__annotations__,
-    click.argument("path", metavar="DATA", type=EXISTING_FILE),
+    click.argument("path", metavar="DATA", type=TABLE),
     click.option(
         "--target",
         "targets",
@@ -198,7 +200,7 @@ model_options = _gathered(
     click.option("--config", type=EXISTING_FILE, help="A TOML file of settings for columns."),
     click.option(
         "--validation",
-        type=EXISTING_FILE,
+        type=TABLE,
         help="Measure quality on this file, such as later rows, instead of by folds.",
     ),
     _card_options,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +86,7 @@ def read_test_rows(
     path: Path, program: Program, reading: FileOptions, weighting: Weighting
 ) -> LabelledRows:
     """Read labelled rows for a model that exists, whose kinds and classes rule."""
+    reading = replace(reading, program=program)
     labels = [read_labels(path, target.name, target.classes, reading) for target in program.targets]
     inputs, weights = read_scoring_table(path, program, reading, weighting.weight)
     outcome = pl.DataFrame(labels) if program.sequence else labels[0]

@@ -1,76 +1,58 @@
 """Reads CSV and its relatives, a block of lines at a time."""
 
+import bz2
 import codecs
 import csv
 import gzip
 import io
+import lzma
+import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import webencodings
 
-from scorewright.tables.header import HEAD_ROWS, find_header, no_header
-from scorewright.tables.source import Block, FileOptions, Source, numbered
+from scorewright.tables.layout import HEAD_ROWS, Grid, Header, empty_rows, find_header
+from scorewright.tables.source import FileOptions, numbered
 from scorewright_runtime.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _BLOCK_BYTES = 2**23
 
 
-class Delimited(Source):
+class Delimited(Grid):
     separator: str
     encoding: str  # as Python's `codecs` names it, such as "utf-8" or "cp1252"
 
     def __init__(self, path: Path, options: FileOptions, wanted: Sequence[str]) -> None:
-        self.path = path
+        self.path, self.options = path, options
         self._codec = _encoding(options.encoding or "utf-8")
-        separators = _SEPARATORS if options.separator is None else _separator(options.separator)
         csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
         with self._open() as stream:
             text = io.TextIOWrapper(stream, "utf-8", newline="")
-            head = list(islice(text, HEAD_ROWS + (options.header_row or 0)))
-            if head and "\0" in head[0]:
+            lines = list(islice(text, HEAD_ROWS + (options.header_row or 0)))
+            if lines and "\0" in lines[0]:
                 raise UnicodeError
-        headers = {
-            separator: find_header(
-                list(csv.reader(head, delimiter=separator, skipinitialspace=True)),
-                wanted,
-                options.header_row,
-            )
-            for separator in separators
-        }
-        self.separator = max(headers, key=lambda s: (headers[s].known_names, headers[s].width))
-        self.header_row = headers[self.separator].row
-        if not self.header_row:
-            raise no_header(path, options)
+        self.separator, header = _find_separator(lines, options, wanted)
         is_plain_csv = self.separator == "," and options.decimal is None
         self.favours_point = is_plain_csv or options.decimal == "."
-        self._pads_quotes = any(f'{self.separator} "' in line for line in head)
-        records = csv.reader(head, delimiter=self.separator, skipinitialspace=self._pads_quotes)
-        self.names = next(islice(records, self.header_row - 1, None))
-        self._header_bytes = len("".join(head[: records.line_num]).encode())
+        self._is_aligned = self.separator == " " and _is_aligned(lines[header.row - 1 :])
+        self._skips_blanks = self._is_aligned or any(f'{self.separator} "' in s for s in lines)
+        self._take_header(list(self._reader(lines)), header)
+        above = self._reader(lines)
+        list(islice(above, self.header_row))
+        self._header_bytes = len("".join(lines[: above.line_num]).encode())
         self._schema = {str(position): pl.String for position in range(len(self.names))}
 
-    def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
-        last, self.skipped_rows = None, 0
-        for frame, rows in self._frames(numbers if self.favours_point else ()):
-            if (empty := _empty_rows(frame)) is not None:
-                self.skipped_rows += int(empty.sum())
-                frame, rows = frame.filter(~empty), rows.filter(~empty)
-            last = (frame.to_series(), rows) if len(rows) else last
-            yield Block([frame.to_series(position) for position in positions], rows)
-        if last:
-            self.refuse_totals(*last)
-
     def _frames(self, numbers: Collection[int]) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
-        row = self.header_row + 1
+        row, numbers = self.header_row + 1, numbers if self.favours_point else ()
         with self._open() as stream:
             stream.read(self._header_bytes)
             blocks = _whole_lines(stream)
@@ -79,15 +61,27 @@ class Delimited(Source):
                 if frame is None and numbers:
                     numbers = ()
                     frame = self._read_regular(block, numbers)
-                if frame is None:
-                    records = list(self._records(block, blocks, row))
-                    frame = pl.DataFrame(records, self._schema, orient="row")
-                yield frame, numbered(row, len(frame))
-                row += len(frame)
+                elif frame is not None and numbers and empty_rows(frame) is not None:
+                    frame = self._read_regular(block, ())  # to tell `NA,NA` from an empty row
+                if frame is not None:
+                    yield frame, numbered(row, len(frame))
+                    row += len(frame)
+                    continue
+                records = list(self._read_strictly(block, blocks, row))
+                frame = pl.DataFrame(list(filter(None, records)), self._schema, orient="row")
+                has_cells = pl.Series(list(map(bool, records)), dtype=pl.Boolean)
+                yield frame, numbered(row, len(records)).filter(has_cells)
+                row += len(records)
+
+    def _reader(self, lines: Iterable[str], *, strict: bool = False) -> Any:
+        lines = map(str.rstrip, lines) if self._is_aligned else lines
+        return csv.reader(
+            lines, delimiter=self.separator, skipinitialspace=self._skips_blanks, strict=strict
+        )
 
     def _read_regular(self, block: bytes, numbers: Collection[int]) -> pl.DataFrame | None:
         """Parse with polars if each line is a whole row, which polars itself does not check."""
-        if self._pads_quotes or (b'"' in block and _count(block, '"') % 2):
+        if self._skips_blanks or (b'"' in block and _count(block, '"') % 2):
             return None
         floats = {str(position): pl.Float64 for position in numbers}
         try:
@@ -111,10 +105,13 @@ class Delimited(Source):
                 return None
         return frame
 
-    def _records(
+    def _read_strictly(
         self, block: bytes, later: Iterator[bytes], row: int
     ) -> Iterator[list[str | None]]:
-        """Parse a block strictly, and any `later` one that a quoted cell runs into."""
+        """Parse a block strictly, and any `later` one that a quoted cell runs into.
+
+        A line with nothing on it gives no cells.
+        """
         width, lines = len(self.names), _lines_of(block)
 
         def each_line() -> Iterator[str]:
@@ -125,31 +122,33 @@ class Delimited(Source):
                     return
                 yield lines[number]
 
-        records = csv.reader(
-            each_line(), delimiter=self.separator, skipinitialspace=self._pads_quotes, strict=True
-        )
+        records = self._reader(each_line(), strict=True)
         while records.line_num < len(lines):
             try:
                 cells = next(records)
             except csv.Error as error:
                 complaint = f"a quoted cell is not closed properly ({error})"
                 raise InputError(f"{self.path}, row {row}: {complaint}") from None
-            if len(cells) != width and "".join(cells).strip():
+            if len(cells) == width:
+                yield [cell or None for cell in cells]
+            elif not "".join(cells).strip():
+                yield [None] if width == 1 else []
+            else:
+                model = f"the header in row {self.header_row}" if self.header_row else "a record"
                 raise InputError(
-                    f"{self.path}, row {row}: the header in row {self.header_row} has {width} "
-                    f"cells, but this row, which starts with {cells[0][:40]!r}, has {len(cells)}; "
+                    f"{self.path}, row {row}: {model} has {width} cells, but this row, which "
+                    f"starts with {cells[0][:40]!r}, has {len(cells)}; "
                     "mend it, or give --separator or --header-row"
                 )
-            yield [cell or None for cell in cells] if len(cells) == width else [None] * width
             row += 1
 
     @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
+    def _open(self) -> Iterator[io.BufferedReader]:
         """The file's text as UTF-8, without a byte-order mark."""
-        is_packed = self.path.suffix.lower() == ".gz"
-        encoding = self._codec
+        unpack, encoding = _UNPACKERS.get(self.path.suffix.lower()), self._codec
         try:
-            with gzip.GzipFile(self.path) if is_packed else self.path.open("rb") as stream:
+            with self.path.open("rb") as file, _unpacking(self.path):
+                stream = io.BufferedReader(unpack(file)) if unpack else file
                 # As on the web, a byte-order mark overrules the stated encoding.
                 encoding = webencodings.decode(stream.peek(3)[:3], encoding)[1]
                 self.encoding = encoding.codec_info.name
@@ -157,8 +156,6 @@ class Delimited(Source):
                 text = io.BufferedReader(pa.transcoding_input_stream(*given, "utf-8"))
                 text.read(len(codecs.BOM_UTF8) * text.peek().startswith(codecs.BOM_UTF8))
                 yield text
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self.path} is damaged or cut short: {error}") from None
         except UnicodeError:
             raise InputError(
                 f"{self.path} is not {encoding.name} text; "
@@ -166,16 +163,79 @@ class Delimited(Source):
             ) from None
 
 
-def _whole_lines(stream: IO[bytes]) -> Iterator[bytes]:
+def packed_name(path: Path) -> str:
+    """The name of the file that a compressed file holds, or else the file's own."""
+    if path.suffix.lower() != ".zip":
+        return path.stem if path.suffix.lower() in _UNPACKERS else path.name
+    with path.open("rb") as file, _unpacking(path), _only_member(file) as member:
+        return member.name
+
+
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    # macOS adds hidden files of its own.
+    names = [n for n in archive.namelist() if not (n.endswith("/") or Path(n).name.startswith("."))]
+    if len(names) != 1:
+        raise InputError(f"{file.name} holds {len(names)} files; unpack it, and name the table")
+    return archive.open(names[0])
+
+
+_UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+    ".zip": _only_member,
+}
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if getattr(error, "errno", None):  # the system's error, and not the file's
+            raise
+        raise InputError(f"{path} is damaged or cut short: {error}") from None
+    except RuntimeError as error:  # zipfile's, for a password or a method that it lacks
+        raise InputError(f"{path} cannot be unpacked: {error}") from None
+
+
+def _find_separator(
+    lines: Sequence[str], options: FileOptions, wanted: Sequence[str]
+) -> tuple[str, Header]:
+    def header(separator: str) -> Header:
+        trimmed = map(str.rstrip, lines) if separator == " " else lines
+        head = list(csv.reader(trimmed, delimiter=separator, skipinitialspace=True))
+        return find_header(head, () if options.no_header else wanted, options.header_row)
+
+    separators = _SEPARATORS if options.separator is None else _separator(options.separator)
+    headers = {separator: header(separator) for separator in separators}
+    best = max(headers, key=lambda s: (headers[s].known_names, headers[s].width))
+    # Blanks come last, as they stand inside cells too.
+    if options.separator is None and headers[best].width == 1:
+        blanks = header(" ")
+        is_better = options.no_header or blanks.known_names > headers[best].known_names
+        if blanks.width > 1 and is_better:
+            return " ", blanks
+    return best, headers[best]
+
+
+def _is_aligned(lines: Sequence[str]) -> bool:
+    """Whether blanks line the columns up, so that two of them do not enclose an empty cell."""
+    rows = list(filter(None, csv.reader(lines, delimiter=" ")))
+    return len(set(map(len, rows))) > 1 or any(not any(cells) for cells in zip(*rows, strict=True))
+
+
+def _whole_lines(stream: io.BufferedReader) -> Iterator[bytes]:
     """Blocks that end where a line does. A last CR may be half of a CRLF."""
     rest = b""
     while more := stream.read(_BLOCK_BYTES):
         end = (more.rfind(b"\n") + 1) or (more.rfind(b"\r", 0, -1) + 1)
+        end = end if stream.peek() else len(more)
         if end:
             yield b"".join((rest, memoryview(more)[:end]))
         rest = more[end:] if end else rest + more
-    if rest:
-        yield rest
 
 
 def _lines_of(block: bytes) -> list[str]:
@@ -200,16 +260,3 @@ def _encoding(name: str) -> webencodings.Encoding:
 def _count(block: bytes, character: str) -> int:
     # Several times as fast as bytes.count, and other threads can run meanwhile.
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
-
-
-def _empty_rows(frame: pl.DataFrame) -> pl.Series | None:
-    """Mark the rows that hold nothing. With one column, such a row is a gap and stays."""
-    if frame.width == 1:
-        return None
-    empty = pl.Series([True])
-    for column in frame.iter_columns():
-        is_text = column.dtype == pl.String
-        empty &= (column.str.strip_chars() == "").fill_null(True) if is_text else column.is_null()
-        if not empty.any():
-            return None
-    return empty

@@ -3,33 +3,48 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scorewright.tables.delimited import Delimited
+from scorewright.tables.delimited import Delimited, packed_name
 from scorewright.tables.source import FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.limits import MAX_COLUMNS
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_STATISTICAL_SUFFIXES = (".sas7bdat", ".xpt", ".sav", ".zsav", ".por", ".dta")
+_OTHER_SUFFIXES = (
+    *(".xls", ".xlsb", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".orc", ".avro"),
+    *(".rds", ".rda", ".rdata", ".pkl", ".7z", ".rar", ".tar", ".tgz"),
+)
+_NOT_TEXT = (*PARQUET_SUFFIXES, *_WORKBOOK_SUFFIXES, *_STATISTICAL_SUFFIXES, *_OTHER_SUFFIXES)
 
 
 def open_source(path: FilePath, options: FileOptions, wanted: Sequence[str]) -> Source:
-    """Open a local file. The `wanted` names help to find its sheet, separator and header."""
+    """Open a local table. The `wanted` names help to find its sheet, separator and header."""
     path = Path(path)
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
-    source: Source
-    match path.suffix.lower():
-        case suffix if suffix in PARQUET_SUFFIXES:
-            from scorewright.tables.parquet import Parquet
-
-            source = Parquet(path)
-        case ".xlsx" | ".xlsm":
-            from scorewright.tables.workbook import Workbook
-
-            source = Workbook(path, options, wanted)
-        case ".xls" | ".ods" | ".zip" | ".json" | ".jsonl" | ".feather" | ".arrow":
-            raise InputError(f"{path}: save the table as CSV, TSV, Parquet or xlsx")
-        case _:
-            source = Delimited(path, options, wanted)
+    source = _open(path, options, wanted)
     if len(source.names) > MAX_COLUMNS:
         raise InputError(f"{path} is over the limit of {MAX_COLUMNS:,} columns")
     return source
+
+
+def _open(path: Path, options: FileOptions, wanted: Sequence[str]) -> Source:
+    suffix = path.suffix.lower()
+    if path.is_dir() or suffix in PARQUET_SUFFIXES:
+        from scorewright.tables.typed import Parquet, ParquetFolder
+
+        return (ParquetFolder if path.is_dir() else Parquet)(path, options)
+    if suffix in _STATISTICAL_SUFFIXES:
+        from scorewright.tables.typed import Statistical
+
+        return Statistical(path, options)
+    if suffix in _WORKBOOK_SUFFIXES:
+        from scorewright.tables.workbook import Workbook
+
+        return Workbook(path, options, wanted)
+    if suffix in _OTHER_SUFFIXES:
+        raise InputError(f"{path}: save the table as CSV, TSV, Parquet or xlsx")
+    if packed_name(path).lower().endswith(_NOT_TEXT):
+        raise InputError(f"{path}: only text is read while compressed; unpack it first")
+    return Delimited(path, options, wanted)

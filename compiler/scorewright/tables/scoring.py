@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ def read_scoring_batches(
 ) -> Iterator[Batch]:
     """Yield the file's rows in order, in at least one batch."""
     others = [*keep, *filter(None, [weight])]
+    options = replace(options, program=program)
     source = open_source(path, options, [*(c.name for c in program.used_inputs), *others])
     position_of, other_positions = _positions(source, program), source.find(others)
     levels = {

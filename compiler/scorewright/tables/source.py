@@ -10,12 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from scorewright.tables.levels import Spellings, fold
+from scorewright.tables.levels import Spellings
 from scorewright_runtime.errors import InputError
+from scorewright_runtime.program import Program
 
 FilePath: TypeAlias = str | os.PathLike[str]
-
-_TOTALS = "^(grand )?totals?:?$"
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,14 @@ class FileOptions:
     encoding: str | None = None
     sheet: str | None = None
     header_row: int | None = None
+    no_header: bool = False
+    # What the table is read for, which the readers say and not the user.
+    for_fitting: bool = False
+    program: Program | None = None
 
     def __post_init__(self) -> None:
+        if self.no_header and self.header_row is not None:
+            raise InputError("give either --no-header or --header-row")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}")
         if self.header_row is not None and self.header_row < 1:
@@ -50,7 +55,8 @@ class Source(ABC):
 
     path: Path
     names: list[str]
-    header_row = 0  # 0 where the format itself holds names and types
+    has_types = True  # whether the format itself holds names and types
+    header_row = 0  # 0 where no row names the columns
     cells = 0  # the size of the table, where the format says it beforehand
     skipped_rows = 0  # how many rows the last read passed over as empty
     favours_point = True  # whether 1.234 is a fraction when nothing else settles it
@@ -86,13 +92,6 @@ class Source(ABC):
             complaint = f"holds {cells.dtype}, which is neither numbers nor text"
             raise InputError(f"{self.path}: column {name!r} {complaint}") from None
 
-    def refuse_totals(self, first_column: pl.Series, rows: pl.Series) -> None:
-        """Refuse a last row that sums up the others. A level named "Total" comes up before."""
-        if fold(first_column.tail(1).cast(pl.String)).str.contains(_TOTALS).any():
-            label = first_column[-1]
-            if (first_column == label).sum() == 1:
-                raise InputError(f"{self.path}, row {rows[-1]}: {label!r} sums up rows; delete it")
-
     def refuse(self, is_bad: pl.Series, rows: pl.Series, complaint: str) -> None:
         """Refuse the first bad cell of the column that `is_bad` is named after."""
         if len(bad := is_bad.arg_true()):
@@ -112,7 +111,8 @@ class Source(ABC):
         listed += ", ..." if len(self.names) > 8 else ""
         if not self.header_row:
             return f"it has {listed}"
-        return f"row {self.header_row} names {listed} (if that is no header, give --header-row)"
+        otherwise = "if that is no header, give --header-row or --no-header"
+        return f"row {self.header_row} names {listed} ({otherwise})"
 
 
 def numbered(first: int, count: int) -> pl.Series:

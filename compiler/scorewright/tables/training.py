@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -35,7 +35,9 @@ class TrainingFile:
     """Every column but those to ignore. `cells` is 0 unless the file can be read in batches."""
 
     def __init__(self, path: FilePath, options: FileOptions, columns: Columns) -> None:
-        self._source = source = open_source(path, options, columns.required)
+        self._source = source = open_source(
+            path, replace(options, for_fitting=True), columns.required
+        )
         self._options, self._columns, self.cells = options, columns, source.cells
         self._names = _column_names(source, columns.required, columns.ignore)
         kinds = {**columns.kinds, **dict.fromkeys(filter(None, [columns.weight]), "number")}
@@ -68,7 +70,7 @@ class TrainingFile:
         for (position, name), column in zip(self._names.items(), cells, strict=True):
             kind, is_required = self._kinds.get(position), name in self._columns.required
             is_text = column.dtype == pl.String
-            is_untyped = is_text and source.header_row > 0
+            is_untyped = is_text and not source.has_types
             if not name:
                 _require_empty(source, position, column, rows)
             elif kind == "number" or (kind is None and is_untyped and holds_numbers(column)):

@@ -6,10 +6,12 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -37,6 +39,8 @@ def check_output(path: FilePath | None, inputs: Iterable[FilePath | None]) -> No
     if not path.resolve().parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.resolve().parent}")
     for given in map(Path, filter(None, inputs)):
+        if given.is_dir() and path.resolve().is_relative_to(given.resolve()):
+            raise InputError(f"cannot write {path}: it would become part of the input {given}")
         if path.exists() and given.exists() and path.samefile(given):
             raise InputError(f"cannot write {path}: it would replace the input {given}")
 
@@ -80,8 +84,20 @@ def _write_text(batches: Iterator[pl.DataFrame], file: Any, separator: str = ","
             raise InputError(f"CSV cannot hold the cells of column {nested[0]!r}; write .parquet")
         # Written by Python, a closed pipe or a full disk raises the usual error.
         text = io.BytesIO()
-        batch.write_csv(text, separator=separator, include_header=number == 0)
+        _printable(batch).write_csv(text, separator=separator, include_header=number == 0)
         file.write(text.getbuffer())
+
+
+def _printable(batch: pl.DataFrame) -> pl.DataFrame:
+    """Spell durations as in ISO 8601, and bytes as ASCII with escapes such as `\\xff`."""
+    if not any(kind in (pl.Binary, pl.Duration) for kind in batch.dtypes):
+        return batch
+    return batch.with_columns(
+        pl.col(pl.Duration).dt.to_string("iso"),
+        pl.col(pl.Binary).map_elements(
+            lambda cell: cell.decode("latin-1").encode("unicode_escape").decode(), pl.String
+        ),
+    )
 
 
 def _write_gzip(batches: Iterator[pl.DataFrame], file: Any, separator: str = ",") -> None:
@@ -102,17 +118,32 @@ def _write_workbook(batches: Iterator[pl.DataFrame], file: Any) -> None:
     import xlsxwriter
 
     first = next(batches)
-    body = chain.from_iterable(batch.iter_rows() for batch in chain([first], batches))
-    with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+    body = chain.from_iterable(_printable(batch).iter_rows() for batch in chain([first], batches))
+    # XlsxWriter cleans up after no failure, so it gets a folder of its own and never the file.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        packed = io.BytesIO()
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch})
         book.set_properties({"created": datetime(2000, 1, 1)})  # the same rows, the same bytes
         sheet = book.add_worksheet()
-        for row, cells in enumerate(chain([tuple(first.columns)], body)):
-            for column, cell in enumerate(cells):
-                if cell is not None and _write_cell(sheet, row, column, cell):
-                    raise InputError(
-                        f"row {row + 1} does not fit in xlsx, which holds 1,048,576 rows, 16,384 "
-                        "columns and 32,767 characters in a cell; write .csv or .parquet"
-                    )
+        try:
+            for row, cells in enumerate(chain([tuple(first.columns)], body)):
+                _write_row(sheet, row, cells)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            with suppress(OSError):
+                sheet.row_data_fh.close()
+    file.write(packed.getbuffer())
+
+
+def _write_row(sheet: Any, row: int, cells: Iterable[object]) -> None:
+    for column, cell in enumerate(cells):
+        if cell is not None and _write_cell(sheet, row, column, cell):
+            raise InputError(
+                f"row {row + 1} does not fit in xlsx, which holds 1,048,576 rows, 16,384 "
+                "columns and 32,767 characters in a cell; write .csv or .parquet"
+            )
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: object) -> int:

@@ -1,0 +1,214 @@
+"""Reads the formats whose columns bring their own names and types: Parquet, SAS, SPSS and Stata."""
+
+import io
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scorewright.tables.numbers import narrow
+from scorewright.tables.source import Block, FileOptions, Source, numbered
+from scorewright_runtime.errors import InputError
+
+_BLOCK_CELLS = 2**22
+_MAX_DIGITS = 38  # of a decimal in polars
+
+_PYREADSTAT_READERS = {".xpt": "xport", ".zsav": "sav"}  # the others are named after the suffix
+# Display formats of dates, of which pyreadstat itself knows only the commonest.
+_DATE_FORMAT = re.compile(
+    r"%-?t?d.*|(MONYY|YYMON|YY(MM|Q)[A-Z]{0,2}|MMYY[A-Z]?|(WORD|WEEK)DAT[EX]|JULIAN|NLDATE[A-Z]*"
+    r"|[BE]8601DA|IS8601DA|MOYR|QYR|WKYR)[\d.]*"
+)
+_DATETIME_FORMAT = re.compile(r"%-?t[cC].*|(DT[A-Z]{4,}|NLDATM[A-Z]*|[BE]8601D[XZ])[\d.]*")
+_STATA_PERIODS_IN_A_YEAR = {"%tw": 52, "%tm": 12, "%tq": 4, "%th": 2}
+
+
+class _Typed(Source):
+    format_name: str
+    _schema: pa.Schema
+
+    def __init__(self, path: Path, options: FileOptions) -> None:
+        self.path, self.options = path, options
+        with self._reading():
+            self._schema, self.rows = self._describe()
+        self.names, self.cells = self._schema.names, self.rows * len(self._schema)
+
+    @abstractmethod
+    def _describe(self) -> tuple[pa.Schema, int]:
+        """The columns, and the number of rows."""
+
+    @abstractmethod
+    def _batches(self, names: list[str], size: int) -> Iterable[pa.RecordBatch]: ...
+
+    def blocks(self, positions: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+        names = [self.names[position] for position in positions]
+        distinct = list(dict.fromkeys(names))
+        read = self.names if self.options.for_fitting else distinct
+        row = 1
+        with self._reading():
+            batches = self._batches(read, _BLOCK_CELLS // (len(read) + 1))
+            for batch in batches if self.rows else [self._schema.empty_table()]:
+                rows, row = numbered(row, len(batch)), row + len(batch)
+                if self.options.for_fitting and all(cells.null_count for cells in batch.columns):
+                    is_filled = reduce(pl.Series.__or__, (pl.Series(c.is_valid()) for c in batch))
+                    batch, rows = batch.filter(is_filled.to_arrow()), rows.filter(is_filled)
+                columns = {name: pl.Series(name, _for_polars(batch[name])) for name in distinct}
+                yield Block([columns[name] for name in names], rows)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:  # Arrow's own is an ArrowException too
+            raise
+        except (pa.ArrowException, pl.exceptions.PolarsError, OSError) as error:
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: Exception) -> InputError:
+        cause = " ".join(str(error).split())
+        return InputError(f"{self.path} cannot be read as {self.format_name}: {cause}")
+
+
+class Parquet(_Typed):
+    format_name = "Parquet"
+
+    def _describe(self) -> tuple[pa.Schema, int]:
+        with self._open() as file:
+            return file.schema_arrow, file.metadata.num_rows
+
+    def _batches(self, names: list[str], size: int) -> Iterator[pa.RecordBatch]:
+        with self._open() as file:
+            yield from file.iter_batches(size, columns=names)
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        with pa.OSFile(bytes(self.path)) as stream:
+            try:
+                # With a buffer, Arrow holds a page of each column and not a whole row group.
+                file = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
+            except pa.ArrowNotImplementedError:  # only polars knows its own 128-bit integers
+                wide = pl.col(pl.Int128, pl.UInt128).cast(pl.Decimal(_MAX_DIGITS, 0))
+                copy = io.BytesIO()
+                pl.read_parquet(self.path, glob=False).with_columns(wide).write_parquet(copy)
+                file = pq.ParquetFile(copy)
+            yield file
+
+
+class ParquetFolder(_Typed):
+    """Parts in the order of their paths. A folder named `column=value` adds that column."""
+
+    format_name = "a folder of Parquet files"
+
+    def _describe(self) -> tuple[pa.Schema, int]:
+        from pyarrow import dataset, fs
+
+        if (self.path / "_delta_log").exists():  # its folder also keeps the rows that were deleted
+            raise InputError(f"{self.path} is a Delta table; save it as plain Parquet")
+        local = {"filesystem": fs.LocalFileSystem(), "partitioning": "hive"}
+        found = dataset.dataset(str(self.path.absolute()), **local)
+        self._parts = sorted(found.get_fragments(), key=lambda part: part.path)
+        if not self._parts:
+            raise InputError(f"{self.path} is a folder without Parquet files")
+        first, *_ = schemas = [part.physical_schema for part in self._parts]
+        for part, schema in zip(self._parts, schemas, strict=True):
+            if odd := set(schema.names) ^ set(first.names):
+                pair = f"{self._parts[0].path} and {part.path}"
+                raise InputError(f"only one of {pair} has the column {min(odd)!r}")
+        keys = [key for key in found.schema if key.name not in first.names]
+        if padded := set(re.findall(r"([^/]+)=0\d+/", "\n".join(found.files))):  # codes
+            keys = [key.with_type(pa.string()) if key.name in padded else key for key in keys]
+            local["partitioning"] = dataset.partitioning(pa.schema(keys), flavor="hive")
+            found = dataset.dataset(str(self.path.absolute()), **local)
+            self._parts = sorted(found.get_fragments(), key=lambda part: part.path)
+        schema = pa.unify_schemas([*schemas, pa.schema(keys)], promote_options="permissive")
+        return schema, found.count_rows()
+
+    def _batches(self, names: list[str], size: int) -> Iterator[pa.RecordBatch]:
+        for part in self._parts:
+            batches = part.to_batches(self._schema, names, batch_size=size, batch_readahead=1)
+            yield from filter(len, batches)
+
+
+class Statistical(_Typed):
+    """A file of SAS, SPSS or Stata. Values come without their labels."""
+
+    format_name = "a file of SAS, SPSS or Stata"
+
+    def _describe(self) -> tuple[pa.Schema, int]:
+        try:
+            import pyreadstat
+        except ImportError:
+            raise InputError(
+                f"reading {self.path} needs pyreadstat: pip install 'scorewright[stat]'"
+            ) from None
+        suffix = self.path.suffix.lower()
+        read = getattr(pyreadstat, f"read_{_PYREADSTAT_READERS.get(suffix, suffix[1:])}")
+        read = partial(read, self.path.absolute(), output_format="polars")
+        if self.options.encoding and suffix != ".por":
+            read = partial(read, encoding=self.options.encoding)
+        try:
+            formats = read(metadataonly=True)[1].original_variable_types
+            shown = sorted(set(filter(None, formats.values())))
+            frame, _ = read(
+                extra_date_formats=list(filter(_DATE_FORMAT.fullmatch, shown)),
+                extra_datetime_formats=list(filter(_DATETIME_FORMAT.fullmatch, shown)),
+            )
+        except UnicodeError:
+            raise InputError(f"{self.path} is not UTF-8; give its --encoding") from None
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
+            raise self._unreadable(error) from None
+        self._table = pl.DataFrame([_as_meant(c, formats[c.name] or "") for c in frame]).to_arrow()
+        return self._table.schema, len(self._table)
+
+    def _batches(self, names: list[str], size: int) -> list[pa.RecordBatch]:
+        return self._table.select(names).to_batches(size)
+
+
+def _as_meant(cells: pl.Series, display_format: str) -> pl.Series:
+    """These formats store a missing text as "", an integer as a float and a month as a count."""
+    if cells.dtype == pl.String:
+        return cells.replace("", None)
+    if cells.dtype.is_temporal():
+        return cells
+    if periods := _STATA_PERIODS_IN_A_YEAR.get(display_format.replace("-", "")[:3]):
+        count = pl.lit(cells).cast(pl.Int64)
+        offset = pl.format("{}w", count % 52) if periods == 52 else "0d"
+        month = 1 if periods == 52 else count % periods * (12 // periods) + 1
+        start = pl.date(1960 + count // periods, month, 1).dt.offset_by(offset)
+        return pl.select(start.alias(cells.name)).to_series()
+    return narrow(cells.cast(pl.Float64))
+
+
+def _for_polars(cells: Any) -> Any:
+    """Arrow cells in a type that polars has."""
+    if cells.type == pa.uuid():
+        return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
+    if isinstance(cells.type, pa.BaseExtensionType):
+        return _for_polars(cells.cast(cells.type.storage_type))
+    kind = _polars_type(cells.type)
+    if pa.types.is_decimal(cells.type) and kind == pa.float64():
+        cells = cells.cast(pa.string())  # from which the nearest float is found
+    return cells if kind == cells.type else cells.cast(kind)
+
+
+def _polars_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_timestamp(kind) and re.fullmatch(r"[-+]\d\d:?(?!00)\d\d", kind.tz or ""):
+        return pa.timestamp(kind.unit, "UTC")
+    if pa.types.is_decimal256(kind):
+        is_too_long = kind.precision > _MAX_DIGITS and kind.scale
+        digits = min(kind.precision, _MAX_DIGITS)
+        return pa.float64() if is_too_long else pa.decimal128(digits, kind.scale)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_polars_type(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_polars_type(kind.value_type))
+    if pa.types.is_map(kind):
+        return pa.map_(_polars_type(kind.key_type), _polars_type(kind.item_type))
+    return kind
