@@ -1,5 +1,6 @@
 import faulthandler
 import os
+from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
@@ -20,3 +21,10 @@ settings.load_profile("seeded")
 def pytest_sessionstart():
     # The JVM of the PMML engines needs the signal handlers that faulthandler would take back.
     faulthandler.disable()
+
+
+def pytest_runtest_logreport(report):
+    """List the tests that skip in the file DEFERRED_TESTS, for .ci/run to run them later."""
+    if report.skipped and (path := os.environ.get("DEFERRED_TESTS")):
+        with Path(path).open("a", encoding="utf-8") as deferred:
+            print(report.nodeid, file=deferred)

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from scorewright.verifier.engines.sql import SqlEngine, quoted
-from tests.support import require
+from tests.support import require, require_extra
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +24,8 @@ def postgres():
     initdb = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
-    require(initdb and find_spec("psycopg"), "PostgreSQL or psycopg is not installed")
+    require_extra("psycopg")
+    require(initdb, "PostgreSQL is not installed")
     import psycopg
 
     owner = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
@@ -51,7 +51,8 @@ def postgres():
 @pytest.fixture(scope="session")
 def spark():
     """A session in local mode."""
-    require(find_spec("pyspark") and shutil.which("java"), "pyspark or Java is not installed")
+    require_extra("pyspark")
+    require(shutil.which("java"), "Java is not installed")
     with TemporaryDirectory() as folder:
         # Tests run each plan once, so the JVM's optimising compiler would only take a core.
         session = local_spark(folder, java_options="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")

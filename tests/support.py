@@ -3,6 +3,7 @@
 import json
 import os
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,13 @@ def require(present, reason):
     if os.environ.get("CI"):
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason, allow_module_level=True)
+
+
+def require_extra(package):
+    """Require a package of the `slow` extra. CI adds that later, and then runs what skipped."""
+    if not find_spec(package) and os.environ.get("DEFERRED_TESTS"):
+        pytest.skip(f"{package} is not installed yet")
+    require(find_spec(package), f"{package} is not installed; it comes with the extra 'slow'")
 
 
 def shared_path(*parts):

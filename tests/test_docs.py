@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.cli.running import run
-from tests.support import ROOT, require
+from tests.support import ROOT, require, require_extra
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("specs/*.md")])
 JAVA_PACKAGES = ("jpmml_evaluator", "pypmml", "pyspark")
@@ -45,6 +45,8 @@ def test_python_examples_run(page, in_new_folder):
     script = "\n".join(blocks(page, "python"))
     for package in JAVA_PACKAGES:
         if re.search(rf"^(from|import) {package}", script, re.M):
+            if package == "pyspark":
+                require_extra(package)
             require(find_spec(package) and shutil.which("java"), f"needs {package} and Java")
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -6,13 +6,12 @@ import sys
 import matplotlib
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from scorewright import NaiveBayesScore, Scorecard
 from scorewright.html import tables_html
 from scorewright.report import evaluate
 from scorewright_runtime.description import Table
-from tests.support import require
+from tests.support import require, require_extra
 
 NAMES = ("<script>alert(1)</script>", "$x$", "年齢")
 CLASSES = np.array(["<b>$\\bad$", "良い"])
@@ -62,6 +61,9 @@ def test_tables_need_no_matplotlib():
 @pytest.mark.slow
 def test_a_browser_shows_the_page_offline_wide_and_narrow(evaluation, tmp_path):
     require(chromium := shutil.which("chromium"), "Chromium is not on the PATH")
+    require_extra("playwright")
+    from playwright.sync_api import sync_playwright
+
     evaluation.save(path := tmp_path / "report.html")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
