@@ -56,6 +56,12 @@ class Checker:
         for node in program.nodes:
             self.subject = f"node {node.name!r}"
             self.check_node(node)
+        for column in program.inputs:
+            self.subject = f"column {column.name!r}"
+            texts = [*column.missing, *(text for text, _ in column.spellings)]
+            self.require(all(map(is_portable, texts)), "lists a text that XML cannot hold")
+            categories = program.levels.get(column.name, ()) if column.kind == "string" else ()
+            self.require(are_distinct([*texts, *categories]), "gives a text two meanings")
         for target in program.targets:
             self.subject = f"target {target.name!r}"
             self.check_target(target)

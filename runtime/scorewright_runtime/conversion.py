@@ -1,20 +1,24 @@
-"""Converts Python's cells to Arrow, and Arrow's columns to one kind. Nothing is guessed."""
+"""Reads single cells and NumPy columns as numbers or as text. Nothing is cleaned or guessed."""
 
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
-from scorewright_runtime import buffers
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.program import ColumnKind
 
+Converted = TypeVar("Converted")
+
+_NUMBERS = (Real, Decimal, np.bool_)
+_PLAIN_NUMBERS = {bool, int, float, np.float64, type(None)}
+
 
 def is_gap(value: object) -> bool:
-    """Whether a Python object is one of the marks of a gap: None, NaN or pandas' NA."""
+    """Whether a cell is a missing value: None, NaN or pandas' NA."""
     return (
         value is None
         or (isinstance(value, Real | Decimal) and value != value)
@@ -22,94 +26,94 @@ def is_gap(value: object) -> bool:
     )
 
 
-def as_number(value: object, column: str) -> float:
+def as_number(value: object) -> float:
+    """A cell as a float, with NaN for a missing value."""
     if is_gap(value):
         return np.nan
-    if isinstance(value, Real | Decimal | np.bool_):
-        return float(value)
-    raise InputError(f"column {column!r} holds {value!r}, which is not a number")
-
-
-def as_numbers(column: pa.ChunkedArray, name: str) -> Array:
-    """A column in NumPy, with NaN for a gap."""
-    numbers = decoded(of_kind(column, "number", name))
-    if pa.types.is_decimal(numbers.type):
-        # Arrow's direct cast can miss the nearest float64; its parser does not.
-        numbers = numbers.cast(pa.string())
-    if not (pa.types.is_floating(numbers.type) or pa.types.is_integer(numbers.type)):
-        numbers = numbers.cast(pa.float64())
-    return buffers.joined(list(map(_with_nan_for_null, numbers.chunks)), np.float64)
-
-
-def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The column with its values in the place of any dictionary's indices."""
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-
-
-def _with_nan_for_null(chunk: pa.Array) -> Array:
-    values = buffers.cells(chunk)
-    return np.where(buffers.nulls(chunk), np.float64("nan"), values) if chunk.null_count else values
-
-
-def as_arrow(column: Any, name: str) -> pa.ChunkedArray:
-    if hasattr(type(column), "to_arrow"):
-        column = column.to_arrow()
-    elif not isinstance(column, pa.Array | pa.ChunkedArray):
-        try:
-            column = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            column = _from_mixed_objects(list(column), name)
-    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-
-
-def _from_mixed_objects(values: list[Any], name: str) -> pa.Array:
-    """Convert what Arrow will not, such as booleans among floats, or name the row at fault."""
-    is_text = isinstance(next((value for value in values if not is_gap(value)), None), str)
-    converted: list[bytes | float | None] = []
-    for row, value in enumerate(values):
-        try:
-            if is_gap(value):
-                converted.append(None)
-            else:
-                converted.append(str.encode(value) if is_text else as_number(value, name))
-        except (InputError, TypeError, OverflowError, UnicodeError):
-            kind = "a string" if is_text else "a number"
-            raise CellError(
-                name, row, f"{value!r} is not {kind}, as the cells before it are"
-            ) from None
-    return pa.array(converted, pa.large_string() if is_text else pa.float64())
-
-
-def kind_of(arrow_type: pa.DataType) -> ColumnKind:
-    types = pa.types
-    if types.is_dictionary(arrow_type):
-        return kind_of(arrow_type.value_type)
-    if (
-        types.is_large_string(arrow_type)
-        or types.is_string(arrow_type)
-        or types.is_string_view(arrow_type)
-    ):
-        return "string"
-    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
-    return "number" if any(test(arrow_type) for test in tests) else "other"
-
-
-def of_kind(column: pa.ChunkedArray, kind: ColumnKind, name: str) -> pa.ChunkedArray:
-    if kind_of(column.type) == kind:
-        return column
-    # A column of nothing but gaps has no kind of its own, whatever type its library gave it.
-    present = [(row, value) for row, value in enumerate(column.to_pylist()) if not is_gap(value)]
-    if not present:
-        return pa.chunked_array([pa.nulls(len(column), pa.large_string())]).cast(
-            pa.large_string() if kind == "string" else pa.float64()
-        )
-    row, value = next((cell for cell in present if not _spells_number(cell[1])), present[0])
-    raise CellError(name, row, f"{value!r} is not a {kind}")
-
-
-def _spells_number(value: object) -> bool:
     try:
-        float(str(value))
+        if isinstance(value, _NUMBERS):
+            return float(value)
+    except OverflowError:
+        pass
+    raise InputError(f"{value!r} is not a number")
+
+
+def as_text(value: object) -> str | None:
+    """A cell as text, with None for a missing value. Bytes are UTF-8.
+
+    An interval from `pandas.cut` is the text that it prints as.
+    """
+    if is_gap(value):
+        return None
+    try:
+        if isinstance(value, str | bytes):
+            return (value.encode() if isinstance(value, str) else value).decode()
+    except UnicodeError:
+        raise InputError(f"{value!r} is not a string in UTF-8") from None
+    if type(value).__name__ == "Interval":
+        return str(value)
+    raise InputError(f"{value!r} is not a string")
+
+
+def converted(
+    convert: Callable[[object], Converted], cells: Iterable[object], column: str
+) -> list[Converted]:
+    """Convert each cell, and name the row of the first one that is refused."""
+    results: list[Converted] = []
+    try:
+        results.extend(map(convert, cells))
+    except InputError as error:
+        raise CellError(column, len(results), str(error)) from None
+    return results
+
+
+def as_numbers(cells: Array, column: str) -> Array:
+    """A column of any type as numbers, with NaN for a missing value."""
+    if cells.dtype.kind in "biuf":
+        return cells
+    if cells.dtype == object and set(map(type, cells)) <= _PLAIN_NUMBERS:
+        try:
+            return cells.astype(np.float64)
+        except OverflowError:
+            pass
+    # One word makes a library read a whole column as text, so the error names that word.
+    if cells.dtype.kind in "OUT":
+        converted(_require_number_or_digits, cells.tolist(), column)
+    return np.array(converted(as_number, cells.astype(str) if _is_time(cells) else cells, column))
+
+
+def kind_of(cells: Array, column: str) -> ColumnKind:
+    """What a column holds. A mixture of numbers and text is refused."""
+    if cells.dtype != object:
+        return "number" if cells.dtype.kind in "biuf" else _kind_of_type(cells.dtype.type)
+    kinds = set(map(_kind_of_type, set(map(type, cells))))
+    first = next((cell for cell in cells if not is_gap(cell)), None)
+    if "other" in kinds or first is None:
+        return "other" if first is not None else "number"
+    kind = _kind_of_type(type(first))
+    if len(kinds) > 1 and (kind == "number" or not all(map(_is_text_or_missing, set(cells)))):
+        converted(as_number if kind == "number" else as_text, cells, column)
+    return kind
+
+
+def _kind_of_type(cell_type: type) -> ColumnKind:
+    if issubclass(cell_type, str | bytes) or cell_type.__name__ == "Interval":
+        return "string"
+    is_missing = cell_type.__name__ in ("NoneType", "NAType")
+    is_number = not issubclass(cell_type, np.timedelta64) and issubclass(cell_type, _NUMBERS)
+    return "number" if is_missing or is_number else "other"
+
+
+def _is_text_or_missing(cell: object) -> bool:
+    return isinstance(cell, str) or is_gap(cell)
+
+
+def _is_time(cells: Array) -> bool:
+    return cells.dtype.kind in "mM"
+
+
+def _require_number_or_digits(cell: object) -> float:
+    try:
+        return float(cell) if isinstance(cell, str) else as_number(cell)
     except ValueError:
-        return False
-    return True
+        raise InputError(f"{cell!r} is not a number") from None

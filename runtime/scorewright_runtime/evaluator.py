@@ -46,8 +46,9 @@ class Evaluator:
         wanted = (*codes, *values, *(score for link in links for score in link.scores))
         plain = with_plain_cuts(needed_for(nodes, wanted), inputs)
         self._assembly = assemble(plain, codes, values, links)
-        self._coders = [LevelCoder(node) for node in self._assembly.matches]
-        self._input_names = [column.name for column in inputs]
+        named = {column.name: column for column in inputs}
+        self._coders = [LevelCoder(node, named[node.column]) for node in self._assembly.matches]
+        self._input_names = list(named)
 
     def run(self, frame: Frame, threads: int | None = None) -> tuple[Codes, Floats]:
         assembly, rows = self._assembly, frame.rows
@@ -75,19 +76,21 @@ class Evaluator:
         try:
             numbers = [row[column] for column in columns]
             matched = [coder.code(row[coder.column]) for coder in self._coders]
+            try:
+                buffers.pack(buffers.cells, 0, *numbers, *matched)
+            except (struct.error, TypeError):  # a missing value, or something that is no number
+                buffers.pack(buffers.cells, 0, *map(as_number, numbers), *matched)
         except KeyError as error:
             raise InputError(f"column {error.args[0]!r} is missing") from None
-        try:
-            buffers.pack(buffers.cells, 0, *numbers, *matched)
-        except (struct.error, TypeError):  # a gap, or something that is not a number
-            buffers.pack(buffers.cells, 0, *map(as_number, numbers, columns), *matched)
+        except InputError:
+            self.run(Frame({name: [cell] for name, cell in row.items()}))  # to name the column
+            raise
         kernels.run(*buffers.arguments)
         return buffers.codes.tolist(), buffers.values.tolist()
 
     def _columns(self, frame: Frame, threads: int) -> list[Array]:
         numbers = [frame.numbers(column) for column in self._assembly.number_columns]
-        strings = [(coder, frame.strings(coder.column)) for coder in self._coders]
-        return numbers + in_parallel(lambda pair: LevelCoder.codes(*pair), strings, threads)
+        return numbers + in_parallel(frame.codes, self._coders, threads)
 
     def _matrix_sources(self, matrix: Array) -> Integers:
         """As `_sources` of its columns, in a time that hardly depends on their number."""
@@ -106,10 +109,12 @@ class Evaluator:
         return _RowBuffers(self._assembly)
 
 
-def bin_codes(bins: Bins, frame: Frame, threads: int | None = None) -> Codes:
-    """Each row's bin, by the kernel that scores, so that a row is counted where it is scored."""
+def bin_codes(
+    bins: Bins, frame: Frame, threads: int | None = None, column: Input | None = None
+) -> Codes:
+    """Each row's bin, by the kernel that scores. A model's `column` brings its other spellings."""
     is_text = isinstance(bins, Match) and any(isinstance(group[0], str) for group in bins.groups)
-    inputs = [Input(bins.column, "string" if is_text else "number")]
+    inputs = [column or Input(bins.column, "string" if is_text else "number")]
     return Evaluator(inputs, [bins], codes=[bins.name]).run(frame, threads)[0][0]
 
 

@@ -1,68 +1,60 @@
-"""Gives strings the codes of a `Match`, by a hash table over their UTF-8 bytes."""
+"""Gives text the codes of a `Match`: Python's strings by a dict, and UTF-8 by a hash table."""
 
+from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from scorewright_runtime import buffers, kernels
-from scorewright_runtime.arrays import Codes
-from scorewright_runtime.conversion import is_gap
-from scorewright_runtime.errors import InputError
+from scorewright_runtime import kernels
+from scorewright_runtime.arrays import Array, Codes, Integers
+from scorewright_runtime.conversion import as_text, converted
 from scorewright_runtime.nodes import MISSING, UNSEEN, Match
+from scorewright_runtime.program import Input
 
-_SLOTS_FOR_A_LEVEL = 8  # a sparse table seldom needs a second probe, which is a missed branch
+_SLOTS_FOR_A_TEXT = 8  # a sparse table seldom needs a second probe, which is a missed branch
+_UNLISTED = 2**16
 
 
 class LevelCoder:
-    """Codes columns and single values alike."""
+    """Codes the cells of one string column."""
 
-    def __init__(self, node: Match) -> None:
+    def __init__(self, node: Match, column: Input) -> None:
         self.column = node.column
-        self._code_of: dict[Any, int] = {"": MISSING}
-        self._code_of.update(node.code_of_level())
-        levels = [level.encode() for level in self._code_of]
-        self._text = pa.py_buffer(b"".join(levels))
-        slots = 1 << (_SLOTS_FOR_A_LEVEL * len(levels)).bit_length()
-        self._slots = np.full((slots, kernels.SLOT_WIDTH), -1)
-        codes = np.array(list(self._code_of.values()), dtype=np.uint16)
-        offsets = np.cumsum([0, *map(len, levels)], dtype=np.int64)
-        self._probe(offsets.ctypes.data, offsets.itemsize, self._text, codes, inserting=True)
-
-    def codes(self, strings: pa.ChunkedArray) -> Codes:
-        return buffers.joined([self._chunk_codes(chunk) for chunk in strings.chunks], np.uint16)
+        self._code_of: dict[Any, int] = column.codes(node)
 
     def code(self, value: object) -> int:
-        if isinstance(value, str):
+        """The code of one cell. In a yes/no column, a boolean is the text "true" or "false"."""
+        if type(value) is str:
             return self._code_of.get(value, UNSEEN)
-        if is_gap(value):
-            return MISSING
-        raise InputError(f"column {self.column!r} holds {value!r}, which is not a string")
+        is_flag = isinstance(value, bool | np.bool_) and str(value).lower() in self._code_of
+        text = str(value).lower() if is_flag else as_text(value)
+        return MISSING if text is None else self._code_of.get(text, UNSEEN)
 
-    def _chunk_codes(self, chunk: pa.Array) -> Codes:
-        if pa.types.is_dictionary(chunk.type):
-            of_levels = np.append(self._chunk_codes(chunk.dictionary), np.uint16(MISSING))
-            codes = of_levels.take(buffers.cells(chunk.indices), mode="clip")
-        else:
-            if not (pa.types.is_large_string(chunk.type) or pa.types.is_string(chunk.type)):
-                chunk = chunk.cast(pa.large_string())
-            codes = np.empty(len(chunk), dtype=np.uint16)
-            if len(chunk):
-                _, offsets, text = chunk.buffers()
-                width = 4 if pa.types.is_string(chunk.type) else 8
-                self._probe(offsets.address + width * chunk.offset, width, text, codes)
-        if chunk.null_count:
-            codes[buffers.nulls(chunk)] = MISSING
-        return codes
+    def codes(self, cells: Array) -> Codes:
+        """The code of each cell of a NumPy column."""
+        objects = cells.tolist()
+        try:
+            found = np.fromiter(map(self._code_of.get, objects, repeat(_UNLISTED)), np.int32)
+            others = np.flatnonzero(found == _UNLISTED)
+            found[others] = [self.code(objects[row]) for row in others.tolist()]
+        except (TypeError, ValueError):  # the slow way names the row
+            found = np.array(converted(self.code, objects, self.column))
+        return found.astype(np.uint16)
 
-    def _probe(
-        self,
-        offsets: int,
-        width: int,
-        text: pa.Buffer | None,
-        codes: Codes,
-        inserting: bool = False,
-    ) -> None:
-        start, size = (text.address, text.size) if text else (0, 0)
-        levels = self._slots, self._text.address
-        kernels.probe(offsets, width, start, size, *levels, codes, inserting)
+    def look_up(self, offsets: int, offset_width: int, text: int, size: int, codes: Codes) -> None:
+        """Write the `codes` of strings that lie as Arrow lays them out, given by address."""
+        slots, listed = self._hash_table
+        kernels.probe(offsets, offset_width, text, size, slots, listed.ctypes.data, codes, False)
+
+    @cached_property
+    def _hash_table(self) -> tuple[Integers, Array]:
+        texts = [text.encode() for text in self._code_of]
+        listed = np.frombuffer(b"".join(texts), np.uint8)
+        size = 1 << (_SLOTS_FOR_A_TEXT * len(texts)).bit_length()
+        slots = np.full((size, kernels.SLOT_WIDTH), -1)
+        codes = np.array(list(self._code_of.values()), dtype=np.uint16)
+        offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+        address = listed.ctypes.data
+        kernels.probe(offsets.ctypes.data, 8, address, len(listed), slots, address, codes, True)
+        return slots, listed

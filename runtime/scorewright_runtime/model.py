@@ -20,7 +20,7 @@ from scorewright_runtime.program import Label, Program
 if TYPE_CHECKING:
     from scorewright_runtime.scorer import Scorer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Model(Record, frozen=True, dict=True):
@@ -28,6 +28,7 @@ class Model(Record, frozen=True, dict=True):
 
     program: Program
     description: Description = msgspec.field(default_factory=Description)
+    version_1_sha256: str = ""
 
     def score(self, table: object, *, threads: int | None = None) -> dict[str, Array]:
         """Score a table, and return a column for each output.
@@ -50,8 +51,12 @@ class Model(Record, frozen=True, dict=True):
 
     @cached_property
     def sha256(self) -> str:
-        """The hash of the model's file, by which exports, verifications and reports name it."""
-        return hashlib.sha256(self.to_json()).hexdigest()
+        """The hash of the program, by which exports, verifications and reports name the model."""
+        return hashlib.sha256(msgspec.json.encode(self.program)).hexdigest()
+
+    def is_named_by(self, sha256: str) -> bool:
+        """Whether a hash is this model's. That of a version-1 file was the hash of all of it."""
+        return bool(sha256) and sha256 in (self.sha256, self.version_1_sha256)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_whole(path, self.to_json())
@@ -86,13 +91,15 @@ def from_json(encoded: bytes, source: str = "the text") -> Model:
     """Read the contents of a model file. Errors call it `source`."""
     try:
         version = msgspec.json.decode(encoded, type=_Header).version
-        if version == FORMAT_VERSION:
+        if version in (1, FORMAT_VERSION):
             contents = msgspec.json.decode(encoded, type=ModelFile)
-            return Model(contents.program, contents.description)
+            whole = msgspec.json.format(encoded, indent=1) + b"\n" if version == 1 else b""
+            digest = hashlib.sha256(whole).hexdigest() if whole else ""
+            return Model(contents.program, contents.description, digest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ModelError(f"{source} is not a valid model file: {error}") from None
     raise ModelError(
-        f"{source} has format version {version}, but this release reads version {FORMAT_VERSION}"
+        f"{source} has format version {version}, but this release reads up to {FORMAT_VERSION}"
     )
 
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from scorewright_runtime.checks import Checker
 from scorewright_runtime.names import Namespace
 from scorewright_runtime.nodes import (
+    MISSING,
     AnyNode,
     Bins,
     CodeNode,
@@ -20,10 +21,25 @@ ColumnKind: TypeAlias = Literal["number", "string", "other"]
 
 
 class Input(Record, frozen=True):
-    """A column of the training table. No node reads one of kind "other", such as a date."""
+    """A column of the training table. No node reads one of kind "other", such as a date.
+
+    `missing` lists the texts that mean a missing value, besides the empty one. `spellings` pairs
+    each other spelling of a category with that category. `unit` and `decimal` say how the training
+    file wrote a number column: its percent or currency sign ("" for none), and its decimal mark.
+    """
 
     name: str
     kind: ColumnKind
+    missing: tuple[str, ...] = ()
+    spellings: tuple[tuple[str, str], ...] = ()
+    unit: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def codes(self, node: Match) -> dict[str | float, int]:
+        """Every text that a node of this string column knows, with its code."""
+        codes = node.code_of_level()
+        codes |= {text: codes[category] for text, category in self.spellings if category in codes}
+        return codes | dict.fromkeys(("", *self.missing), MISSING)
 
 
 class Link(Record, frozen=True):
@@ -98,6 +114,10 @@ class Program(Record, frozen=True, dict=True):
     @cached_property
     def input_names(self) -> list[str]:
         return [column.name for column in self.inputs]
+
+    @cached_property
+    def input_named(self) -> dict[str, Input]:
+        return {column.name: column for column in self.inputs}
 
     @cached_property
     def string_columns(self) -> frozenset[str]:

@@ -1,4 +1,3 @@
-import hashlib
 import json
 import math
 import os
@@ -126,7 +125,7 @@ def test_mixed_columns_make_two_matrices_and_the_file_describes_itself():
     metadata = {entry.key: entry.value for entry in exported.metadata_props}
     assert json.loads(metadata["columns"]) == {"numbers": ["x0", "x1"], "strings": ["note", "s0"]}
     assert json.loads(metadata["classes"]) == [0, 1]
-    assert metadata["model_sha256"] == hashlib.sha256(model.to_json()).hexdigest()
+    assert metadata["model_sha256"] == model.sha256
     assert names(export_onnx(model).graph.input) == ["x0", "x1", "s0"]
     assert exported.ir_version == 7
     assert {(o.domain, o.version) for o in exported.opset_import} == {("", 13), ("ai.onnx.ml", 2)}

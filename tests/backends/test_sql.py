@@ -153,7 +153,7 @@ def test_duckdb_does_not_copy_the_link_under_a_large_limit():
 
 def test_sqlite_does_not_copy_the_link():
     plan = in_sqlite(f"EXPLAIN {to_sql(CUTS, 'sqlite')}", "x REAL", [])
-    assert [opcode for _, opcode, *_ in plan].count("Divide") == 2
+    assert [opcode for _, opcode, *_ in plan].count("Multiply") == 10
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,9 @@ def test_the_least_tampering_is_caught(dialect, verified):
     assert isinstance(match, Match)
     edge, weight, level = cut.edges[1], weights.table[2], match.groups[0][0]
     changes = [(edge, math.nextafter(edge, end)) for end in (-math.inf, math.inf)]
-    spelt = [[real(x).sql() for x in pair] for pair in (*changes, (weight, weight + GRID_STEP))]
+    spelt = [
+        [real(x).sql(dialect) for x in pair] for pair in (*changes, (weight, weight + GRID_STEP))
+    ]
     assert verified(query).passed
     for old, new in (*spelt, (level, level.upper())):
         assert query.count(old) == 1

@@ -107,7 +107,8 @@ def test_unseen_levels_are_counted(model_file, tmp_path):
     rows = loans()[0].head(4).with_columns(purpose=pl.Series(["boat", "boat", None, " CAR"]))
     rows.write_csv(tmp_path / "new.csv")
     assert re.fullmatch(
-        r".*'purpose'.* 2 row\(s\)\n", run("score", model_file, tmp_path / "new.csv").err
+        r".*'purpose'.* 1 cell\(s\).*\n.*'purpose'.* 2 row\(s\)\n",
+        run("score", model_file, tmp_path / "new.csv").err,
     )
 
 
@@ -189,7 +190,7 @@ def test_a_parameter_reaches_the_method(tmp_path):
         ("export model.json --out model.txt", "must end in"),
         ("export model.json --out model.onnx --pmml-version 4.2", "does not apply"),
         ("export loans.csv --out model.onnx", "not a valid model file"),
-        ("verify model.json loans.csv", "cannot be verified"),
+        ("verify model.json loans.csv", "no known format"),
         ("score model.json bad.csv --out new.csv", "bad.csv, column 'age', row 5002"),
         ("score model.json model.json", "model.json"),
         ("show model.json --table absent", "no such table"),

@@ -42,7 +42,7 @@ def test_runtime_agrees(program):
         assert_same(as_columns([model.score_row(row) for row in rows.to_pylist()]), expected)
 
 
-@pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
+@pytest.mark.parametrize("engine", ENGINES.values(), ids=lambda engine: engine.name)
 @on_programs(30)
 def test_engine_agrees(engine, program):
     rows = rows_for(program)

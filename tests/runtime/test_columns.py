@@ -7,10 +7,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from scorewright import AdjustedProbability
+from scorewright import AdjustedProbability, NaiveBayesScore
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.nodes import Band, Cut, Lookup, Match, Sum
 from scorewright_runtime.program import Input, Link, Program, Target
+from tests.samples import mixed_table
 
 # The score's units digit is the number's code, and its tens digit the string's.
 MODEL = Model(
@@ -122,8 +123,8 @@ def test_bad_tables_are_refused_by_name(table, message):
     ("row", "message"),
     [
         ({"s": "a"}, "column 'n' is missing"),
-        ({"n": "1.5", "s": "a"}, "column 'n' holds '1.5'"),
-        ({"n": 1, "s": 1}, "column 's' holds 1"),
+        ({"n": "1.5", "s": "a"}, "column 'n'.*'1.5' is not a number"),
+        ({"n": 1, "s": 1}, "column 's'.* 1 is not a string"),
     ],
 )
 def test_bad_rows_are_refused_by_name(row, message):
@@ -138,3 +139,36 @@ def test_a_matrix_of_any_layout_scores_as_its_columns_do(dtype):
     for matrix in (x[:0, :6], x[:, :6], x[::-2, ::-2], np.asfortranarray(x[:, 6:]), x[:1, 3:9]):
         columns = {f"x{position}": column.copy() for position, column in enumerate(matrix.T)}
         assert model.score(matrix)["score"].tobytes() == model.score(columns)["score"].tobytes()
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [2010, 2011], [("a", 1), ("a", 2)]])
+def test_columns_labelled_by_numbers_or_tuples_are_matched_by_label(labels):
+    table, y = mixed_table()
+    frame = table.select("a", "b").to_pandas().set_axis(labels, axis=1)
+    for trained in (frame, frame.iloc[:, ::-1]):
+        classifier = NaiveBayesScore().fit(trained, y)
+        assert (
+            classifier.predict_proba(frame) == classifier.predict_proba(frame.iloc[:, ::-1])
+        ).all()
+
+
+def test_bytes_intervals_and_records_are_used():
+    table, y = mixed_table()
+    frame = pd.DataFrame(
+        {"band": pd.cut(table["a"].to_numpy(), 4), "colour": table["colour"].to_list()}
+    )
+    texts = frame.assign(band=frame["band"].astype(str))
+    as_bytes = frame.assign(colour=[c and c.encode() for c in table["colour"]])
+    binary = pl.from_pandas(texts).with_columns(pl.col("colour").cast(pl.Binary))
+    expected = NaiveBayesScore(selection=None).fit(texts, y).predict_proba(texts)
+    for given in (frame, as_bytes, binary, texts.to_dict("records")):
+        assert (
+            NaiveBayesScore(selection=None).fit(given, y).predict_proba(given) == expected
+        ).all()
+
+
+def test_polars_widest_integers_are_numbers():
+    table, y = mixed_table()
+    narrow = table.select((100 * pl.col("a")).cast(pl.Int64))
+    wide = narrow.cast(pl.Int128)
+    assert NaiveBayesScore().fit(wide, y).model_ == NaiveBayesScore().fit(narrow, y).model_

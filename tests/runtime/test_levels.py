@@ -2,8 +2,10 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scorewright_runtime.columns import Frame
 from scorewright_runtime.levels import LevelCoder
 from scorewright_runtime.nodes import Match
+from scorewright_runtime.program import Input
 
 # Few letters and shared ends make strings that differ in one byte, at every length.
 ALIKE = st.builds(
@@ -19,10 +21,12 @@ ALIKE = st.builds(
     st.integers(0, 11),
 )
 def test_a_column_gets_the_codes_that_a_dict_gives(levels, others, text_type, as_dictionary, skip):
-    coder = LevelCoder(Match("match", "column", tuple((level,) for level in levels)))
+    coder = LevelCoder(
+        Match("match", "column", tuple((level,) for level in levels)), Input("column", "string")
+    )
     strings = [*others, *levels]
     column = pa.array(strings, text_type)
     column = (column.cast(pa.string()).dictionary_encode() if as_dictionary else column)[skip:]
     expected = {None: 0, "": 0} | {level: code for code, level in enumerate(levels, 2)}
-    got = coder.codes(pa.chunked_array([column])).tolist()
+    got = Frame({"column": column}).codes(coder).tolist()
     assert got == [expected.get(string, 1) for string in strings[skip:]]

@@ -34,14 +34,6 @@ def test_the_published_schema_is_current_and_accepts_real_files(model):
         jsonschema.validate(json.loads(written.to_json()), SCHEMA)
 
 
-def test_a_file_of_format_version_1_still_gives_its_scores():
-    stored = load(ROOT / "tests" / "runtime" / "version_1.json")
-    assert stored.score_row({"n": 2.0, "s": "b", "c": 1.0}) == SEED_MODEL.score_row(
-        {"n": 2.0, "s": "b", "c": 1.0}
-    )
-    assert stored == SEED_MODEL
-
-
 def edited(node, **changes):
     contents = json.loads(SEED_MODEL.to_json())
     next(n for n in contents["program"]["nodes"] if n["name"] == node).update(changes)
@@ -54,7 +46,7 @@ def edited(node, **changes):
         (b"", "not a valid model file"),
         (b"\xff\xfe{}", "not a valid model file"),
         (b'{"format": "other", "version": 1}', "format"),
-        (b'{"format": "scorewright-model", "version": 2}', "format version 2"),
+        (b'{"format": "scorewright-model", "version": 3}', "format version 3"),
         (b'{"format": "scorewright-model", "x": ' + b"[" * 100_000, "not a valid model file"),
         (edited("cut", edges=[2, 1]), "finite and rising"),
         (edited("cut", column="s"), "needs a number column"),

@@ -3,7 +3,7 @@
 import polars as pl
 import xlsxwriter
 
-from scorewright.tables import Columns, FileOptions, TrainingFile, read_scoring_batches
+from scorewright.tables import Columns, FileOptions, ScoringFile, TrainingFile
 from scorewright_runtime.nodes import Band, Cut, Match, Sum
 from scorewright_runtime.program import Input, Link, Program, Target
 
@@ -12,6 +12,10 @@ NUMBER = None
 
 def read_training_table(path, **columns):
     return TrainingFile(path, FileOptions(), Columns(**columns)).whole()
+
+
+def read_scoring_batches(*arguments, **options):
+    return ScoringFile(*arguments, **options).batches()
 
 
 def program_reading(columns):

@@ -6,11 +6,12 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from scorewright.tables import delimited, read_labels, read_scoring_batches
+from scorewright.tables import delimited, read_labels
 from scorewright_runtime.errors import InputError
 from tests.tables.samples import (
     NUMBER,
     program_reading,
+    read_scoring_batches,
     read_training_table,
     save,
     save_column,

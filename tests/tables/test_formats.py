@@ -13,12 +13,18 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from scorewright.tables import read_scoring_batches
 from scorewright_runtime.errors import InputError
 from tests.cli.running import run
 from tests.samples import LOANS
 from tests.support import shared_path
-from tests.tables.samples import NUMBER, program_reading, read_training_table, scored, trained
+from tests.tables.samples import (
+    NUMBER,
+    program_reading,
+    read_scoring_batches,
+    read_training_table,
+    scored,
+    trained,
+)
 
 DAY = date(2015, 12, 1)
 TABLE = pl.DataFrame({"x": [1.5, None], "job": [None, "café"], "day": [DAY, None], "y": [0, 1]})

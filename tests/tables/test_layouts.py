@@ -18,12 +18,13 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scorewright.tables import Columns, FileOptions, TrainingFile, delimited, read_scoring_batches
+from scorewright.tables import Columns, FileOptions, TrainingFile, delimited
 from scorewright_runtime.errors import InputError
 from tests.support import data_set_names, load_data_set
 from tests.tables.samples import (
     NUMBER,
     program_reading,
+    read_scoring_batches,
     read_training_table,
     save,
     scored,

@@ -35,7 +35,7 @@ CASES = {
 
 @pytest.mark.parametrize(("name", "settings"), CASES.values(), ids=CASES)
 def test_engines_give_the_same_bits(name, settings, tmp_path):
-    engines = [e for e in ENGINES if e.name == "onnxruntime" or e.suffix == ".pmml"]
+    engines = [e for e in ENGINES.values() if e.name == "onnxruntime" or e.suffix == ".pmml"]
     for engine in engines:
         require(engine.why_unavailable() is None, engine.why_unavailable())
     data = load_data_set(name)

@@ -286,7 +286,7 @@ def tied_for_the_first_class():
 
 @pytest.mark.parametrize("case", [taiwan, ragged, partly_known, tied, tied_for_the_first_class])
 def test_engines_give_the_same_bits_at_every_position(case, tmp_path):
-    engines = [e for e in ENGINES if e.name == "onnxruntime" or e.suffix == ".pmml"]
+    engines = [e for e in ENGINES.values() if e.name == "onnxruntime" or e.suffix == ".pmml"]
     for engine in engines:
         require(engine.why_unavailable() is None, engine.why_unavailable())
     model, rows = case()

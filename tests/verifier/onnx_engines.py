@@ -13,6 +13,7 @@ from pathlib import Path
 import onnx
 from onnx.reference import ReferenceEvaluator
 
+from scorewright.verifier.engines import Engine
 from scorewright.verifier.engines.onnx import table_runner
 from tests.verifier.workers.onnxruntime_worker import decode, encode
 
@@ -20,7 +21,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scor
 WORKERS = Path(__file__).parent / "workers"
 
 
-class Reference:
+class Reference(Engine):
     name, suffix, slow = "reference evaluator", ".onnx", True
 
     def why_unavailable(self):
@@ -36,7 +37,7 @@ class Reference:
         pass
 
 
-class ChildEngine:
+class ChildEngine(Engine):
     suffix, slow = ".onnx", True
 
     def __init__(self):

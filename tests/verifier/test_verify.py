@@ -22,6 +22,7 @@ COLUMNS = {"s0": ["s0 level 1", None, "new", ""], "x1": [1, 2, None, 2**53 + 1],
 class Altered(OnnxRuntime):
     """The real engine, with one thing about it changed."""
 
+    name = "onnxruntime"
     optimised: bool = True
     slow: bool = False
     lack: str | None = None
@@ -154,7 +155,7 @@ def test_an_absent_engine_is_not_a_pass(path):
 def test_bad_requests_are_refused_in_one_line(path):
     with pytest.raises(InputError, match="no file"):
         verify_files(MODEL, [])
-    with pytest.raises(InputError, match=r"must end in \.onnx or \.pmml"):
+    with pytest.raises(InputError, match=r"must end in one of \.onnx, \.pmml"):
         verify_files(MODEL, [path.with_suffix(".txt")])
     with pytest.raises(InputError, match="is not a file"):
         verify_files(MODEL, [path.with_name("absent.onnx")])

@@ -1,1 +1,111 @@
-"""Each back end writes a program in one format. None knows how it was trained."""
+"""The table of back ends. Each writes a program in one format, and knows no method.
+
+Importing this loads no numeric library, so that the command line can list the options.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from scorewright.backends.provenance import Provenance
+    from scorewright_runtime import Model
+
+
+class Option(NamedTuple):
+    """An export option: its keyword in Python, and its flag on the command line."""
+
+    name: str
+    flag: str
+    default: bool | str | tuple[()]
+    help: str
+    choices: tuple[str, ...] = ()
+    metavar: str | None = None
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An output format, and the names of the engines that verify it.
+
+    Its `package` has `export(model, **options)` and `read_provenance(contents)`.
+    """
+
+    title: str
+    suffix: str
+    package: str
+    options: tuple[Option, ...]
+    engines: tuple[str, ...]
+
+    def export(self, model: "Model", options: Mapping[str, Any] | None = None) -> bytes:
+        """The contents of the file. The same model and options give the same bytes."""
+        defaults = {option.name: option.default for option in self.options}
+        return self._module().export(model, **{**defaults, **(options or {})})
+
+    def read_provenance(self, contents: bytes) -> "Provenance":
+        """What a file says of its origin. Raises `ValueError` if it is not of this format."""
+        return self._module().read_provenance(contents)
+
+    def _module(self) -> Any:
+        return import_module(f"{__name__}.{self.package}")
+
+
+ONNX = Backend(
+    "ONNX",
+    ".onnx",
+    "onnx",
+    (
+        Option(
+            "inputs", "--inputs", "columns", "a vector a column, or a matrix", ("columns", "matrix")
+        ),
+        Option("float32", "--float32", False, "take numbers as float32"),
+    ),
+    ("onnxruntime", "onnxruntime, optimiser off"),
+)
+PMML = Backend(
+    "PMML",
+    ".pmml",
+    "pmml",
+    (
+        Option("version", "--pmml-version", "4.4", "the version", ("4.0", "4.2", "4.4")),
+        Option(
+            "form",
+            "--pmml-form",
+            "auto",
+            "the model element; auto is tree for a decision list, else regression",
+            ("auto", "regression", "scorecard", "tree", "ruleset"),
+        ),
+    ),
+    ("JPMML-Evaluator", "pypmml"),
+)
+SQL = Backend(
+    "SQL",
+    ".sql",
+    "sql",
+    (
+        Option(
+            "dialect",
+            "--dialect",
+            "duckdb",
+            "the database",
+            ("duckdb", "postgres", "sqlite", "spark"),
+        ),
+        Option("table", "--table", "rows", "the table or view to score", metavar="NAME"),
+        Option("keep", "--keep", (), "pass a column through; repeatable", metavar="COL"),
+    ),
+    ("DuckDB", "SQLite"),
+)
+BACKENDS = (ONNX, PMML, SQL)
+SUFFIXES = ", ".join(backend.suffix for backend in BACKENDS)
+
+
+def backend_for(path: str | os.PathLike[str]) -> Backend:
+    """The back end whose suffix the file's name has."""
+    for backend in BACKENDS:
+        if Path(path).suffix.lower() == backend.suffix:
+            return backend
+    from scorewright_runtime import InputError
+
+    raise InputError(f"{path} is of no known format: its name must end in one of {SUFFIXES}")

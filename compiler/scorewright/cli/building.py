@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from scorewright.cli.exporting import compiled
+from scorewright.backends import backend_for
 from scorewright.cli.fitting import Fitted, fit_and_validate, input_files
 from scorewright.cli.options import DataOptions, ModelOptions
 from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import progress, say
-from scorewright.cli.verifying import NOT_VERIFIED, print_verification
+from scorewright.cli.verifying import NOT_VERIFIED, print_verification, user_rows
 from scorewright.report import Evaluation, evaluation_of
 from scorewright.tables import FileOptions, check_output
 from scorewright.validation import at_base_rate, scored
@@ -34,13 +34,12 @@ def build(out: Path, data: DataOptions, chosen: ModelOptions, reading: FileOptio
     with progress() as step, TemporaryDirectory() as scratch:
         model, rows, *_ = fitted = fit_and_validate(data, chosen, reading, step)
         step("exporting")
-        contents = {name: compiled(model, Path(name), {}) for name in _EXPORTS}
+        contents = {name: backend_for(name).export(model) for name in _EXPORTS}
         drafts = [Path(scratch, name) for name in _EXPORTS]
         for draft in drafts:
             draft.write_bytes(contents[draft.name])
-        found = verify_files(
-            model, drafts, rows.features, sample=ROWS_FOR_SLOW_ENGINES, progress=step
-        )
+        cells = rows.features if rows.sample_of else user_rows(data.path, model.program, reading)
+        found = verify_files(model, drafts, cells, sample=ROWS_FOR_SLOW_ENGINES, progress=step)
         step("writing the report")
         contents["report.html"] = _evaluation(fitted, found, chosen.card.get("base_rate")).to_html()
     _write_together(

@@ -5,11 +5,13 @@ from typing import Any
 
 import click
 
+from scorewright.backends import SUFFIXES
 from scorewright.cli.options import (
     EXISTING_FILE,
     NEW_PATH,
     TABLE,
     data_options,
+    export_options,
     file_options,
     model_options,
     weight_options,
@@ -80,30 +82,8 @@ def fit(**given: Any) -> None:
 
 @scorewright.command()
 @_model_file
-@click.option(
-    "--out", type=NEW_PATH, metavar="FILE", required=True, help="Ends in .onnx, .pmml or .sql."
-)
-@click.option(
-    "--inputs",
-    type=click.Choice(["columns", "matrix"]),
-    help="ONNX: an input for each column, or one matrix [columns].",
-)
-@click.option("--float32", is_flag=True, default=None, help="ONNX: take numbers as float32.")
-@click.option("--pmml-version", type=click.Choice(["4.0", "4.2", "4.4"]), help="PMML [4.4].")
-@click.option(
-    "--pmml-form",
-    type=click.Choice(["regression", "scorecard", "tree", "ruleset"]),
-    help="PMML: the model element [tree for a decision list, else regression].",
-)
-@click.option(
-    "--dialect",
-    type=click.Choice(["duckdb", "postgres", "sqlite", "spark"]),
-    help="SQL: the engine [duckdb].",
-)
-@click.option("--table", metavar="NAME", help="SQL: the table or view to score [rows].")
-@click.option(
-    "--keep", metavar="COL", multiple=True, help="SQL: pass a column through. Repeatable."
-)
+@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help=f"Ends in {SUFFIXES}.")
+@export_options
 def export(model_file: Path, out: Path, **given: Any) -> None:
     """Compile a model to ONNX, PMML or SQL.
 

@@ -1,5 +1,6 @@
 """The TOML file of settings for columns: reading it, and writing a model's bins as one."""
 
+import re
 import tomllib
 from itertools import chain
 from pathlib import Path
@@ -14,6 +15,8 @@ from scorewright_runtime import InputError, load
 from scorewright_runtime.description import ColumnCounts
 from scorewright_runtime.files import write_whole
 from scorewright_runtime.nodes import Cut
+
+_NUMBER = re.compile(r"[^a-zA-Z]*[0-9][^a-zA-Z]*")
 
 
 def read_config(path: Path) -> dict[str, Control]:
@@ -43,5 +46,7 @@ def _settings(column: ColumnCounts) -> dict[str, Any]:
     kept = {name: value for name, value in column.settings.items() if name not in settled}
     if isinstance(column.bins, Cut):
         return {"cuts": column.bins.edges, **kept}
-    is_text = any(isinstance(value, str) for value in chain(*column.bins.groups))
+    # Said of words, the type would keep apart the spellings that the first fit joined.
+    texts = [level for level in chain(*column.bins.groups) if isinstance(level, str)]
+    is_text = column.settings.get("type") == "string" or any(map(_NUMBER.fullmatch, texts))
     return {**({"type": "string"} if is_text else {}), "groups": column.bins.groups, **kept}

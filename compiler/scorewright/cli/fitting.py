@@ -66,6 +66,8 @@ def fit_and_validate(
     step("fitting")
     with saying_if_compiling(), _naming_the_file(data.path, rows):
         model = _fitted(estimator, rows)
+    if rows.file:
+        model = replace(model, program=rows.file.recorded_in(model.program))
 
     held_out = later = None
     if chosen.validation:
@@ -114,7 +116,7 @@ def _naming_the_file(path: Path, rows: LabelledRows) -> Iterator[None]:
         yield
     except CellError as error:
         # In a batch, a row's number is not its number in the file.
-        at = f", row {rows.row_in_file(error.row)}" if rows.row_in_file else ""
+        at = f", row {rows.file.row_in_file(error.row)}" if rows.file and not rows.sample_of else ""
         raise InputError(f"{path}, column {error.column!r}{at}: {error.complaint}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

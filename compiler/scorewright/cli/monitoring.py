@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scorewright.cli.options import Weighting
 from scorewright.cli.terminal import print_table, progress, say
 from scorewright.monitoring import Monitor
-from scorewright.tables import FileOptions, check_output, read_scoring_batches, write_table
+from scorewright.tables import FileOptions, ScoringFile, check_output, write_table
 from scorewright_runtime import InputError, load
 
 
@@ -20,7 +20,7 @@ def drift(
     with progress() as step:
         step(f"reading {data.name}")
         # Shares do not depend on the scale of the weights, so a survey's need no conversion.
-        for batch in read_scoring_batches(data, model.program, reading, weight=weighting.weight):
+        for batch in ScoringFile(data, model.program, reading, weight=weighting.weight).batches():
             if batch.weights is None or batch.weights.any():
                 monitor.add(batch.inputs, batch.weights)
     try:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import click
 
+from scorewright.backends import BACKENDS
 from scorewright.methods import ESTIMATOR_NAMES
 
 Command: TypeAlias = Callable[..., Any]
@@ -74,6 +75,24 @@ def _gathered(
         return decorated
 
     return decorate
+
+
+def export_options(command: Command) -> Command:
+    """Add every back end's options. One that is not given is None or empty."""
+    for backend in reversed(BACKENDS):
+        for option in reversed(backend.options):
+            default = f" [{option.default}]" if option.default else ""
+            command = click.option(
+                option.flag,
+                option.name,
+                type=click.Choice(option.choices) if option.choices else None,
+                metavar=option.metavar,
+                is_flag=option.default is False,
+                multiple=option.default == (),
+                default=None,
+                help=f"{backend.title}: {option.help}{default}.",
+            )(command)
+    return command
 
 
 def _file_options(**given: Any) -> Any:

@@ -1,6 +1,6 @@
 """Reads the labelled rows that a command was given."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +10,7 @@ import polars as pl
 
 from scorewright.cli import large
 from scorewright.cli.options import DataOptions, Weighting
-from scorewright.tables import Columns, FileOptions, TrainingFile, read_labels, read_scoring_table
+from scorewright.tables import Columns, FileOptions, ScoringFile, TrainingFile, read_labels
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats
@@ -26,7 +26,7 @@ class LabelledRows:
     weights: Floats | None
     groups: pl.Series | None = None
     sample_of: large.LargeFile | None = None  # where these are not all of the file's rows
-    row_in_file: Callable[[int], int] | None = None
+    file: TrainingFile | None = None
 
     @property
     def to_fit(self) -> tuple[pl.DataFrame, pl.Series | pl.DataFrame, Floats | None]:
@@ -78,7 +78,7 @@ def read_training_rows(
         ),
         table[data.group] if data.group else None,
         sample_of,
-        None if sample_of else file.row_in_file,
+        file,
     )
 
 
@@ -88,7 +88,7 @@ def read_test_rows(
     """Read labelled rows for a model that exists, whose kinds and classes rule."""
     reading = replace(reading, program=program)
     labels = [read_labels(path, target.name, target.classes, reading) for target in program.targets]
-    inputs, weights = read_scoring_table(path, program, reading, weighting.weight)
+    inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
     outcome = pl.DataFrame(labels) if program.sequence else labels[0]
     return LabelledRows(inputs, outcome, _as_frequencies(weights, weighting))
 

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scorewright.cli.terminal import print_table, progress, say
-from scorewright.tables import FileOptions, check_output, read_scoring_table
-from scorewright.verifier import Verification, verify_files
+from scorewright.tables import FileOptions, ScoringFile, check_output
+from scorewright.tables.delimited import Delimited
+from scorewright.verifier import DuckDbFile, UserRows, Verification, verify_files
 from scorewright_runtime import load
 from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.files import write_whole
+from scorewright_runtime.program import Program
 
 NOT_VERIFIED = 1
 
@@ -23,7 +25,7 @@ def verify(
     check_output(out, [model_file, *files, data])
     model = load(model_file)
     with progress() as step:
-        rows = read_scoring_table(data, model.program, reading)[0] if data else None
+        rows = user_rows(data, model.program, reading) if data else None
         found = verify_files(model, files, rows, progress=step)
     if out:
         write_whole(out, found.to_json())
@@ -31,12 +33,27 @@ def verify(
     return 0 if found.passed else NOT_VERIFIED
 
 
+def user_rows(path: Path, program: Program, reading: FileOptions) -> UserRows:
+    """A file's rows as `score` reads them, as they are written, and as DuckDB would load them."""
+    file = ScoringFile(path, program, reading)
+    (values, cells, *_), source = file.whole(as_written=True), file.source
+    rows = UserRows.of(program, values, cells)
+    if isinstance(source, Delimited):
+        options = {"sep": source.separator, "skiprows": max(source.header_row - 1, 0)}
+        options["header"] = source.header_row > 0
+        return rows.in_file(DuckDbFile(path, options, file.positions))
+    return rows.in_file(DuckDbFile(path, None, file.positions) if source.cells else None)
+
+
 def print_verification(found: Verification) -> None:
-    runs = [(file.file, run) for file in found.files for run in file.engines]
     rows: list[tuple[Cell, ...]] = []
-    for name, run in runs:
-        counts = (None, None) if run.status == "not run" else (run.rows_compared, run.rows_differed)
-        rows.append((name, run.title, *counts, run.status))
+    for file in found.files:
+        for run in file.engines:
+            counts = (
+                (None, None) if run.status == "not run" else (run.rows_compared, run.rows_differed)
+            )
+            status = "altered" if file.fault and run.status == "agreed" else run.status
+            rows.append((file.file, run.title, *counts, status))
     edge = found.files[0].coverage
     note = (
         f"The rows include {edge.rows:,} generated edge rows, which hold every cut and level and "
@@ -45,12 +62,8 @@ def print_verification(found: Verification) -> None:
     )
     header = ("file", "engine", "rows compared", "rows differed", "result")
     print_table(Table("Verification", header, tuple(rows), note))
-    for name, run in runs:
-        if run.reason:
-            say(f"{name} in {run.engine}: {run.status}: {run.reason}")
-        for difference in run.differences:
-            say(f"{name} in {run.engine}: {difference}")
-        if run.outputs_left_out:
-            say(f"{name} in {run.engine}: cannot hold {', '.join(run.outputs_left_out)}")
+    for file in found.files:
+        for remark in file.remarks:
+            say(remark)
     for name in found.files_not_run:
         say(f"{name} was not run in any engine, so it is not verified.")

@@ -107,12 +107,15 @@ class Monitor:
             return
         weights = checked_weights(sample_weight, frame.rows)
         results = Frame(self._model.scorer.score_coded(X))
+        inputs = self._model.program.input_named
         # All is counted before anything is kept, so that a refused batch leaves no trace.
         tables = chain(repeat(results, len(self._model.description.outputs)), repeat(frame))
-        self._counts = [
-            counts + np.bincount(bin_codes(baseline.bins, table), weights, len(counts))
-            for counts, baseline, table in zip(self._counts, self._baselines, tables, strict=False)
+        codes = [
+            bin_codes(own.bins, table, column=inputs.get(own.bins.column))
+            for own, table in zip(self._baselines, tables, strict=False)
         ]
+        for counts, own_codes in zip(self._counts, codes, strict=True):
+            counts += np.bincount(own_codes, weights, len(counts))
         self._rows += int(np.count_nonzero(weights))
 
     def result(self) -> Drift:

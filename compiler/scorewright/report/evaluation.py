@@ -73,7 +73,7 @@ def evaluate(
     A row without a label counts only for stability. A `verification` must be this model's.
     """
     model = model_of(model)
-    if verification is not None and verification.model_sha256 != model.sha256:
+    if verification is not None and not model.is_named_by(verification.model_sha256):
         raise InputError("the verification is that of another model")
     if verification is not None and not verification.files:
         raise InputError("the verification covers no file")

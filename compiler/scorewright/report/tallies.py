@@ -58,9 +58,8 @@ def bin_tables(model: Model, results: Scored, X: Any) -> Iterator[Table]:
         return
     frame = Frame.for_program(program, X)
     for column in columns:
-        counts = _by_class(
-            bin_codes(column.bins, frame)[own.rows], column.bins.size, own.truth, own
-        )
+        codes = bin_codes(column.bins, frame, column=program.input_named[column.bins.column])
+        counts = _by_class(codes[own.rows], column.bins.size, own.truth, own)
         yield _bin_table(column, own.target, {"evaluated": counts})
 
 

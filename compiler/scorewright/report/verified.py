@@ -14,13 +14,10 @@ def verification_tables(verification: Verification) -> Iterator[Table]:
             names = file.file, run.title
             counts = run.edge_rows, run.data_rows, run.rows_differed
             runs.append((*names, run.status, *(counts if run.status != "not run" else [None] * 3)))
-            absent = [f"cannot hold the output {name!r}" for name in run.outputs_left_out]
-            remarks += [
-                (*names, str(text)) for text in (run.reason, *run.differences, *absent) if text
-            ]
+        remarks += [(remark,) for remark in file.remarks]
     header = ("file", "engine", "result", "edge rows", "data rows", "rows that differed")
     yield Table("Engines", header, tuple(runs))
-    yield Table("Remarks", ("file", "engine", "remark"), tuple(remarks))
+    yield Table("Remarks", ("remark",), tuple(remarks))
     files = tuple(
         (file.file, file.sha256, file.coverage.cells.reached, file.coverage.cells.total)
         for file in verification.files

@@ -1,6 +1,6 @@
 """Reads tables as people save them, and writes results. All cleaning of cells happens here."""
 
-from scorewright.tables.scoring import Batch, read_labels, read_scoring_batches, read_scoring_table
+from scorewright.tables.scoring import Batch, ScoringFile, read_labels
 from scorewright.tables.source import FileOptions
 from scorewright.tables.training import Columns, TrainingFile
 from scorewright.tables.writing import check_output, write_batches, write_table
@@ -9,11 +9,10 @@ __all__ = [
     "Batch",
     "Columns",
     "FileOptions",
+    "ScoringFile",
     "TrainingFile",
     "check_output",
     "read_labels",
-    "read_scoring_batches",
-    "read_scoring_table",
     "write_batches",
     "write_table",
 ]

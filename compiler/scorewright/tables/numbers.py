@@ -1,10 +1,15 @@
 """Reads numbers as people write them."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any
 
 import polars as pl
 
 from scorewright.tables.source import Source
+from scorewright_runtime.program import Input
 
 GAP_MARKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", r"\n"]
 TRUTHS = {"false": 0.0, "true": 1.0}
@@ -19,6 +24,7 @@ _SHOWS = {
     for mark, other in _OTHER.items()
 }
 _CURRENCY = r"(?:\p{Sc}|usd|eur|gbp|chf)"
+_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
 
 
 def tidy(cells: pl.Series) -> pl.Series:
@@ -55,47 +61,85 @@ def narrow(numbers: pl.Series) -> pl.Series:
 
 
 class NumberReader:
-    """Reads the number columns of one file, block after block.
+    """Reads the number columns of one file, block after block, and notes how they are written.
 
-    A column's decimal mark is the one given, else the one that its own cells show, else the
-    one that all other columns show. Without any, a cell such as `1,234` is refused.
+    A column's decimal mark is the one given, else the one that its own cells show, else the one
+    that it had in training, else the one that all other columns show. Without any, a cell such as
+    `1,234` is refused. So is a column in two units, or in another than it was `trained` in.
     """
 
-    def __init__(self, source: Source, decimal: str | None, advice: str = "") -> None:
-        self._source = source
-        self._given = decimal
-        self._advice = advice
+    def __init__(
+        self,
+        source: Source,
+        decimal: str | None,
+        advice: str = "",
+        trained: Mapping[str, Input] | None = None,
+    ) -> None:
+        self._source, self._given, self._advice = source, decimal, advice
+        self._trained = trained or {}
         self._marks: dict[str, str] = {}
+        self._missing: defaultdict[str, set[str]] = defaultdict(set)
+        self.units: dict[str, str] = {}  # of the columns of text
 
     def read(self, columns: Mapping[str, pl.Series], rows: pl.Series) -> dict[str, pl.Series]:
-        """Each column as Float64, with null or NaN for a gap."""
+        """Each column as Float64, with null or NaN for a missing value."""
         numbers = {}
         for name, cells in columns.items():
             if cells.dtype.is_integer() or cells.dtype.is_float() or cells.dtype == pl.Boolean:
                 numbers[name] = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
                 continue
             text = self._source.text(name, cells)
-            mark = "." if cells.dtype == pl.Decimal else self._given
-            mark = mark or self._marks.get(name) or self._settle(name, text, columns, rows)
-            plain = _parse_plain(text, mark)
-            is_all = plain.null_count() == text.null_count()
-            numbers[name] = plain if is_all else self._complete(name, plain, text, mark, rows)
+            if cells.dtype == pl.Decimal:
+                numbers[name] = text.cast(pl.Float64)
+                continue
+            mark = self._marks.get(name) or self._settle(name, text, columns, rows)
+            values = _parse_plain(text, mark)
+            units = pl.repeat("", len(text), eager=True)
+            if values.null_count() > text.null_count():
+                places = (values.is_null() & text.is_not_null()).arg_true()
+                values = values.scatter(places, self._parse(name, text[places], mark, rows[places]))
+                units = units.scatter(places, _units(text[places]))
+            self._hold_to_one_unit(name, text, values, units, rows)
+            numbers[name] = values
         return numbers
 
-    def _complete(
-        self, name: str, numbers: pl.Series, cells: pl.Series, mark: str, rows: pl.Series
-    ) -> pl.Series:
-        """Fill in the cells that are not plain numbers."""
-        places = (numbers.is_null() & cells.is_not_null()).arg_true()
-        text = tidy(cells.gather(places))
+    def as_read(self, name: str) -> Input:
+        """A column with its missing-value marks, unit and decimal mark so far."""
+        decimal: Any = self._marks.get(name)
+        missing = tuple(sorted(self._missing[name]))
+        return Input(name, "number", missing, unit=self.units.get(name), decimal=decimal)
+
+    def _parse(self, name: str, cells: pl.Series, mark: str, rows: pl.Series) -> pl.Series:
+        """Read cells that are not plain numbers."""
+        text = tidy(cells)
         parsed = parse(text, mark)
         if len(failed := (parsed.is_null() & text.is_not_null()).arg_true()):
-            place = places[failed[0]]
             fits_other = parse(text[failed[:1]], _OTHER[mark]).count()
             advice = f" with {mark!r} as the --decimal mark" if fits_other else self._advice
-            complaint = f"{cells[place][:60]!r} is not a number{advice.format(name)}"
-            raise self._source.cell_error(name, rows[place], complaint)
-        return numbers.scatter(places, parsed)
+            complaint = f"{cells[failed[0]][:60]!r} is not a number{advice.format(name)}"
+            raise self._source.cell_error(name, rows[failed[0]], complaint)
+        self._missing[name].update(cells.filter(text.is_null()).unique())
+        return parsed
+
+    def _hold_to_one_unit(
+        self, name: str, cells: pl.Series, values: pl.Series, units: pl.Series, rows: pl.Series
+    ) -> None:
+        """Percentages are all marked as such. Amounts may leave their one currency out."""
+        trained = self._trained[name].unit if name in self._trained else None
+        expected = self.units.get(name, trained)
+        if expected != "%" and (units == "").all():
+            self.units[name] = expected or ""
+            return
+        has_size = (values.fill_nan(None) != 0).fill_null(False)  # 0 is 0 in any unit
+        for place in (units.set(~has_size, None).is_first_distinct() & has_size).arg_true():
+            unit = units[place]
+            pair = {unit, expected}
+            if expected is not None and len(pair) > 1 and ("%" in pair or "" not in pair):
+                whose = "the cells above" if trained != expected else "the training cells"
+                has = f"has the unit {unit}" if unit else "has no unit"
+                complaint = f"{cells[place][:60]!r} {has}, but {whose} had {expected or 'none'}"
+                raise self._source.cell_error(name, rows[place], complaint)
+            self.units[name] = expected = unit or expected or ""
 
     def _settle(
         self, name: str, cells: pl.Series, columns: Mapping[str, pl.Series], rows: pl.Series
@@ -105,19 +149,46 @@ class NumberReader:
         if mark is None:
             places = cells.str.contains(r"[.,][0-9]").arg_true()
             if places.is_empty():
-                return "."
-            mark = _shown_mark(marked := cells.gather(places))
-        if mark is None:
-            others = (c.head(_SAMPLE) for c in columns.values() if c.dtype == pl.String)
-            marks = {*self._marks.values(), *filter(None, map(_shown_mark, others))}
-            if not marks and self._source.favours_point and not marked.str.contains(",").any():
-                marks = {"."}
-            if len(marks) != 1:
+                return self._given or "."
+            marked = cells.gather(places)
+            mark = self._given or _shown_mark(marked) or self._mark_of_file(name, marked, columns)
+            if mark is None:
                 complaint = "may hold decimals or thousands; give --decimal . or --decimal ,"
                 raise self._source.cell_error(name, rows[places[0]], f"{marked[0]!r} {complaint}")
-            mark = marks.pop()
-        self._marks[name] = mark
-        return mark
+        self._marks[name] = self._given or mark
+        return self._marks[name]
+
+    def _mark_of_file(
+        self, name: str, marked: pl.Series, columns: Mapping[str, pl.Series]
+    ) -> str | None:
+        """The mark for cells that can be read in two ways, if anything else settles it."""
+        texts = {other: cells for other, cells in columns.items() if cells.dtype == pl.String}
+        shown = {other: _shown_mark(cells.head(_SAMPLE)) for other, cells in texts.items()}
+        marks = {other: mark for other, mark in (shown | self._marks).items() if mark}
+        trained = {other: column.decimal for other, column in self._trained.items()}
+        has_comma, favours_point = marked.str.contains(",").any(), self._source.favours_point
+        # A file of another locale than the training file's shows that by a mark or its separator.
+        is_other_locale = any(trained.get(other) not in (None, marks[other]) for other in marks)
+        is_other_locale |= trained.get(name) == "." and has_comma and not (favours_point or marks)
+        if trained.get(name) and not is_other_locale:
+            return trained[name]
+        if not marks and favours_point and not has_comma:
+            return "."
+        return min(marks.values()) if len(set(marks.values())) == 1 else None
+
+
+def is_off_by_a_hundred(values: pl.Series, cuts: Sequence[float], factor: float) -> bool:
+    """Whether a column's typical size is nearer to `factor` times its cuts' than to theirs."""
+    sizes, typical = values.fill_nan(None).abs(), [abs(cut) for cut in cuts if cut]
+    size = sizes.filter(sizes > 0).median()
+    if not (typical and isinstance(size, float)):
+        return False
+    return bool(math.log(size / median(typical), factor) > 0.5)
+
+
+def _units(cells: pl.Series) -> pl.Series:
+    signs = cells.str.to_lowercase().str.extract(f"(%|{_CURRENCY})")
+    return signs.replace(_SIGNS).str.to_uppercase().fill_null("")
 
 
 def _parse_plain(cells: pl.Series, decimal: str) -> pl.Series:

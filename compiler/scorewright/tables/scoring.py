@@ -9,68 +9,113 @@ import numpy as np
 import polars as pl
 
 from scorewright.tables.formats import open_source
-from scorewright.tables.levels import Spellings
-from scorewright.tables.numbers import NumberReader, tidy
+from scorewright.tables.levels import CategoryReader, Spellings
+from scorewright.tables.numbers import NumberReader, is_off_by_a_hundred, tidy
 from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath, Source
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
+from scorewright_runtime.nodes import Cut
 from scorewright_runtime.program import Input, Label, Program
 
 
 class Batch(NamedTuple):
-    """Consecutive rows: the model's inputs, cleaned, and the columns to pass on, untouched."""
+    """Consecutive rows: the model's `inputs`, the `cells` that they were read from, and others."""
 
     inputs: pl.DataFrame
+    cells: pl.DataFrame
     kept: pl.DataFrame
     weights: Floats | None
 
 
-def read_scoring_batches(
-    path: FilePath,
-    program: Program,
-    options: FileOptions = NO_OPTIONS,
-    *,
-    keep: Sequence[str] = (),
-    weight: str | None = None,
-) -> Iterator[Batch]:
-    """Yield the file's rows in order, in at least one batch."""
-    others = [*keep, *filter(None, [weight])]
-    options = replace(options, program=program)
-    source = open_source(path, options, [*(c.name for c in program.used_inputs), *others])
-    position_of, other_positions = _positions(source, program), source.find(others)
-    levels = {
-        name: Spellings(sorted(map(str, program.levels[name])))
-        for name in position_of
-        if name in program.string_columns
-    }
-    numbers = {name: at for name, at in position_of.items() if name not in levels}
-    reader = NumberReader(source, options.decimal)
-    positions = [*position_of.values(), *other_positions]
-    blocks = source.blocks(positions, {*numbers.values()} - {*other_positions})
-    for columns, rows in _read_ahead(blocks):
-        cells = dict(zip(position_of, columns, strict=False))
-        cells |= reader.read({name: cells[name] for name in numbers}, rows)
-        cells |= {
-            name: known.respell(source.text(name, cells[name])) for name, known in levels.items()
+class ScoringFile:
+    """A file's columns as a program needs them, with those to `keep` and the weights."""
+
+    def __init__(
+        self,
+        path: FilePath,
+        program: Program,
+        options: FileOptions = NO_OPTIONS,
+        *,
+        keep: Sequence[str] = (),
+        weight: str | None = None,
+    ) -> None:
+        others = [*keep, *filter(None, [weight])]
+        options = replace(options, program=program)
+        self.source = open_source(path, options, [*(c.name for c in program.used_inputs), *others])
+        self.positions = _positions(self.source, program)
+        self._other_positions = self.source.find(others)
+        self._program, self._keep, self._weight = program, keep, weight
+        self._categories = {
+            name: CategoryReader(program.input_named[name], list(map(str, program.levels[name])))
+            for name in self.positions
+            if name in program.string_columns
         }
-        cells |= {c.name: _gaps(c, len(rows)) for c in program.used_inputs if c.name not in cells}
-        kept, weights = dict(zip(keep, columns[len(position_of) :], strict=False)), None
-        if weight:
-            weights = reader.read({weight: columns[-1]}, rows)[weight].alias(weight)
-            source.require_weights(weights, rows)
-        # A frame without columns still has to say how many rows there are.
-        inputs, passed = (pl.DataFrame(part or None, height=len(rows)) for part in (cells, kept))
-        yield Batch(inputs, passed, None if weights is None else weights.to_numpy())
+        self._numbers = NumberReader(self.source, options.decimal, trained=program.input_named)
 
+    def batches(self, *, as_written: bool = False) -> Iterator[Batch]:
+        """The rows in order, in at least one batch. `as_written` keeps numbers' cells as text."""
+        source, program, weight = self.source, self._program, self._weight
+        numbers = [name for name in self.positions if name not in self._categories]
+        plain = {
+            self.positions[column.name]
+            for column in map(program.input_named.__getitem__, numbers)
+            if not (as_written or column.unit == "%" or column.decimal == ",")
+        }
+        positions = [*self.positions.values(), *self._other_positions]
+        for columns, rows in _read_ahead(
+            source.blocks(positions, plain - {*self._other_positions})
+        ):
+            cells = dict(zip(self.positions, columns, strict=False))
+            inputs = cells | self._numbers.read({name: cells[name] for name in numbers}, rows)
+            for name in numbers:
+                self._check_scale(program.input_named[name], cells[name], inputs[name])
+            for name, reader in self._categories.items():
+                inputs[name] = reader.read(source.text(name, cells[name]))
+            absent = (column for column in program.used_inputs if column.name not in cells)
+            inputs |= {column.name: _gaps(column, len(rows)) for column in absent}
+            kept, weights = dict(zip(self._keep, columns[len(cells) :], strict=False)), None
+            if weight:
+                weights = self._numbers.read({weight: columns[-1]}, rows)[weight].alias(weight)
+                source.require_weights(weights, rows)
+            # A frame without columns still has to say how many rows there are.
+            frames = (
+                pl.DataFrame(part or None, height=len(rows)) for part in (inputs, cells, kept)
+            )
+            yield Batch._make((*frames, None if weights is None else weights.to_numpy()))
 
-def read_scoring_table(
-    path: FilePath, program: Program, options: FileOptions, weight: str | None = None
-) -> tuple[pl.DataFrame, Floats | None]:
-    """The model's inputs and the weights, of all the file's rows at once."""
-    inputs, _, weights = zip(
-        *read_scoring_batches(path, program, options, weight=weight), strict=True
-    )
-    return pl.concat(inputs), np.concatenate(weights) if weight else None
+    def whole(self, *, as_written: bool = False) -> Batch:
+        *frames, weights = zip(*self.batches(as_written=as_written), strict=True)
+        joined = (pl.concat(parts, how="vertical_relaxed") for parts in frames)
+        return Batch._make((*joined, np.concatenate(weights) if self._weight else None))
+
+    def notes(self) -> Iterator[str]:
+        """What the user should know of the rows that were read."""
+        if self.source.skipped_rows:
+            yield f"passed over {self.source.skipped_rows:,} empty row(s)"
+        for name, reader in self._categories.items():
+            if reader.respelt:
+                yield (
+                    f"column {name!r} has a spelling that training never had in "
+                    f"{reader.respelt:,} cell(s), which the exported files would not match"
+                )
+            if reader.unseen:
+                yield (
+                    f"column {name!r} has a category that the model does not list "
+                    f"in {reader.unseen:,} row(s)"
+                )
+
+    def _check_scale(self, column: Input, cells: pl.Series, values: pl.Series) -> None:
+        """Typed numbers have no unit, so only their size can show that they are percentages."""
+        if column.unit == "%" and cells.dtype != pl.String:
+            factor, complaint = 100.0, "had the unit % in training, so 52.4% must be 0.524"
+        elif column.unit is None and self._numbers.units.get(column.name) == "%":
+            factor, complaint = 0.01, "has the unit %, but in training 52.4% was 52.4"
+        else:
+            return
+        nodes = (node for node in self._program.nodes if isinstance(node, Cut))
+        cuts = [edge for node in nodes if node.column == column.name for edge in node.edges]
+        if is_off_by_a_hundred(values, cuts, factor):
+            raise InputError(f"{self.source.path}: column {column.name!r} {complaint}")
 
 
 def read_labels(
@@ -81,7 +126,8 @@ def read_labels(
     [cells], rows = source.whole(source.find([column]))
     known = pl.Series(classes)
     if known.dtype == pl.String:
-        labels = Spellings(known.to_list()).respell(source.text(column, cells))
+        reader = CategoryReader(Input(column, "string"), known.to_list())
+        labels = reader.read(source.text(column, cells))
         labels = labels.set(tidy(labels).is_null() & ~labels.is_in(known.implode()), None)
     else:
         numbers = NumberReader(source, options.decimal).read({column: cells}, rows)

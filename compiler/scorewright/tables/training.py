@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from scorewright.passes.spellings import with_spellings
 from scorewright.tables.formats import open_source
 from scorewright.tables.kinds import as_dates, holds_numbers
-from scorewright.tables.levels import fold, unify
+from scorewright.tables.levels import MISSING_MARKS, fold, respellings
 from scorewright.tables.numbers import NumberReader, narrow, tidy
 from scorewright.tables.source import Block, FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.program import ColumnKind
+from scorewright_runtime.program import ColumnKind, Input, Program
 
 _ADVICE = "; mend it, or read the column as levels with --kind {}=string"
 
@@ -35,13 +36,14 @@ class TrainingFile:
     """Every column but those to ignore. `cells` is 0 unless the file can be read in batches."""
 
     def __init__(self, path: FilePath, options: FileOptions, columns: Columns) -> None:
-        self._source = source = open_source(
-            path, replace(options, for_fitting=True), columns.required
-        )
-        self._options, self._columns, self.cells = options, columns, source.cells
+        options = replace(options, for_fitting=True)
+        self._source = source = open_source(path, options, columns.required)
+        self._columns, self.cells = columns, source.cells
         self._names = _column_names(source, columns.required, columns.ignore)
         kinds = {**columns.kinds, **dict.fromkeys(filter(None, [columns.weight]), "number")}
         self._kinds = dict(zip(source.find(list(kinds)), kinds.values(), strict=True))
+        self._numbers = NumberReader(source, options.decimal, _ADVICE)
+        self._respellings: dict[str, pl.DataFrame] = {}
 
     def whole(self) -> pl.DataFrame:
         return self._checked(self._source.whole(list(self._names)))
@@ -49,6 +51,20 @@ class TrainingFile:
     def batches(self) -> Iterator[pl.DataFrame]:
         """Only for a format that holds types: other files' types depend on all their rows."""
         return map(self._checked, self._source.blocks(list(self._names)))
+
+    def recorded_in(self, program: Program) -> Program:
+        """A program that was fitted to these rows, with what was done to their cells."""
+        read = {}
+        for column in program.used_inputs:
+            if column.kind == "number":
+                read[column.name] = self._numbers.as_read(column.name)
+            elif (changes := self._respellings.get(column.name)) is not None:
+                missing = changes.filter(pl.col("new").is_null())["text"].sort()
+                listed = changes.filter(pl.col("new").is_in(list(program.levels[column.name])))
+                read[column.name] = Input(
+                    column.name, "string", tuple(missing), tuple(listed.rows())
+                )
+        return with_spellings(program, read)
 
     def row_in_file(self, row: int) -> int:
         """The row of the file, counted from 1, that is at `row` in the whole table."""
@@ -66,7 +82,7 @@ class TrainingFile:
         source, (cells, rows) = self._source, block
         if rows.is_empty():
             raise InputError(f"{source.path} has a header but no rows")
-        table, numeric = {}, {}
+        table, numeric, texts = {}, {}, dict[str, str | None]()
         for (position, name), column in zip(self._names.items(), cells, strict=True):
             kind, is_required = self._kinds.get(position), name in self._columns.required
             is_text = column.dtype == pl.String
@@ -75,18 +91,43 @@ class TrainingFile:
                 _require_empty(source, position, column, rows)
             elif kind == "number" or (kind is None and is_untyped and holds_numbers(column)):
                 table[name] = numeric[name] = column
-            elif kind == "string":
-                table[name] = unify(column) if is_untyped else source.text(name, column)
-            elif is_text and not is_required and (dates := as_dates(column)) is not None:
+            elif kind == "string" and not is_untyped:
+                table[name] = source.text(name, column)
+            elif is_text and not (kind or is_required) and (dates := as_dates(column)) is not None:
                 table[name] = dates
             else:
-                table[name] = unify(column) if is_untyped else column
-                if is_untyped and is_required:
-                    _refuse_gap_marks(source, name, table[name], rows)
-        reader = NumberReader(source, self._options.decimal, _ADVICE)
-        for name, numbers in reader.read(numeric, rows).items():
+                table[name] = column
+                texts |= {name: kind} if is_untyped else {}
+        for name, numbers in self._numbers.read(numeric, rows).items():
             table[name] = _narrowed(numbers.fill_nan(None), numeric[name])
+        of_numbers = {
+            mark.strip() for name in numeric for mark in self._numbers.as_read(name).missing
+        }
+        has_blanks = any(column.has_nulls() for column in cells)
+        for name, kind in texts.items():
+            is_required = name in self._columns.required
+            marks = [] if is_required else _missing_marks(table[name], of_numbers, has_blanks)
+            changes = self._respellings[name] = respellings(
+                table[name], marks, keep_case=bool(kind)
+            )
+            if len(changes):
+                table[name] = table[name].replace(changes["text"], changes["new"])
+            if is_required and not kind:
+                _refuse_gap_marks(source, name, table[name], rows)
         return pl.DataFrame(table)
+
+
+def _missing_marks(cells: pl.Series, of_numbers: set[str], has_blanks: bool) -> list[str]:
+    """The texts by which the file's writer marked a missing value in a column of text.
+
+    Those are the marks of its number columns. If it has none and no blank cell, a column's only
+    mark is one too, but for `NA` among codes of two capitals, as it is among countries.
+    """
+    texts = cells.unique().drop_nulls().str.strip_chars().unique()
+    marks = texts.filter(texts.is_in(MISSING_MARKS)).to_list()
+    if of_numbers or has_blanks or "" in texts or len(marks) != 1:
+        return [mark for mark in marks if mark in of_numbers]
+    return [] if texts.str.contains("^[A-Z]{2}$").all() else marks
 
 
 def _column_names(source: Source, required: Sequence[str], ignore: Sequence[str]) -> dict[int, str]:

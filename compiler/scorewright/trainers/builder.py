@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from scorewright.passes import simplify
+from scorewright.passes.spellings import with_own_spellings, with_spellings
 from scorewright.trainers.data import Outcome
 from scorewright_runtime.arithmetic import GRID_STEP, on_grid
 from scorewright_runtime.arrays import Floats
@@ -60,11 +61,12 @@ class ProgramBuilder:
 
     def include(self, program: Program) -> dict[str, str]:
         """Add another program's nodes, and return their new names by their old ones."""
+        kinds = {column.name: column.kind for column in self.inputs}
         for column in program.used_inputs:
-            if column not in self.inputs:
+            if kinds.get(column.name) != column.kind:
                 raise InputError(f"an inner model needs the {column.kind} column {column.name!r}")
         new_names = {node.name: self._free(node.name) for node in program.nodes}
-        self.nodes += [renamed(node, new_names) for node in program.nodes]
+        self.nodes += [renamed(node, new_names) for node in with_own_spellings(program)]
         return new_names
 
     def additive_scores(
@@ -105,7 +107,7 @@ class ProgramBuilder:
     ) -> Program:
         """Check the program and run the passes on it."""
         parts = tuple(self.nodes), tuple(targets), tuple(extras)
-        return simplify(Program(self.inputs, *parts, sequence))
+        return with_spellings(simplify(Program(self.inputs, *parts, sequence)))
 
     def _free(self, name: str) -> str:
         self._uses[name] += 1

@@ -13,8 +13,9 @@ from sklearn.utils.validation import column_or_1d
 from scorewright.binning.bins import BinnedColumn
 from scorewright.binning.statistics import class_counts
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
+from scorewright_runtime.arrow import decoded
 from scorewright_runtime.columns import Frame
-from scorewright_runtime.conversion import decoded, is_gap
+from scorewright_runtime.conversion import is_gap
 from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.evaluator import Evaluator, bin_codes
 from scorewright_runtime.limits import MAX_CLASSES, MAX_COLUMNS

@@ -1,14 +1,29 @@
 """Compares an engine's outputs with a model's, bit for bit."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
 from scorewright.verifier.engines import Runner
 from scorewright.verifier.results import Difference, Origin
-from scorewright_runtime import Model
+from scorewright_runtime import InputError, Model
 from scorewright_runtime.arrays import Array, Flags, Integers
 
 SHOWN_DIFFERENCES = 5
+
+
+class Batch(NamedTuple):
+    """The numbers of some rows, their `values` for the model and their `cells` for the engine.
+
+    `alone` of them are also to be run singly.
+    """
+
+    source: Origin
+    rows: Integers
+    values: pa.Table
+    cells: pa.Table
+    alone: int
 
 
 class Tally:
@@ -21,27 +36,28 @@ class Tally:
         self.absent: set[str] = set()
         self.differences: list[Difference] = []
 
-    def add(self, run: Runner, source: Origin, rows: Integers, batch: pa.Table, alone: int) -> None:
-        """Run a batch, and then `alone` of its rows singly. `rows` are their numbers."""
-        expected = self._model.score(batch)
+    def add(self, run: Runner, batch: Batch) -> None:
+        """Run a batch, and then some of its rows singly."""
+        source, rows, values, cells, alone = batch
+        expected = self._model.score(values)
         wrong = np.zeros(len(rows), dtype=np.bool_)
         singles = np.unique(np.linspace(0, len(rows) - 1, alone, dtype=np.int64)).tolist()
         for part, (start, size) in enumerate([(0, len(rows)), *((row, 1) for row in singles)]):
-            got = run(batch.slice(start, size))
+            got = run(cells.slice(start, size))
             self.absent.update(name for name in expected if name not in got)
             if len(self.absent) == len(expected):
-                raise ValueError("the file has none of the model's outputs")
+                raise InputError("the file has none of the model's outputs")
             for name in (name for name in expected if name in got):
-                column, values = expected[name], got[name]
-                if values.shape != (size,):
-                    raise ValueError(f"output {name!r} does not hold one value for each row")
-                differs = differing(column[start : start + size], values)
+                column, results = expected[name], got[name]
+                if results.shape != (size,):
+                    raise InputError(f"output {name!r} does not hold one value for each row")
+                differs = differing(column[start : start + size], results)
                 new = np.flatnonzero(differs & ~wrong[start : start + size])
                 wrong[start + new] = True
                 for at in new[: SHOWN_DIFFERENCES - len(self.differences)].tolist():
                     row = start + at
-                    spelt = repr(column.item(row)), repr(values.item(at))
-                    inputs = _spelt_row(batch, row) if source == "edge" else {}
+                    spelt = repr(column.item(row)), repr(results.item(at))
+                    inputs = _spelt_row(values, row) if source == "edge" else {}
                     self.differences.append(
                         Difference(source, int(rows[row]), name, *spelt, part > 0, inputs)
                     )

@@ -1,5 +1,7 @@
 """What a verification found. The same files and engines give the same JSON."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -43,6 +45,7 @@ class EngineResult(Struct, frozen=True):
     rows_differed: int = 0
     differences: tuple[Difference, ...] = ()
     outputs_left_out: tuple[str, ...] = ()  # those that the format's version cannot hold
+    needs: tuple[str, ...] = ()  # what had to be done to the user's table for this engine
 
     @property
     def title(self) -> str:
@@ -54,25 +57,50 @@ class EngineResult(Struct, frozen=True):
 
 
 class FileResult(Struct, frozen=True):
-    """One file, by its name and its contents' hash, in each engine for its format."""
+    """One file, by its name and its contents' hash, in each engine for its format.
+
+    `written_by` is the version that it names. `fault` says why it is not the model's export.
+    """
 
     file: str
     sha256: str
     coverage: Coverage
     engines: tuple[EngineResult, ...]
+    written_by: str = ""
+    compared: Literal["bytes and behaviour", "behaviour"] = "behaviour"
+    fault: str = ""
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        """What a reader must know beside the engines' counts, a sentence at a time."""
+        if self.fault:
+            yield f"{self.file} {self.fault}."
+        elif self.compared == "behaviour":
+            writer = f"version {self.written_by}" if self.written_by else "another version"
+            yield f"{self.file} was written by {writer}, so only its behaviour was compared."
+        engines_of: defaultdict[str, list[str]] = defaultdict(list)
+        for run in self.engines:
+            reason = [f"{run.status}: {run.reason}"] if run.reason else []
+            absent = [f"cannot hold {', '.join(run.outputs_left_out)}"] * bool(run.outputs_left_out)
+            for text in (*reason, *map(str, run.differences), *absent, *run.needs):
+                engines_of[text].append(run.engine)
+        for text, engines in engines_of.items():
+            where = "" if 1 < len(engines) == len(self.engines) else f" in {' and '.join(engines)}"
+            yield f"{self.file}{where}: {text}"
 
 
 class Verification(Struct, frozen=True):
-    """Every file in every engine, compared with the model whose file has the given hash."""
+    """Every file in every engine, compared with the model that has the given hash."""
 
     model_sha256: str
     files: tuple[FileResult, ...]
+    version: str = ""  # of scorewright
 
     @property
     def disagreed(self) -> bool:
-        """Whether any engine gave other bits than the model, or failed on its file."""
+        """Whether a file is not the model's export, or an engine gave other bits or failed."""
         statuses = {engine.status for file in self.files for engine in file.engines}
-        return bool(statuses & {"differed", "failed"})
+        return bool(statuses & {"differed", "failed"}) or any(file.fault for file in self.files)
 
     @property
     def files_not_run(self) -> tuple[str, ...]:
@@ -89,4 +117,5 @@ class Verification(Struct, frozen=True):
         return not (self.disagreed or self.files_not_run)
 
     def to_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+        contents = {"passed": self.passed, **msgspec.to_builtins(self)}
+        return msgspec.json.format(msgspec.json.encode(contents), indent=1) + b"\n"

@@ -1,5 +1,5 @@
 """The ONNX back end."""
 
-from scorewright.backends.onnx.export import export_onnx
+from scorewright.backends.onnx.export import export, export_onnx, read_provenance
 
-__all__ = ["export_onnx"]
+__all__ = ["export", "export_onnx", "read_provenance"]

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 import msgspec
 import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import TensorProto, helper
 
 from scorewright.backends.onnx.graph import ML_DOMAIN, Graph
@@ -11,6 +12,7 @@ from scorewright.backends.onnx.inputs import Inputs
 from scorewright.backends.onnx.lowering import Lowering
 from scorewright.backends.onnx.outputs import label_tables, write_result
 from scorewright.backends.onnx.signature import Feed, Layout, Result, feeds, results
+from scorewright.backends.provenance import Provenance
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.program import LabelOutput
 
@@ -32,9 +34,10 @@ def export_onnx(
     program = model.program
     fed, returned = feeds(program, inputs), results(program, inputs)
     graph = Graph([*(feed.name for feed in fed), *(result.name for result in returned)])
-    lowering = Lowering(program, graph, Inputs(graph, fed, inputs, float32))
+    lowering = Lowering(program, graph, Inputs(graph, program, fed, inputs, float32))
     for result in returned:
         graph.output(result.name, write_result(result, program, lowering))
+    provenance = Provenance.of(model, inputs=inputs, float32=bool(float32))
     exported = helper.make_model(
         helper.make_graph(
             graph.nodes,
@@ -46,16 +49,35 @@ def export_onnx(
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         producer_name="scorewright",
+        producer_version=provenance.version,
     )
     classes = [target.classes for target in program.targets]
     metadata = {
         "columns": _json({feed.name: feed.columns for feed in fed}),
         "targets": _json([target.name for target in program.targets]),
         "classes": _json(classes if program.sequence else classes[0]),
-        "model_sha256": model.sha256,
+        "model_sha256": provenance.model_sha256,
+        "export_options": provenance.options_json,
     }
     helper.set_model_props(exported, metadata)
     return exported
+
+
+def export(model: Model, **options: Any) -> bytes:
+    return export_onnx(model, **options).SerializeToString()
+
+
+def read_provenance(contents: bytes) -> Provenance:
+    try:
+        exported = onnx.load_from_string(contents)
+    except DecodeError as error:
+        raise InputError(str(error)) from None
+    metadata = {entry.key: entry.value for entry in exported.metadata_props}
+    return Provenance.from_texts(
+        metadata.get("model_sha256", ""),
+        exported.producer_version,
+        metadata.get("export_options", ""),
+    )
 
 
 def _input_type(feed: Feed, layout: Layout, float32: bool) -> onnx.ValueInfoProto:

@@ -17,6 +17,7 @@ from scorewright.backends.onnx.stacks import (
 )
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.nodes import FIRST_GROUP, MISSING, UNSEEN, Match
+from scorewright_runtime.program import Program
 
 _MOST_SHARED_CELLS = 2**18  # columns times levels, past which a shared vocabulary bloats the file
 _COST_OF_PICKING = 4  # a cell out of a row, against transposing it with all the others
@@ -33,7 +34,10 @@ class Comparison(NamedTuple):
 class Inputs:
     """The first layer of a graph, which alone knows how the columns arrive."""
 
-    def __init__(self, graph: Graph, feeds: Sequence[Feed], layout: Layout, float32: bool) -> None:
+    def __init__(
+        self, graph: Graph, program: Program, feeds: Sequence[Feed], layout: Layout, float32: bool
+    ) -> None:
+        self._columns = program.input_named
         self.is_matrix = layout == "matrix"
         self._graph = graph
         self._float32 = float32
@@ -70,7 +74,7 @@ class Inputs:
     def match(self, nodes: Sequence[Match]) -> Tensor:
         """A stack of the codes of string columns."""
         places = [self._places[node.column] for node in nodes]
-        codes = [node.code_of_level() for node in nodes]
+        codes = [self._columns[node.column].codes(node) for node in nodes]
         levels = list(dict.fromkeys(level for code_of in codes for level in code_of))
         if self.is_matrix and len(nodes) * len(levels) <= _MOST_SHARED_CELLS:
             # Taking a column out of the matrix would copy its strings, so all are numbered at once.
@@ -106,7 +110,7 @@ def _encode(strings: Tensor, code_of: Mapping[str | float, int]) -> Tensor:
     return strings.op(
         "LabelEncoder",
         domain=ML_DOMAIN,
-        keys_strings=["", *code_of],
-        values_int64s=[MISSING, *code_of.values()],
+        keys_strings=list(code_of),
+        values_int64s=list(code_of.values()),
         default_int64=UNSEEN,
     )

@@ -7,7 +7,7 @@ from scorewright.backends.pmml.markup import Element, element, label_type, spelt
 from scorewright.backends.pmml.versions import Version, dropped_outputs
 from scorewright_runtime.names import Namespace
 from scorewright_runtime.nodes import AnyNode, Recode
-from scorewright_runtime.program import LabelOutput, Output, ProbabilityOutput, Program
+from scorewright_runtime.program import Input, LabelOutput, Output, ProbabilityOutput, Program
 
 
 class Document:
@@ -39,13 +39,7 @@ class Document:
         return node, codes
 
     def data_dictionary(self) -> Element:
-        # A column lists no values, so that no number or level is invalid.
-        columns = [
-            element("DataField", name=column.name, optype="continuous", dataType="double")
-            if column.kind == "number"
-            else element("DataField", name=column.name, optype="categorical", dataType="string")
-            for column in self.program.used_inputs
-        ]
+        columns = list(map(_data_field, self.program.used_inputs))
         target = element(
             "DataField",
             *(element("Value", value=label) for label in self.target.classes),
@@ -96,17 +90,27 @@ class Document:
 
     def _schema(self, target: str, earlier: Iterable[str] = ()) -> Element:
         usage = "predicted" if self.version == "4.0" else "target"
-        # To JPMML a NaN is invalid, not missing.
-        columns = (
-            element("MiningField", name=column.name, invalidValueTreatment="asMissing")
-            for column in self.program.used_inputs
-        )
+        columns = (element("MiningField", name=column.name) for column in self.program.used_inputs)
         return element(
             "MiningSchema",
             element("MiningField", name=target, usageType=usage),
             *columns,
             *(element("MiningField", name=name) for name in earlier),
         )
+
+
+def _data_field(column: Input) -> Element:
+    """No valid value is listed, so only text that is no number is invalid, and that is an error."""
+    is_number = column.kind == "number"
+    # To JPMML a NaN is invalid, unless it is declared missing.
+    missing = dict.fromkeys(("", *["NaN"] * is_number, *column.missing))
+    return element(
+        "DataField",
+        *(element("Value", value=text, property="missing") for text in missing),
+        name=column.name,
+        optype="continuous" if is_number else "categorical",
+        dataType="double" if is_number else "string",
+    )
 
 
 def output_field(output: Output, feature: str, *expression: Element) -> Element:

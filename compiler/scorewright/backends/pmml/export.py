@@ -1,7 +1,6 @@
 """Chooses the form of a file, and puts its parts together."""
 
-from importlib import metadata
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from lxml import etree
 
@@ -17,6 +16,7 @@ from scorewright.backends.pmml.rule_lists import (
 from scorewright.backends.pmml.scorecard import scorecard_model
 from scorewright.backends.pmml.verification import model_verification
 from scorewright.backends.pmml.versions import Version
+from scorewright.backends.provenance import Provenance
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 
@@ -36,18 +36,40 @@ def export_pmml(model: Model, *, version: Version = "4.4", form: Form = "auto") 
     document = Document(model.program, version)
     body = _model_element(document, form)
     body.append(model_verification(model, document.outputs))
-    application = element(
-        "Application", name="scorewright", version=metadata.version("scorewright")
+    provenance = Provenance.of(model, version=version, form=form)
+    header = element(
+        "Header",
+        element("Extension", name="model_sha256", value=provenance.model_sha256),
+        element("Extension", name="export_options", value=provenance.options_json),
+        element("Application", name="scorewright", version=provenance.version),
+        copyright="" if version == "4.0" else None,
     )
     root = element(
         "PMML",
-        element("Header", application, copyright="" if version == "4.0" else None),
+        header,
         document.data_dictionary(),
         body,
         xmlns=f"http://www.dmg.org/PMML-{version.replace('.', '_')}",
         version=version,
     )
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True).decode()
+
+
+def export(model: Model, **options: Any) -> bytes:
+    return export_pmml(model, **options).encode()
+
+
+def read_provenance(contents: bytes) -> Provenance:
+    try:
+        root = etree.fromstring(contents, etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError as error:
+        raise InputError(str(error)) from None
+    said = {
+        part.get("name"): part.get("value") or part.get("version") or ""
+        for part in root.iterfind("{*}Header/*")
+    }
+    names = ("model_sha256", "scorewright", "export_options")
+    return Provenance.from_texts(*(said.get(name, "") for name in names))
 
 
 def _model_element(document: Document, form: Form) -> Element:

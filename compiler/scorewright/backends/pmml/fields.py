@@ -49,7 +49,7 @@ class Fields:
     ) -> None:
         self._names = names
         self._sizes = program.sizes
-        self._strings = program.string_columns
+        self._inputs = program.input_named
         self._field_of = dict(given or {})
         self._nodes = {node.name: node for node in program.nodes if node.name not in self._field_of}
         self._derived: list[Element] = []
@@ -124,10 +124,11 @@ class Fields:
         if isinstance(node, Band):
             return discretize(self.of(node.value), node.edges, cells, data_type)
         missing, unseen = cells[MISSING], cells[UNSEEN]
-        if isinstance(node, Match) and node.column in self._strings:
-            levels = node.code_of_level().items()
-            rows = [((level,), cells[code]) for level, code in levels if cells[code] != unseen]
-            return map_values([node.column], [*rows, (("",), missing)], data_type, missing, unseen)
+        if isinstance(node, Match) and (column := self._inputs[node.column]).kind == "string":
+            codes_of = column.codes(node).items()
+            # The data dictionary declares the missing texts, but a table needs one row.
+            rows = [((text,), cells[c]) for text, c in codes_of if c and cells[c] != unseen]
+            return map_values([node.column], rows or [(("",), missing)], data_type, missing, unseen)
         edges, codes = as_intervals(node)
         return discretize(node.column, edges, [cells[code] for code in codes], data_type, missing)
 

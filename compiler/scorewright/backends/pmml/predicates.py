@@ -11,7 +11,7 @@ from scorewright.backends.pmml.markup import Element, element
 from scorewright.backends.pmml.spans import Span, spans
 from scorewright_runtime.intervals import as_intervals
 from scorewright_runtime.nodes import MISSING, UNSEEN, Bins, Condition, Match
-from scorewright_runtime.program import Label
+from scorewright_runtime.program import Input, Label
 
 
 class Predicates:
@@ -32,7 +32,7 @@ class Predicates:
             field = fields.of(node.name)
             return _joined("or", [_simple(field, "equal", code) for code in sorted(accepted)])
         if isinstance(node, Match) and node.column in self._document.program.string_columns:
-            present = _of_levels(node, accepted)
+            present = _of_levels(node, self._document.program.input_named[node.column], accepted)
         else:
             edges, bins = as_intervals(node)
             parts = spans(edges, [code in accepted for code in bins])
@@ -41,9 +41,9 @@ class Predicates:
         return _joined("or", missing + present)
 
 
-def _of_levels(node: Match, accepted: set[int]) -> list[Element]:
+def _of_levels(node: Match, column: Input, accepted: set[int]) -> list[Element]:
     # One comparison for each level: in an Array, engines misread quotes and backslashes.
-    levels = {**node.code_of_level(), "": MISSING}.items()
+    levels = [(text, code) for text, code in column.codes(node).items() if code != MISSING]
     if UNSEEN not in accepted:
         return [_simple(node.column, "equal", level) for level, code in levels if code in accepted]
     others = [_simple(node.column, "notEqual", v) for v, code in levels if code not in accepted]

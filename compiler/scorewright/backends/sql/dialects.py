@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import Literal, TypeAlias
 
 from sqlglot import exp
@@ -13,7 +15,7 @@ Dialect: TypeAlias = Literal["duckdb", "postgres", "sqlite", "spark"]
 
 # Whether a backslash escapes depends on a setting, editors change line ends, Spark fills in
 # ${...}, and sqlglot turns a word that starts with __SQLGLOT into a line break.
-_UNSAFE_IN_A_STRING = re.compile(r"([\\\t\n\r]|\$(?=\{)|_(?=_SQLGLOT))")
+_UNSAFE_IN_A_STRING = r"[\\\t\n\r]|\$(?=\{)|_(?=_SQLGLOT)"
 _UNSAFE_IN_A_NAME = "__SQLGLOT"
 
 
@@ -26,6 +28,7 @@ class Syntax:
     longest_name: float = math.inf  # in bytes
     most_name_parts = 3  # catalog.schema.table
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME)
+    unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING})")
     first_index: int | None = 1  # None where there are no arrays
     least, greatest = "LEAST", "GREATEST"
 
@@ -33,8 +36,20 @@ class Syntax:
         if isinstance(value, bool):
             return exp.Boolean(this=value)
         if isinstance(value, str):
-            return _string(value)
+            return self.string(value)
         return number(value) if isinstance(value, int) else self.real(value)
+
+    def string(self, text: str) -> Expression:
+        pieces = [
+            exp.Chr(expressions=[number(ord(piece))]) if position % 2 else exp.Literal.string(piece)
+            for position, piece in enumerate(self.unsafe_in_a_string.split(text))
+            if piece or not text
+        ]
+        return exp.Paren(this=joined(exp.DPipe, pieces)) if len(pieces) > 1 else pieces[0]
+
+    def category(self, text: str) -> Expression:
+        """A constant to compare with the result of `read_string`."""
+        return self.string(text)
 
     def real(self, value: float) -> Expression:
         # Without an exponent, a literal is a DECIMAL.
@@ -42,15 +57,19 @@ class Syntax:
         return number(digits if "e" in digits else digits + "e0")
 
     def infinity(self) -> Expression:
-        return cast(_string("Infinity"), "DOUBLE")
+        return cast(self.string("Infinity"), "DOUBLE")
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         """A column of any numeric type as the nearest float64."""
         return cast(column, "DOUBLE")
 
-    def read_string(self, column: exp.Column) -> Expression:
+    def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
         """A column of any collation as text that equals only the same characters."""
         return exp.Collate(this=cast(column, "TEXT"), expression=exp.to_identifier("C", True))
+
+    def is_text_among(self, column: exp.Column, texts: Iterable[str]) -> Expression:
+        """Whether a column of any type holds one of the texts."""
+        return exp.In(this=cast(column, "TEXT"), expressions=list(map(self.string, texts)))
 
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
         """A CTE whose `computed` columns the planner will not copy to each of their readers."""
@@ -64,16 +83,30 @@ class Syntax:
         """Two names are one to the engine if this is equal for both."""
         return name.encode().lower()  # ASCII letters only
 
+    def _complaint(self, column: exp.Column) -> Expression:
+        return self.string(f"column {column.name} holds text that is not a number")
+
 
 class _DuckDB(Syntax):
     title = "DuckDB"
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
-        # The direct cast of a wide DECIMAL can miss the nearest float64. The test is settled
-        # once, when the query is planned.
-        is_decimal = exp.Like(this=call("TYPEOF", column), expression=_string("DECIMAL%"))
-        parsed = cast(cast(column.copy(), "TEXT"), "DOUBLE")
-        return case([(is_decimal, parsed)], cast(column.copy(), "DOUBLE"))
+        # The direct cast of a wide DECIMAL can miss the nearest float64. And DuckDB settles
+        # comparisons by a Parquet file's least and greatest value, which leave NaN out.
+        parsed, number = cast(cast(column.copy(), "TEXT"), "DOUBLE"), cast(column.copy(), "DOUBLE")
+        branches = [
+            (self._has_type(column, "DECIMAL%"), parsed),
+            (call("ISNAN", number), exp.Null()),
+        ]
+        return case(branches, number.copy())
+
+    def is_text_among(self, column: exp.Column, texts: Iterable[str]) -> Expression:
+        is_text = self._has_type(column.copy(), "VARCHAR")
+        return exp.And(this=is_text, expression=super().is_text_among(column, texts))
+
+    def _has_type(self, column: exp.Column, pattern: str) -> Expression:
+        """A test that is settled once, when the query is planned."""
+        return exp.Like(this=call("TYPEOF", column), expression=self.string(pattern))
 
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
         # Under a large LIMIT, DuckDB copies every expression down to the table, unless something
@@ -95,7 +128,7 @@ class _PostgreSQL(Syntax):
         if not may_be_boolean:
             return cast(column, "DOUBLE")
         # Text is the only type that both booleans and fractions can be cast to.
-        flags = [(_string("false"), number(0)), (_string("true"), number(1))]
+        flags = [(self.string("false"), number(0)), (self.string("true"), number(1))]
         return case(flags, cast(cast(column, "TEXT"), "DOUBLE"), cast(column.copy(), "TEXT"))
 
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
@@ -114,12 +147,23 @@ class _SQLite(Syntax):
     least, greatest = "MIN", "MAX"
 
     def real(self, value: float) -> Expression:
-        # Its parser can be one step off on fewer digits, and on the smallest numbers with any.
-        if 0 < abs(value) < 2.0**-900:
-            factors = [self.real(value * 2.0**600), self.real(2.0**-600)]
-            return joined(exp.Mul, factors)
-        digits = f"{value:.18g}"
-        return number(digits if "." in digits or "e" in digits else digits + ".0")
+        """Whole numbers alone: how SQLite reads a fraction depends on the processor."""
+        top, bottom = Decimal(repr(value)).as_integer_ratio()
+        if max(abs(top), bottom) > 2**53:
+            top, bottom = value.as_integer_ratio()
+        elif bottom > 1:  # 0.25 reads better as 25 / 100 than as 1 / 4
+            tens = 10 ** next(n for n in range(54) if 10**n % bottom == 0)
+            if max(abs(scaled := top * (tens // bottom)), tens) <= 2**53:
+                top, bottom = scaled, tens
+        shift = max(abs(top).bit_length() - 53, 0)
+        operator, scale = ("*", 1 << shift) if shift else ("/", bottom)
+        if scale == 1 and abs(top) < 2**31:
+            return number(repr(value))
+        spelt = f"CAST({top >> shift} AS REAL)"
+        while scale > 1:  # a power of two scales exactly, and any other scale is one step
+            step = 2**52 if scale > 2**53 else scale
+            spelt, scale = f"{spelt} {operator} {step}", scale // step
+        return number(f"({spelt})")
 
     def infinity(self) -> Expression:
         return number("9e999")
@@ -132,11 +176,10 @@ class _SQLite(Syntax):
         )
         is_number = exp.EQ(this=column.copy(), expression=as_number)
         is_text = exp.GT(this=call("LENGTH", column.copy()), expression=number(0))
-        complaint = _string(f"column {column.name} holds text that is not a number")
-        failure = call("JSON_EXTRACT", _string("{}"), complaint)
+        failure = call("JSON_EXTRACT", self.string("{}"), self._complaint(column))
         return case([(is_number, cast(column, "DOUBLE")), (is_text, failure)], exp.Null())
 
-    def read_string(self, column: exp.Column) -> Expression:
+    def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
         return exp.Collate(this=cast(column, "TEXT"), expression=exp.var("BINARY"))
 
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
@@ -147,13 +190,31 @@ class _Spark(Syntax):
     title = "Spark"
     most_layers = 72  # its analyser takes a pass or two for each, and stops at 100
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"|\$\{")
+    unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING}|')")  # a setting changes its escape
     first_index = 0
 
     def real(self, value: float) -> Expression:
         return number(f"{value!r}D")
 
-    def read_string(self, column: exp.Column) -> Expression:
-        return cast(column, "TEXT")  # which drops a collation
+    def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
+        # Spark pads a CHAR(n), and shows that type only by padding the constants compared with it.
+        text = cast(column.copy(), "TEXT")
+        trimmed = dict.fromkeys(text.rstrip(" ") for text in known)
+        is_known = exp.In(this=column.copy(), expressions=list(map(self.string, trimmed)))
+        is_other = exp.Not(this=call("STARTSWITH", call("TYPEOF", column), self.string("string")))
+        branches = [(is_other, text), (is_known, call("RTRIM", text.copy()))]
+        # Bytes have no collation, not even the default of a view.
+        return call("BINARY", case(branches, text.copy()))
+
+    def category(self, text: str) -> Expression:
+        return call("BINARY", self.string(text))
+
+    def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
+        # Outside ANSI mode, CAST would take any text for a missing value.
+        parsed = exp.TryCast(this=column, to=exp.DataType(this=exp.DataType.Type.DOUBLE))
+        is_text = exp.NEQ(this=cast(column.copy(), "TEXT"), expression=self.string(""))
+        failure = call("RAISE_ERROR", self._complaint(column))
+        return call("COALESCE", parsed, case([(is_text, failure)], exp.Null()))
 
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
         # Spark copies only expressions that turn out constant, so a few fences bound the growth.
@@ -174,12 +235,3 @@ SYNTAX: dict[str, Syntax] = {
     "sqlite": _SQLite(),
     "spark": _Spark(),
 }
-
-
-def _string(text: str) -> Expression:
-    pieces = [
-        exp.Chr(expressions=[number(ord(piece))]) if position % 2 else exp.Literal.string(piece)
-        for position, piece in enumerate(_UNSAFE_IN_A_STRING.split(text))
-        if piece or not text
-    ]
-    return exp.Paren(this=joined(exp.DPipe, pieces)) if len(pieces) > 1 else pieces[0]

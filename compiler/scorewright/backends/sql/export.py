@@ -3,9 +3,11 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+from scorewright.backends.provenance import VERSION, Provenance
 from scorewright.backends.sql.dialects import SYNTAX, Dialect, Syntax
-from scorewright.backends.sql.header import Header
+from scorewright.backends.sql.header import Header, read_header
 from scorewright.backends.sql.layers import Layers
 from scorewright.backends.sql.links import class_probabilities
 from scorewright.backends.sql.lowering import Lowering
@@ -31,7 +33,7 @@ def export_sql(
         raise InputError(f"the SQL dialect must be one of {choices}, not {dialect!r}")
     syntax, program = SYNTAX[known_as], model.program
     kept = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
-    header = Header(known_as, _table_parts(table, syntax), kept)
+    header = Header(known_as, _table_parts(table, syntax), kept, model.sha256, VERSION)
     _check_names(program, header, syntax)
     layers = Layers(syntax)
     outputs = dict(_outputs(program, layers, syntax))
@@ -39,6 +41,17 @@ def export_sql(
     # With each THEN on the line of its WHEN, a CASE reads like a table of bins.
     query = _QUOTED_OR_THEN.sub(lambda found: found[1] or " ", query)
     return f"{header.line()}\n{query}\n"
+
+
+def export(model: Model, **options: Any) -> bytes:
+    return export_sql(model, **options).encode()
+
+
+def read_provenance(contents: bytes) -> Provenance:
+    header = read_header(contents.decode("utf-8-sig"))
+    table = ".".join('"' + part.replace('"', '""') + '"' for part in header.table)
+    options = {"dialect": header.dialect, "table": table, "keep": header.keep}
+    return Provenance(header.model_sha256, header.version, options)
 
 
 def _outputs(program: Program, layers: Layers, syntax: Syntax) -> Iterator[tuple[str, Expression]]:

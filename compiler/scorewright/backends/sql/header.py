@@ -10,11 +10,13 @@ _PREFIX = "-- scorewright "
 
 
 class Header(msgspec.Struct, frozen=True):
-    """The options that a query was exported with. `table` holds the parts of the table's name."""
+    """A query's options and origin. `table` holds the parts of the table's name."""
 
     dialect: str
     table: tuple[str, ...]
     keep: tuple[str, ...]
+    model_sha256: str = ""
+    version: str = ""
 
     def line(self) -> str:
         # ASCII JSON holds no line break. Spark would fill in ${...} even in a comment.

@@ -6,7 +6,7 @@ from scorewright.backends import formulas
 from scorewright.backends.formulas import Formula
 from scorewright.backends.sql.dialects import Syntax
 from scorewright.backends.sql.layers import Layers, reference
-from scorewright.backends.sql.trees import MOST_OPERANDS, Expression, chained, extreme
+from scorewright.backends.sql.trees import MOST_OPERANDS, Expression, arithmetic, chained, extreme
 from scorewright_runtime.arithmetic import both_classes, logistic, softmax_term
 
 _OPERATORS = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div}
@@ -26,7 +26,7 @@ def class_probabilities(
             return reference(column_of[part])
         operands = list(map(spelt, part.operands))
         if part.operator in _OPERATORS:
-            return _arithmetic(_OPERATORS[part.operator], *operands)
+            return arithmetic(_OPERATORS[part.operator], *operands)
         return extreme(syntax.least if part.operator == "min" else syntax.greatest, operands)
 
     def define(role: str, results: list[Formula]) -> list[str]:
@@ -45,11 +45,4 @@ def class_probabilities(
     for start in range(1, len(shares), MOST_OPERANDS):
         added = (total, *shares[start : start + MOST_OPERANDS])
         total = layers.define("total", chained(exp.Add, list(map(reference, added))))
-    return [_arithmetic(exp.Div, reference(share), reference(total)) for share in shares]
-
-
-def _arithmetic(operator: type[exp.Binary], *operands: Expression) -> Expression:
-    bracketed = (exp.Add, exp.Sub) if operator is exp.Add else exp.Binary
-    left, right = (exp.Paren(this=o) if isinstance(o, bracketed) else o for o in operands)
-    # Both sides are floats. Told nothing, sqlglot would guard a division with a cast.
-    return operator(this=left, expression=right, **{"typed": True} if operator is exp.Div else {})
+    return [arithmetic(exp.Div, reference(share), reference(total)) for share in shares]

@@ -47,7 +47,7 @@ class Lowering:
     def __init__(self, program: Program, layers: Layers, syntax: Syntax) -> None:
         self._layers, self._syntax, self._sizes = layers, syntax, program.sizes
         nodes = needed_for(program.nodes, program.roots)
-        self._strings = program.string_columns
+        self._inputs = program.input_named
         self._input_of = self._read_inputs(nodes)
         self._inlined = _inlined(program, nodes)
         self._column_of: dict[str, str] = {}
@@ -89,10 +89,15 @@ class Lowering:
                 marks[node.column].update(*groups)
         columns = {}
         for name, tested in marks.items():
-            if name in self._strings:
-                value = self._syntax.read_string(source_column(name))
+            column, syntax = self._inputs[name], self._syntax
+            if column.kind == "string":
+                texts = [*map(str, tested), *(text for text, _ in column.spellings)]
+                value = syntax.read_string(source_column(name), ["", *column.missing, *texts])
             else:
-                value = self._syntax.read_number(source_column(name), tested <= {0.0, 0.5, 1.0})
+                value = syntax.read_number(source_column(name), tested <= {0.0, 0.5, 1.0})
+                if column.missing:
+                    is_missing = syntax.is_text_among(source_column(name), ["", *column.missing])
+                    value = case([(is_missing, exp.Null())], value)
             columns[name] = self._layers.define(name, value)
         return columns
 
@@ -145,16 +150,22 @@ class Lowering:
         )
 
     def _match(self, node: Match, cells: Sequence[Label]) -> Expression:
-        column, constant = self._input_of[node.column], self._syntax.constant
-        branches = [
-            (exp.In(this=reference(column), expressions=[*map(constant, group)]), constant(cell))
-            for group, cell in zip(node.groups, cells[FIRST_GROUP:], strict=True)
-        ]
-        if node.column in self._strings:
-            is_present: Expression = exp.NEQ(this=reference(column), expression=constant(""))
-        else:
-            is_present = self._is_number(column)
-        return case([*branches, (is_present, constant(cells[UNSEEN]))], constant(cells[MISSING]))
+        column, constant = self._inputs[node.column], self._syntax.constant
+        name, is_text = self._input_of[node.column], column.kind == "string"
+        members: defaultdict[int, list[Expression]] = defaultdict(list)
+        for member, code in (column.codes(node) if is_text else node.code_of_level()).items():
+            members[code].append(
+                self._syntax.category(str(member)) if is_text else constant(member)
+            )
+
+        def is_in(code: int) -> Expression:
+            return exp.In(this=reference(name), expressions=members[code])
+
+        branches = [(is_in(code), constant(cells[code])) for code in range(FIRST_GROUP, node.size)]
+        if cells[UNSEEN] != cells[MISSING]:
+            is_present = exp.Not(this=is_in(MISSING)) if is_text else self._is_number(name)
+            branches.append((is_present, constant(cells[UNSEEN])))
+        return case(branches, constant(cells[MISSING]))
 
     def _is_number(self, column: str) -> Expression:
         # Not true of NULL, nor of NaN, which every engine that has it puts above infinity.

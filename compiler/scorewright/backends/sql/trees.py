@@ -43,6 +43,14 @@ def case(
     return exp.Case(this=subject, ifs=ifs, default=otherwise) if ifs else otherwise
 
 
+def arithmetic(operator: type[exp.Binary], *operands: Expression) -> Expression:
+    """An operation on two floats, whose own operations are bracketed where that could matter."""
+    inner = (exp.Add, exp.Sub) if operator is exp.Add else exp.Binary
+    left, right = (exp.Paren(this=o) if isinstance(o, inner) else o for o in operands)
+    # Told nothing of the types, sqlglot would guard a division with a cast.
+    return operator(this=left, expression=right, **{"typed": True} if operator is exp.Div else {})
+
+
 def chained(operator: type[exp.Binary], operands: Sequence[Expression]) -> Expression:
     """The operands, combined from left to right."""
     return reduce(lambda left, right: operator(this=left, expression=right), operands)

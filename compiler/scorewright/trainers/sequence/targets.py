@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from scorewright.trainers.data import encode_labels, target_name
 from scorewright_runtime.arrays import Array, Flags
-from scorewright_runtime.columns import column_names
-from scorewright_runtime.conversion import as_arrow, decoded, kind_of
+from scorewright_runtime.arrow import chunked, decoded, kind_of
+from scorewright_runtime.columns import Frame, column_names
 from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.nodes import are_distinct, is_portable
 
@@ -92,9 +92,13 @@ def _columns(y: Any) -> list[tuple[str, Any]]:
 
 
 def _encoded(name: str, column: Any) -> tuple[Array, Array, Flags]:
-    values = decoded(as_arrow(column, name))
+    try:
+        is_arrow = hasattr(column, "to_arrow") or isinstance(column, pa.Array | pa.ChunkedArray)
+        values = decoded(chunked(column if is_arrow else pa.array(column, from_pandas=True)))
+    except pa.ArrowException:
+        values = chunked(Frame({name: column}).numbers(name))
     present = ~pc.is_null(values, nan_is_null=True).to_numpy()
-    if kind_of(values.type) == "string":
+    if kind_of(values) == "string":
         values = values.cast(pa.large_string())
         present &= pc.not_equal(values, "").fill_null(False).to_numpy()
     if not present.any():

@@ -28,7 +28,7 @@ from scorewright_runtime.nodes import (
     needed_for,
     operands,
 )
-from scorewright_runtime.program import Program, code_sizes
+from scorewright_runtime.program import Input, Program, code_sizes
 
 ProbeRows: TypeAlias = NDArray[np.int32]  # [column, row]: the number of a probe of that column
 
@@ -50,8 +50,10 @@ class Probes:
             for name in _columns_read(node):
                 readers[name].append(node)
         self._values: list[Any] = [
-            _numbers(readers[name], float32) if kind == "number" else _strings(readers[name])
-            for name, kind in ((column.name, column.kind) for column in self.columns)
+            _strings(readers[column.name], column)
+            if column.kind == "string"
+            else _numbers(readers[column.name], float32)
+            for column in self.columns
         ]
         self.counts = np.array([len(values) for values in self._values], dtype=np.int32)
 
@@ -114,8 +116,8 @@ def _numbers(readers: Sequence[Bins], float32: bool) -> Floats:
     return np.concatenate([[np.nan] * MISSING_PROBES, with_both_zeros])
 
 
-def _strings(readers: Sequence[Match]) -> pa.Array:
-    categories = [str(text) for node in readers for text in node.code_of_level()]
+def _strings(readers: Sequence[Match], column: Input) -> pa.Array:
+    categories = [str(text) for node in readers for text in column.codes(node) if text]
     # An engine that trims text or ignores case would take these for a category.
     near_misses = [text for first in categories[:1] for text in (first + " ", first.swapcase())]
     unseen = Namespace(categories + near_misses).claim("unseen")

@@ -1,17 +1,13 @@
-"""The engines that verify a file by default."""
+"""The built-in engines, by the names under which the table of back ends lists them."""
 
 from scorewright.verifier.engines.base import Engine, Runner
 from scorewright.verifier.engines.java import JPMML, PYPMML
 from scorewright.verifier.engines.onnx import OnnxRuntime
 from scorewright.verifier.engines.sql import DUCKDB, SQLITE
 
-ENGINES: tuple[Engine, ...] = (
-    OnnxRuntime(optimised=True),
-    OnnxRuntime(optimised=False),
-    JPMML,
-    PYPMML,
-    DUCKDB,
-    SQLITE,
-)
+ENGINES: dict[str, Engine] = {
+    engine.name: engine
+    for engine in (OnnxRuntime(True), OnnxRuntime(False), JPMML, PYPMML, DUCKDB, SQLITE)
+}
 
 __all__ = ["ENGINES", "Engine", "Runner"]

@@ -3,6 +3,9 @@
 Both run in one JVM inside this process. So no socket is opened, and nothing outlives the process.
 """
 
+import os
+import re
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +19,7 @@ from lxml import etree
 
 from scorewright.backends.pmml import dropped_outputs
 from scorewright.backends.pmml.markup import label_type
-from scorewright.verifier.engines.base import Runner
+from scorewright.verifier.engines.base import Engine, Runner
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.program import LabelOutput, Output, Program
@@ -24,6 +27,7 @@ from scorewright_runtime.program import LabelOutput, Output, Program
 _Scorer: TypeAlias = Callable[[pa.Table], Mapping[str, Sequence[Any]]]
 
 _PACKAGES = ("jpmml_evaluator", "pypmml")
+_MIN_JAVA = 11
 _JVM_OPTIONS = (
     "-XX:-UsePerfData",  # or the JVM keeps a file in the temporary folder
     "-XX:+UseSerialGC",  # rows are scored on one thread
@@ -33,25 +37,23 @@ _JVM_OPTIONS = (
 
 
 @dataclass(frozen=True)
-class JavaEngine:
+class JavaEngine(Engine):
     """An engine whose jars come in a Python `package`."""
 
     name: str
     package: str
     open_scorer: Callable[[bytes], _Scorer]
+    lenient: bool = False
     suffix = ".pmml"
     slow = True
 
     def why_unavailable(self) -> str | None:
         if not (util.find_spec(self.package) and util.find_spec("jpype")):
             return f"{self.package} is not installed: pip install {self.package} jpype1"
-        import jpype
-
-        try:
-            jpype.getDefaultJVMPath()
-        except (ValueError, jpype.JVMNotSupportedException):
+        if (found := _java_version()) is None or found < _MIN_JAVA:
             return (
-                "Java was not found: install version 11 or later "
+                f"Java {'was not found' if found is None else f'{found} is too old'}: "
+                f"install version {_MIN_JAVA} or later "
                 "(on Debian or Ubuntu, apt install default-jre-headless), or set JAVA_HOME"
             )
         return None
@@ -92,6 +94,22 @@ def _as_array(cells: Sequence[Any], output: Output) -> Array:
     return np.array(cells, dtype=object if any(isinstance(cell, str) for cell in cells) else None)
 
 
+def _java_version() -> int | None:
+    """The major version of the Java that JPype would start, or None if there is none."""
+    import jpype
+
+    try:
+        library = Path(os.fsdecode(jpype.getDefaultJVMPath()))
+    except (ValueError, OSError, subprocess.CalledProcessError, jpype.JVMNotSupportedException):
+        return None  # on macOS, JPype asks a program that fails without Java
+    # Every Java home has a `release` file. Up to 8, a version was written 1.8.
+    for release in (folder / "release" for folder in library.parents):
+        text = release.read_text(errors="replace") if release.is_file() else ""
+        if found := re.search(r'^JAVA_VERSION="(?:1\.)?(\d+)', text, re.MULTILINE):
+            return int(found[1])
+    return 8 if "jre" in library.parts else _MIN_JAVA  # that folder went with Java 9
+
+
 @cache
 def _start_jvm() -> None:
     import jpype
@@ -123,7 +141,7 @@ def _open_jpmml(contents: bytes) -> _Scorer:
         )
         for row, error in enumerate(results["errors"] or ()):
             if error:
-                raise InputError(f"row {row}: {error}")
+                raise RuntimeError(f"row {row}: {error}")
         return dict(zip(results["columns"], results["data"], strict=True))
 
     return score
@@ -151,4 +169,4 @@ def _open_pypmml(contents: bytes) -> _Scorer:
 
 
 JPMML = JavaEngine("JPMML-Evaluator", "jpmml_evaluator", _open_jpmml)
-PYPMML = JavaEngine("pypmml", "pypmml", _open_pypmml)
+PYPMML = JavaEngine("pypmml", "pypmml", _open_pypmml, lenient=True)

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from scorewright.verifier.engines.base import Runner
+from scorewright.verifier.engines.base import Engine, Runner
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.program import Program
+from scorewright_runtime.program import Input, Program
 
 if TYPE_CHECKING:
     from scorewright.backends.onnx.signature import Feed, Layout
@@ -20,21 +20,18 @@ if TYPE_CHECKING:
 # Takes the names of the wanted outputs and a tensor for each input, as onnxruntime's `run` does.
 Session = Callable[[list[str], dict[str, Array]], Sequence[Array]]
 
+# What pandas.read_csv takes for NaN in a column of numbers.
+_READ_AS_NAN = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None"]
 
-@dataclass(frozen=True)
-class OnnxRuntime:
+
+class OnnxRuntime(Engine):
     """onnxruntime on the processor. Its optimiser rewrites graphs, so both forms are engines."""
 
-    optimised: bool
-    suffix: ClassVar[str] = ".onnx"
-    slow: ClassVar[bool] = False
+    suffix = ".onnx"
 
-    @property
-    def name(self) -> str:
-        return "onnxruntime" if self.optimised else "onnxruntime, optimiser off"
-
-    def why_unavailable(self) -> None:
-        """Nothing: scorewright depends on it."""
+    def __init__(self, optimised: bool) -> None:
+        self.optimised = optimised
+        self.name = "onnxruntime" if optimised else "onnxruntime, optimiser off"
 
     def version(self) -> str:
         return version("onnxruntime")
@@ -90,8 +87,7 @@ def table_runner(session: Session, path: Path, program: Program) -> Runner:
     fed, returned = feeds(program, form.layout), results(program, form.layout)
 
     def run(table: pa.Table) -> dict[str, Array]:
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        inputs = {feed.name: _tensor(columns, table.num_rows, feed, form) for feed in fed}
+        inputs = {feed.name: _tensor(table, program, feed, form) for feed in fed}
         tensors = session([result.name for result in returned], inputs)
         return {
             output.name: column
@@ -104,13 +100,23 @@ def table_runner(session: Session, path: Path, program: Program) -> Runner:
     return run
 
 
-def _tensor(columns: dict[str, pa.ChunkedArray], rows: int, feed: "Feed", form: InputForm) -> Array:
+def _tensor(table: pa.Table, program: Program, feed: "Feed", form: InputForm) -> Array:
     is_text = feed.kind == "string"
     dtype = object if is_text else np.float32 if form.float32 else np.float64
-    matrix = np.full((rows, len(feed.columns)), "" if is_text else np.nan, dtype=dtype)
+    matrix = np.full((table.num_rows, len(feed.columns)), "" if is_text else np.nan, dtype=dtype)
+    present = set(table.column_names)
     for number, name in enumerate(feed.columns):
-        if name in columns:
-            # ONNX has no null, and onnxruntime would read None as the text "None".
-            column = columns[name].fill_null("") if is_text else columns[name]
-            matrix[:, number] = column.to_numpy()
+        if name in present:
+            with np.errstate(over="ignore"):  # as a float32, a large number is infinite
+                matrix[:, number] = _as_in_a_data_frame(table[name], program.input_named[name])
     return matrix if form.layout == "matrix" else matrix[:, 0]
+
+
+def _as_in_a_data_frame(cells: pa.ChunkedArray, column: Input) -> Array:
+    if column.kind == "string":
+        # ONNX has no null. onnxruntime turns a data frame's NaN into the text "nan".
+        return cells.cast(pa.string()).fill_null("nan" * ("nan" in column.missing)).to_numpy()
+    if cells.type in (pa.string(), pa.large_string()):
+        is_nan = pc.is_in(cells, pa.array(_READ_AS_NAN))
+        cells = pc.utf8_trim_whitespace(pc.if_else(is_nan, None, cells))
+    return cells.cast(pa.float64(), safe=False).to_numpy()

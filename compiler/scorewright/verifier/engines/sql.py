@@ -1,7 +1,8 @@
 """Runs SQL files in embedded databases. A file may come from anyone, so it can only read rows."""
 
+import glob
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib import metadata
@@ -35,15 +36,17 @@ _SQLITE_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FU
 
 
 @dataclass(frozen=True)
-class SqlEngine:
+class SqlEngine(Engine):
     """Runs the files of one dialect. Without a `database`, it stands for one that is not here."""
 
     name: str
     dialect: str
     database: Database | None = None
-    version: Callable[[], str] = str
+    release: Callable[[], str] = str
     suffix = ".sql"
-    slow = False
+
+    def version(self) -> str:
+        return self.release()
 
     def why_unavailable(self) -> str | None:
         if self.database:
@@ -57,7 +60,14 @@ class SqlEngine:
             raise InputError(f"{self.name} cannot run a file for {header.dialect}")
 
         def run(rows: pa.Table) -> dict[str, Array]:
-            result = database(query, header.table, _with_kept(rows, header.keep))
+            given = _with_kept(rows, header.keep)
+            result = database(query, header.table, given)
+            for name in set(header.keep) & set(given.column_names[rows.num_columns :]):
+                if (
+                    name not in result.column_names
+                    or result[name].to_pylist() != given[name].to_pylist()
+                ):
+                    raise InputError(f"the query does not pass column {name!r} through")
             columns = {}
             for output in program.outputs:
                 if output.name not in result.column_names:
@@ -101,7 +111,7 @@ def _with_kept(rows: pa.Table, keep: Sequence[str]) -> pa.Table:
     present = {name.encode().lower() for name in rows.column_names}
     for name in keep or ([] if present else ["unused"]):
         if name.encode().lower() not in present:
-            rows = rows.append_column(name, pa.nulls(rows.num_rows, pa.float64()))
+            rows = rows.append_column(name, pa.array(np.arange(rows.num_rows) + 0.5))
     return rows
 
 
@@ -121,6 +131,23 @@ def _in_duckdb(query: str, table: Sequence[str], rows: pa.Table) -> pa.Table:
         connection.register(given, by_position)
         connection.execute(f"CREATE TABLE {quoted(*table)} ({columns}) AS FROM {quoted(given)}")
         return connection.sql(query).limit(rows.num_rows + 1).to_arrow_table()
+
+
+def loaded_by_duckdb(path: Path, options: Mapping[str, Any] | None) -> pa.Table | None:
+    """A file as DuckDB's `read_csv` types it with `options` or, without them, `read_parquet`.
+
+    None if DuckDB refuses the file.
+    """
+    import duckdb
+
+    pattern = glob.escape(str(path.resolve())) + "/**/*.parquet" * path.is_dir()
+    with duckdb.connect(config={**_DUCKDB_SETTINGS, "enable_external_access": True}) as connection:
+        try:
+            if options is None:
+                return connection.read_parquet(pattern).to_arrow_table()
+            return connection.read_csv(pattern, **options).to_arrow_table()
+        except duckdb.Error:
+            return None
 
 
 def _in_sqlite(query: str, table: Sequence[str], rows: pa.Table) -> pa.Table:
