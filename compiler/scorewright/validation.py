@@ -19,18 +19,6 @@ from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 from scorewright_runtime.program import LabelOutput, ProbabilityOutput, Program, Target
 
-__all__ = [
-    "UNKNOWN",
-    "Scored",
-    "TargetResults",
-    "at_base_rate",
-    "cross_validated",
-    "grouped_folds",
-    "quality",
-    "scored",
-    "survey_weights",
-]
-
 UNKNOWN = -1  # the class number of a row without an outcome
 
 MAX_ROWS_FOR_ALL_FOLDS = 100_000  # with more, one held-out fold says as much

@@ -56,17 +56,15 @@ class PairHistograms:
         """The quadratic model of the rows that `shares` picks."""
         key = shares.tobytes()
         if key not in self._by_shares:
-            sums = np.tensordot(shares, self._by_part, 1)
-            hessian = _symmetric(sums[:-2])
-            self._by_shares[key] = _Dense(self._anchor, sums[-1, 0], sums[-2].copy(), hessian)
+            self._by_shares[key] = _Dense(self._anchor, np.tensordot(shares, self._by_part, 1))
         return self._by_shares[key]
 
 
 class _Dense:
-    def __init__(self, anchor: Floats, loss: float, gradient: Floats, hessian: Floats) -> None:
-        self.anchor, self.loss, self.gradient = anchor, loss, gradient
-        self.diagonal = hessian.diagonal()
-        self._hessian = hessian
+    def __init__(self, anchor: Floats, sums: Floats) -> None:
+        self.anchor, self.loss, self.gradient = anchor, sums[-1, 0], sums[-2].copy()
+        self._hessian = _symmetric(sums[:-2])
+        self.diagonal = self._hessian.diagonal()
 
     def times(self, direction: Floats) -> Floats:
         return self._hessian @ direction

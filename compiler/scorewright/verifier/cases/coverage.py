@@ -253,11 +253,23 @@ class VisibleProbes(Goal):
 
 
 class Ties(Goal):
-    """For each two consecutive codes of a node, a row exactly on the border between them."""
+    """A band's value exactly on each edge, or each two neighbours of a rank tied for its place."""
 
     def __init__(self, probed: ProbedProgram, node: Band | Rank) -> None:
         super().__init__(np.ones(node.size - 1, dtype=np.bool_), max_tries=4)
         self._probed, self._node, self._names = probed, node, operands(node)
+        self._edges: Floats | None = None
+        self._distance: Callable[[Integers], Distance]
+        match node:
+            case Band():
+                with np.errstate(over="ignore"):  # the lowest value on the grid in each band
+                    lows = np.ceil(np.array(node.edges)[:, None] / GRID_STEP) * GRID_STEP
+                self._edges = lows
+                self._distance = lambda items: lambda values, at: abs(values[0] - lows[items[at]])
+            case Rank():
+                self._distance = lambda items: distance_to_place(node, items, items + 1)
+            case _:
+                assert_never(node)
 
     def propose(self, quota: int) -> ProbeRows:
         probed = self._probed
@@ -285,49 +297,14 @@ class Ties(Goal):
         ((items, _),) = self.hits(sample)
         return flags_at(items, len(self.missing))
 
-    @abstractmethod
-    def _distance(self, items: Integers) -> Distance:
-        """How far each row is from the tie that is its item."""
-
-    @abstractmethod
     def _shortfalls(self, sample: Sample) -> Floats:
-        """For each item and row, what the item's effects must add to make the tie."""
-
-    @abstractmethod
-    def _effects(self, item: int) -> dict[int, Floats]:
-        """For each column, what each of its probes adds towards the tie."""
-
-
-class _BandTies(Ties):
-    """A band's value exactly on each edge."""
-
-    def __init__(self, probed: ProbedProgram, node: Band) -> None:
-        super().__init__(probed, node)
-        with np.errstate(over="ignore"):  # the lowest value on the grid in each band
-            self._edges = np.ceil(np.array(node.edges)[:, None] / GRID_STEP) * GRID_STEP
-
-    def _distance(self, items: Integers) -> Distance:
-        return lambda values, moving: abs(values[0] - self._edges[items[moving]])
-
-    def _shortfalls(self, sample: Sample) -> Floats:
-        return self._edges - self._probed.values(sample, self._names)
+        """For each item and row, what the item's value lacks to reach its edge or its rival."""
+        values = self._probed.values(sample, self._names)
+        return np.diff(values, axis=0) if self._edges is None else self._edges - values
 
     def _effects(self, item: int) -> dict[int, Floats]:
-        return self._probed.effects(*self._names)
-
-
-class _RankTies(Ties):
-    """Each two consecutive values of a rank tied for its place."""
-
-    _node: Rank
-
-    def _distance(self, items: Integers) -> Distance:
-        return distance_to_place(self._node, items, items + 1)
-
-    def _shortfalls(self, sample: Sample) -> Floats:
-        return np.diff(self._probed.values(sample, self._names), axis=0)
-
-    def _effects(self, item: int) -> dict[int, Floats]:
+        if self._edges is not None:
+            return self._probed.effects(*self._names)
         first, second = map(self._probed.effects, self._names[item : item + 2])
         zero = np.zeros(1)
         return {c: first.get(c, zero) - second.get(c, zero) for c in first | second}
@@ -348,10 +325,8 @@ def goals_of(probed: ProbedProgram, visibility: Visibility) -> tuple[list[Goal],
                 continue
             case Lookup() | Recode():
                 keys = node.keys
-            case Band():
-                ties.append(_BandTies(probed, node))
-            case Rank():
-                ties.append(_RankTies(probed, node))
+            case Band() | Rank():
+                ties.append(Ties(probed, node))
             case FirstMatch():
                 pass
             case _:

@@ -1,7 +1,7 @@
 """The values to try in each column (its probes), and a program evaluated on rows of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias, assert_never
@@ -15,9 +15,7 @@ from scorewright_runtime.columns import Frame
 from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.names import Namespace
 from scorewright_runtime.nodes import (
-    AnyNode,
     Band,
-    Bins,
     Cut,
     FirstMatch,
     Lookup,
@@ -45,10 +43,19 @@ class Probes:
 
     def __init__(self, program: Program, float32: bool) -> None:
         self.columns = program.used_inputs
-        readers: dict[str, list[Any]] = {column.name: [] for column in self.columns}
+        readers: dict[str, list[Match]] = {column.name: [] for column in self.columns}
+        numbers: dict[str, list[Any]] = {name: [] for name in readers}
         for node in program.nodes:
-            for name in _columns_read(node):
-                readers[name].append(node)
+            match node:
+                case Cut():
+                    numbers[node.column] += node.edges + node.specials
+                case Match():
+                    numbers[node.column] += chain(*node.groups)
+                    readers[node.column].append(node)
+                case Band() | Recode() | FirstMatch() | Rank() | Lookup() | Sum():
+                    pass
+                case _:
+                    assert_never(node)
         self._values: list[Any] = [
             _strings(readers[column.name], column)
             if column.kind == "string"
@@ -85,30 +92,9 @@ def arrow_table(columns: dict[str, Any], rows: int) -> pa.Table:
     return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
 
 
-def _columns_read(node: AnyNode) -> tuple[str, ...]:
-    match node:
-        case Cut() | Match():
-            return (node.column,)
-        case Band() | Recode() | FirstMatch() | Rank() | Lookup() | Sum():
-            return ()
-        case _:
-            assert_never(node)
-
-
-def _numbers_named(node: Bins) -> Iterable[str | float]:
-    match node:
-        case Cut():
-            return node.edges + node.specials
-        case Match():
-            return chain(*node.groups)
-        case _:
-            assert_never(node)
-
-
-def _numbers(readers: Sequence[Bins], float32: bool) -> Floats:
-    marks = map(_numbers_named, readers)
+def _numbers(marks: Sequence[float], float32: bool) -> Floats:
     with np.errstate(over="ignore"):
-        points = np.array(list(chain(*marks)), dtype=np.float32 if float32 else np.float64)
+        points = np.array(marks, dtype=np.float32 if float32 else np.float64)
         beside = [np.nextafter(points, side) for side in (-np.inf, np.inf)]
     values = np.concatenate([points, *beside, [-np.inf, 0.0, np.inf]], dtype=np.float64)
     values = np.unique(values + 0.0)
@@ -157,13 +143,13 @@ class ProbedProgram:
         self.sizes = code_sizes(self.nodes.values())
         self.supports: dict[str, frozenset[int]] = {}  # the columns that each node depends on
         self.leaves: dict[str, Counter[str]] = {}  # the look-ups that each value adds up
+        self.binnings: list[str] = []  # the nodes that read a column
         self.rule_lists: list[FirstMatch] = []
         self._lookups: dict[str, Lookup] = {}
         position = {column.name: number for number, column in enumerate(probes.columns)}
         read_values = [name for name in program.roots if name not in self.sizes]
         for name, node in self.nodes.items():
-            own = map(position.__getitem__, _columns_read(node))
-            self.supports[name] = frozenset(own).union(*(self.supports[n] for n in operands(node)))
+            self.supports[name] = frozenset().union(*(self.supports[n] for n in operands(node)))
             match node:
                 case Lookup():
                     self._lookups[name], self.leaves[name] = node, Counter([name])
@@ -175,11 +161,13 @@ class ProbedProgram:
                     read_values += operands(node)
                 case FirstMatch():
                     self.rule_lists.append(node)
-                case Cut() | Match() | Recode():
+                case Cut() | Match():
+                    self.supports[name] = frozenset([position[node.column]])
+                    self.binnings.append(name)
+                case Recode():
                     pass
                 case _:
                     assert_never(node)
-        self.binnings = [name for name, node in self.nodes.items() if _columns_read(node)]
         conditions = sum(len(rule) for node in self.rule_lists for rule in node.rules)
         self._code_lane = {name: lane for lane, name in enumerate(self.sizes)}
         self._value_lane = {name: lane for lane, name in enumerate(dict.fromkeys(read_values))}
