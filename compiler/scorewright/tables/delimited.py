@@ -1,4 +1,4 @@
-"""Reads CSV and its relatives, a block of lines at a time."""
+"""Reads CSV and its relatives, plain or compressed, a block of lines at a time."""
 
 import bz2
 import codecs
@@ -134,9 +134,11 @@ class Delimited(Grid):
             elif not "".join(cells).strip():
                 yield [None] if width == 1 else []
             else:
-                model = f"the header in row {self.header_row}" if self.header_row else "a record"
+                first = (
+                    f"the header in row {self.header_row}" if self.header_row else "the first row"
+                )
                 raise InputError(
-                    f"{self.path}, row {row}: {model} has {width} cells, but this row, which "
+                    f"{self.path}, row {row}: {first} has {width} cells, but this row, which "
                     f"starts with {cells[0][:40]!r}, has {len(cells)}; "
                     "mend it, or give --separator or --header-row"
                 )
@@ -148,7 +150,7 @@ class Delimited(Grid):
         unpack, encoding = _UNPACKERS.get(self.path.suffix.lower()), self._codec
         try:
             with self.path.open("rb") as file, _unpacking(self.path):
-                stream = io.BufferedReader(unpack(file)) if unpack else file
+                stream = unpack(file) if unpack else file
                 # As on the web, a byte-order mark overrules the stated encoding.
                 encoding = webencodings.decode(stream.peek(3)[:3], encoding)[1]
                 self.encoding = encoding.codec_info.name
@@ -184,7 +186,7 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+    ".zst": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
     ".zip": _only_member,
 }
 

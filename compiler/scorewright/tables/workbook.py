@@ -11,7 +11,7 @@ from typing import IO, Any
 import polars as pl
 from lxml import etree
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
-from xlsxwriter.utility import xl_cell_to_rowcol
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from scorewright.tables.layout import HEAD_ROWS, Grid, find_header
 from scorewright.tables.numbers import narrow
@@ -20,9 +20,10 @@ from scorewright_runtime.errors import InputError
 
 _MAX_EMPTY_CELLS = 5_000_000  # calamine holds a whole rectangle, however few cells are filled
 
-# Of a sheet's XML: a row's number, a cell that holds something, and a formula with its result.
+# Calamine tells neither a sheet's size beforehand nor its formulas, so these are read from its XML.
+_DIMENSION = re.compile(rb'dimension ref="\w+:([A-Z]+\d+)"')
 _ROW = re.compile(rb'<(\w+:|)row [^>]*?\br="(\d+)"')
-_CELL = r'[<:]c [^>]*?\br="[A-Z]+\d+"(?:[^>]*[^/>])?>'
+_FILLED_CELL = re.compile(rb'[<:]c [^>]*?\br="([A-Z]+\d+)"(?:[^>]*[^/>])?>')
 _FORMULA = re.compile(rb"<(?:\w+:)?f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*(?:<(?:\w+:)?v\b[^>]*>([^<]*))?")
 
 
@@ -88,15 +89,16 @@ class Workbook(Grid):
         return best[0]
 
     def _refuse_far_cells(self, xml: bytes) -> None:
-        tags = pl.Series([xml.decode(errors="replace")]).str.extract_all(_CELL).explode()
-        places = tags.drop_nulls().str.extract(r'\br="(\w+)"')
-        if places.is_empty():
+        def is_too_far(corner: str) -> bool:
+            row, column = xl_cell_to_rowcol(corner)
+            return (row + 1) * (column + 1) > _MAX_EMPTY_CELLS + len(xml)
+
+        # The stated size also counts cells that have only a format, which take no memory.
+        if (stated := _DIMENSION.search(xml, 0, 2**12)) and not is_too_far(stated[1].decode()):
             return
-        letters, rows = places.str.strip_chars_end("0123456789"), places.str.extract(r"(\d+)")
-        right = max(letters.unique(), key=lambda column: (len(column), column))
-        corner = f"{right}{max(rows.unique().to_list(), key=int)}"
-        row, column = xl_cell_to_rowcol(corner)
-        if (row + 1) * (column + 1) > _MAX_EMPTY_CELLS + 20 * len(places):
+        places = {place.decode() for place in _FILLED_CELL.findall(xml)} | {"A1"}
+        rows, columns = zip(*map(xl_cell_to_rowcol, places), strict=True)
+        if is_too_far(corner := xl_rowcol_to_cell(max(rows), max(columns))):
             raise InputError(f"{self.path}: stray cells reach as far as {corner}; delete them")
 
     def _head(self, cells: list[list[Any]]) -> list[list[str]]:
@@ -135,7 +137,7 @@ def _part_of(archive: zipfile.ZipFile, sheet: str) -> str:
 
 
 def _cut_short(archive: zipfile.ZipFile, rows: int) -> IO[bytes]:
-    """A copy of a workbook with only the first rows of each sheet, which is all that is held."""
+    """A copy of a workbook with only the first rows of each sheet, so that none is large."""
     copy = io.BytesIO()
     with zipfile.ZipFile(copy, "w") as short:
         for name in archive.namelist():
@@ -150,7 +152,9 @@ def _cut_short(archive: zipfile.ZipFile, rows: int) -> IO[bytes]:
 
 
 def _uncalculated(sheet: bytes, book: bytes) -> list[tuple[int, int]]:
-    """The row and column, from 0, of each formula without a result. Calamine shows no formulas."""
+    """The row and column, from 0, of each formula without a result."""
+    if b"f>" not in sheet:
+        return []
     formulas = list(_FORMULA.finditer(sheet, 0, sheet.rfind(b"sheetData>")))
     # XlsxWriter stores 0 for every formula, and asks for a calculation when the file is opened.
     are_placeholders = b'fullCalcOnLoad="1"' in book and all(f[1] == b"0" for f in formulas)
