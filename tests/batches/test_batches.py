@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
 from scorewright import AdjustedProbability, CascadeBoosting, NaiveBayesScore, Scorecard, batches
-from scorewright import batches as sketch
+from scorewright.trainers import sketches
 from scorewright_runtime import InputError
 from tests.samples import mixed_table
 
@@ -59,7 +59,7 @@ def test_apm_has_the_weights_that_it_has_in_memory_on_the_same_folds(estimator, 
 
 
 def test_bins_from_shortened_sketches_are_still_quantiles(monkeypatch):
-    monkeypatch.setattr(sketch, "MOST_NUMBERS", 200)
+    monkeypatch.setattr(sketches, "MAX_SKETCH_SIZE", 200)
     random = np.random.default_rng(0)
     table = pl.DataFrame({"x": np.sort(random.lognormal(size=8_000)), "y": np.arange(8_000) % 2})
     fitted = in_batches(NaiveBayesScore(columns={"x": {"trend": "none"}}, selection=None), table)

@@ -1,6 +1,5 @@
 """What a cell means: worked out from its column for fitting, and from the model for scoring."""
 
-from datetime import date
 from decimal import Decimal
 
 import polars as pl
@@ -110,21 +109,6 @@ def test_rows_and_marks_carry_over_from_block_to_block(tmp_path, monkeypatch):
 def test_types_come_from_all_the_rows(tmp_path, cells, dtype, values):
     column = trained(save_column(tmp_path, cells))["x"]
     assert (column.dtype, column.to_list()) == (dtype, values)
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [
-        *["2024-01-31", "2024/1/31", "31.01.2024", "1/31/2024", "31/01/24", "31-Jan-24"],
-        *["31 January 2024", "Jan 31st, 2024", "31JAN2024", "31JAN2024:10:00:00"],
-        *["2024-01-31T10:00:00+01:00", "1/31/2024 9:05 PM"],
-    ],
-)
-def test_dates_are_dates(tmp_path, cell):
-    assert trained(save_column(tmp_path, [cell, "NULL"]))["x"].to_list() == [
-        date(2024, 1, 31),
-        None,
-    ]
 
 
 def test_a_gap_mark_does_not_become_a_class_by_chance(tmp_path):

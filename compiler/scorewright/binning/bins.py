@@ -106,7 +106,8 @@ def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> 
         groups = (", ".join(map(value_text, group)) for group in bins.groups)
         return ["(missing)", "(other)", *groups]
     intervals = (interval_text(low, high) for low, high in pairwise((-inf, *bins.edges, inf)))
-    names = {value: f" ({name})" for name, value in (special_names or {}).items()}
+    named = (special_names or {}).items()
+    names = {value: f" ({name})" for name, value in named if name != value_text(value)}
     specials = (f"is {value_text(value)}{names.get(value, '')}" for value in bins.specials)
     return ["(missing)", *intervals, *specials]
 
@@ -122,5 +123,5 @@ def interval_text(low: float, high: float) -> str:
     return f">= {value_text(low)}" if high == inf else f"[{value_text(low)}, {value_text(high)})"
 
 
-def value_text(level: str | float) -> str:
-    return level if isinstance(level, str) else repr(level).removesuffix(".0")
+def value_text(value: str | float) -> str:
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")

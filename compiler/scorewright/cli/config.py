@@ -9,6 +9,7 @@ from typing import Any
 import click
 import tomli_w
 
+from scorewright.binning.bins import value_text
 from scorewright.binning.controls import Control, as_control
 from scorewright.tables import check_output
 from scorewright_runtime import InputError, load
@@ -45,7 +46,8 @@ def _settings(column: ColumnCounts) -> dict[str, Any]:
     settled = ("type", "cuts", "groups", "min_bin_size", "max_bins")
     kept = {name: value for name, value in column.settings.items() if name not in settled}
     if isinstance(column.bins, Cut):
-        return {"cuts": column.bins.edges, **kept}
+        found = {value_text(value): value for value in column.bins.specials}
+        return {"cuts": column.bins.edges, **({"specials": found} if found else {}), **kept}
     # Said of words, the type would keep apart the spellings that the first fit joined.
     texts = [level for level in chain(*column.bins.groups) if isinstance(level, str)]
     is_text = column.settings.get("type") == "string" or any(map(_NUMBER.fullmatch, texts))

@@ -15,8 +15,6 @@ from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import Step, note, progress, say
 from scorewright.cli.training import LabelledRows, read_test_rows, read_training_rows
 from scorewright.tables import FileOptions, check_output
-from scorewright.trainers.baseline import with_baseline
-from scorewright.trainers.data import checked_weights
 from scorewright.validation import (
     Scored,
     at_base_rate,
@@ -106,8 +104,7 @@ def held_out_results(
 def _fitted(estimator: Any, rows: LabelledRows) -> Model:
     if rows.sample_of is None:
         return estimator.fit(*rows.to_fit).model_
-    weights = checked_weights(rows.weights, len(rows.outcome))
-    return with_baseline(rows.sample_of.fit(estimator).model_, rows.features, weights, None)
+    return rows.sample_of.fit(estimator).model_
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import logit
@@ -89,6 +89,13 @@ class Scorecard(SourceClassifier):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `estimator__…` also reaches the default estimator."""
+        is_default = params.get("estimator", self.estimator) is None
+        if is_default and any(name.startswith("estimator__") for name in params):
+            params["estimator"] = AdjustedProbability()
+        return super().set_params(**params)
 
     def _positive(self) -> Label | None:
         return getattr(self.estimator, "positive", None) if self.positive is None else self.positive

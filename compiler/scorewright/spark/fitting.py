@@ -24,7 +24,7 @@ def fit(
 ) -> Fitted:
     """Fit naive Bayes, APM or a scorecard on the executors, as `scorewright.batches.fit` does.
 
-    The frame is read up to five times, so persist it if it is costly or not the same each time.
+    The frame is read up to six times, so persist it if it is costly or not the same each time.
     """
     if frame.isEmpty():
         raise InputError("there are no rows to fit")

@@ -8,22 +8,14 @@ _STRAY_SHARE = 0.05
 _MIXED_SHARE = 0.2
 _FEW_WORDS = 10
 _MANY_NUMBERS = 20
-_SAMPLE = 100
 
 _CODE = r"^(?:0[0-9]+|[0-9]{16,})$"  # a float64 would lose the zeros, or the last digits
-_TIME = r"[t\s,:]+[0-9]{1,2}:[0-9]{2}.*$"
-_DATE_FORMATS = {
-    r"^\d{4} \w+ \d\d?$": ["%Y %m %d", "%Y %B %d"],
-    r"^\w+ \w+ \d{4}$": ["%d %m %Y", "%m %d %Y", "%d %B %Y", "%B %d %Y"],
-    r"^\w+ \w+ \d\d$": ["%d %m %y", "%m %d %y", "%d %B %y"],
-    r"^\d\d[a-z]{3}\d{4}$": ["%d%b%Y"],
-}
 
 
 def holds_numbers(cells: pl.Series) -> bool:
     """Whether a column is meant as numbers, even if a few stray words will then be refused.
 
-    Few numbers beside words that recur are levels; many different numbers hardly ever are.
+    Few numbers beside words that recur are categories; many different numbers hardly ever are.
 
     >>> holds_numbers(pl.Series(["2", "4", "more"] * 9)), holds_numbers(pl.Series(["01", "10"]))
     (False, False)
@@ -50,29 +42,5 @@ def holds_numbers(cells: pl.Series) -> bool:
     return len(numbers) > strays and (share <= _STRAY_SHARE or never_repeat)
 
 
-def as_dates(cells: pl.Series) -> pl.Series | None:
-    """The column as dates, if nearly all of it is. No model reads one, so day-first is a guess."""
-    sample = cells.drop_nulls().head(_SAMPLE)
-    if not sample.str.contains(r"\d\d").any():
-        return None
-    for some in (sample, cells):
-        text = tidy(some)
-        dates = _dates(text)
-        if dates.count() <= text.count() * (1 - _STRAY_SHARE):
-            return None
-    return dates
-
-
 def _are_codes(text: pl.Series) -> bool:
     return text.str.contains(_CODE).any() and not text.str.contains("[^0-9]").any()
-
-
-def _dates(text: pl.Series) -> pl.Series:
-    dates = pl.Series([None], dtype=pl.Date).new_from_index(0, len(text))
-    parts = text.str.replace(_TIME, "").str.replace(r"(\d)(?:st|nd|rd|th)\b", "${1}")
-    parts = parts.str.replace_all(r"[-/.,\s]+", " ")
-    for shape, formats in _DATE_FORMATS.items():
-        shaped = parts.set(~parts.str.contains(shape), None)
-        for spelling in formats if shaped.count() else ():
-            dates = dates.fill_null(shaped.str.to_date(spelling, strict=False))
-    return dates

@@ -8,7 +8,7 @@ import polars as pl
 
 from scorewright.passes.spellings import with_spellings
 from scorewright.tables.formats import open_source
-from scorewright.tables.kinds import as_dates, holds_numbers
+from scorewright.tables.kinds import holds_numbers
 from scorewright.tables.levels import MISSING_MARKS, fold, respellings
 from scorewright.tables.numbers import NumberReader, narrow, tidy
 from scorewright.tables.source import Block, FileOptions, FilePath, Source
@@ -93,8 +93,6 @@ class TrainingFile:
                 table[name] = numeric[name] = column
             elif kind == "string" and not is_untyped:
                 table[name] = source.text(name, column)
-            elif is_text and not (kind or is_required) and (dates := as_dates(column)) is not None:
-                table[name] = dates
             else:
                 table[name] = column
                 texts |= {name: kind} if is_untyped else {}

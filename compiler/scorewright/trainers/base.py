@@ -1,30 +1,41 @@
-"""What every scorewright estimator shares: checks on the way in, the runtime on the way out."""
+"""What every scorewright estimator shares: checks, the one driver of fits, and scoring."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
+from operator import add
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from msgspec.structs import replace
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from scorewright.trainers.baseline import with_baseline
+from scorewright.binning.bins import BinnedColumn
+from scorewright.binning.quantiles import quantile_edges
 from scorewright.trainers.data import (
     TrainingSet,
     encode_labels,
+    is_categorical,
     outcome_of,
     target_name,
     training_set,
 )
+from scorewright.trainers.screening import SUSPICIOUS_AUC, auc_warnings, check_classes
+from scorewright.trainers.sketches import NumberSketch
+from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.columns import column_names
+from scorewright_runtime.description import ColumnCounts
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
-from scorewright_runtime.program import Label
+from scorewright_runtime.nodes import FIRST_INTERVAL, Cut
+from scorewright_runtime.program import Label, ProbabilityOutput
+
+_BASELINE_BINS = 10
 
 
 class Estimator(BaseEstimator):
@@ -50,13 +61,21 @@ class Estimator(BaseEstimator):
         tables = tables_html(self.model_.description.tables) if hasattr(self, "model_") else ""
         return estimator_html_repr(self) + tables
 
+    def _fit(self, train: Callable[[], Model], rows: Source) -> Self:
+        """Every way to fit ends here: train, then describe the model's scores on its `rows`."""
+        # BLAS adds in an order that depends on its threads, which would reach the model file.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            model = train()
+        self.model_ = _with_score_facts(model, rows, self.n_jobs)
+        return self
+
     def _training_table(self, X: Any) -> Any:
         """Check a table for fitting, and note its columns as scikit-learn expects."""
         for stale in {"model_", "feature_names_in_"}.intersection(vars(self)):
             delattr(self, stale)
         names = column_names(X)
         if names is None:
-            X = _as_matrix(X, least_rows=1)
+            X = _as_matrix(X, min_rows=1)
             self.n_features_in_ = X.shape[1]
         else:
             self.n_features_in_ = len(names)
@@ -67,7 +86,7 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         if column_names(X) is not None:
             return X
-        X = _as_matrix(X, least_rows=0)
+        X = _as_matrix(X, min_rows=0)
         if X.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} "
@@ -82,11 +101,11 @@ class Estimator(BaseEstimator):
     def _require_number(self, name: str, is_valid: Callable[[Any], bool], limits: str) -> None:
         self._require(name, lambda x: isinstance(x, Real) and is_valid(x), f"a number {limits}")
 
-    def _require_count(self, name: str, least: int, most: int) -> None:
+    def _require_count(self, name: str, low: int, high: int) -> None:
         self._require(
             name,
-            lambda value: isinstance(value, Integral) and least <= int(value) <= most,
-            f"a whole number from {least} to {most:,}",
+            lambda value: isinstance(value, Integral) and low <= int(value) <= high,
+            f"a whole number from {low} to {high:,}",
         )
 
 
@@ -96,14 +115,8 @@ class Classifier(ClassifierMixin, Estimator):
     positive: Label | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table of numbers, strings and gaps. A weight of 3 counts as three rows."""
-        data = self._training_set(X, y, sample_weight)
-        if np.count_nonzero(data.class_weights) < 2:
-            raise InputError("only 1 class has rows that weigh more than 0; two are needed")
-        with one_blas_thread():
-            model = self._train(data)
-        self.model_ = with_baseline(model, data.table, data.over_table(data.weights), self.n_jobs)
-        return self
+        """Fit to a table of numbers, strings and missing values. Weights count rows."""
+        return self._fit_source(self._in_memory(X, y, sample_weight))
 
     def predict(self, X: Any) -> Array:
         """The class of each row. It comes from the scores; the first class wins a tie."""
@@ -126,23 +139,94 @@ class Classifier(ClassifierMixin, Estimator):
     def _train(self, data: TrainingSet) -> Model:
         raise NotImplementedError
 
+    def _train_on(self, source: Source) -> Model:
+        """A method that needs only sums over the rows implements this, and not `_train`."""
+        assert isinstance(source, InMemory)
+        return self._train(source.data)
+
+    def _fit_source(self, source: Source) -> Self:
+        if np.count_nonzero(source.class_weights) < 2:
+            raise InputError("only 1 class has rows that weigh more than 0; two are needed")
+        return self._fit(lambda: self._train_on(source), source)
+
     def _positive(self) -> Label | None:
         return self.positive
 
-    def _training_set(
+    def _in_memory(
         self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None
-    ) -> TrainingSet:
+    ) -> InMemory:
         table, name = self._training_table(X), target_name(y)
         self.classes_, labels = encode_labels(y, name, classes)
         if not len(labels):
             raise InputError("there are no rows to fit")
         outcome = outcome_of(name, self.classes_, self._positive())
-        return training_set(table, outcome, labels, sample_weight)
+        data = training_set(table, outcome, labels, sample_weight)
+        if classes is None and not is_categorical(y):
+            check_classes(outcome, np.bincount(labels), data.class_weights)
+        return InMemory(data, self.n_jobs)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS adds in an order that depends on its threads, which would reach the model file."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@dataclass(frozen=True)
+class _ScoreSketches:
+    """A sketch of each probability. Of two classes, `of_positives` is that of one's rows alone."""
+
+    outputs: list[NumberSketch]
+    of_positives: list[NumberSketch]
+
+    def __add__(self, other: "_ScoreSketches") -> "_ScoreSketches":
+        return _ScoreSketches(
+            list(map(add, self.outputs, other.outputs)),
+            list(map(add, self.of_positives, other.of_positives)),
+        )
+
+
+def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
+    """Add the baseline for the score's drift, and a warning if the AUC is too good to be true.
+
+    The baseline is the deciles of each class's probability; of two classes, the positive one's.
+    """
+    names = [
+        output.name
+        for output in model.program.outputs
+        if isinstance(output, ProbabilityOutput)
+        and (len(output.link.scores) > 1 or output.class_number == output.link.positive)
+    ]
+    description, is_whole = model.description, isinstance(rows, InMemory)
+    checks_auc = rows.outcome.scores == 1 and not description.warnings
+
+    def sketched(data: TrainingSet) -> _ScoreSketches:
+        def sketch(name: str, chosen: Any = slice(None)) -> NumberSketch:
+            weights = None if data.uneven_weights is None else data.weights[chosen]
+            whole = NumberSketch.of(data.own_rows(results[name])[chosen], weights)
+            return whole if is_whole else whole.shortened()
+
+        results = model.scorer.score_coded(data.table, threads)
+        positives = [sketch(names[0], data.labels == data.outcome.positive)] if checks_auc else []
+        return _ScoreSketches(list(map(sketch, names)), positives)
+
+    found: _ScoreSketches = rows.total(sketched)
+    description = replace(description, outputs=tuple(map(_baseline, names, found.outputs)))
+    if checks_auc and (auc := _auc(found.outputs[0], found.of_positives[0])) >= SUSPICIOUS_AUC:
+        columns = [BinnedColumn(c.bins, np.array(c.counts)) for c in description.columns]
+        description = replace(description, warnings=tuple(auc_warnings(auc, columns)))
+    return replace(model, description=description)
+
+
+def _baseline(name: str, scores: NumberSketch) -> ColumnCounts:
+    deciles = quantile_edges(scores.values, scores.weights, _BASELINE_BINS)
+    bins = Cut(name, name, tuple(sorted({float(f"{edge:.4g}") for edge in deciles})))
+    codes = FIRST_INTERVAL + np.searchsorted(bins.edges, scores.values, "right")
+    counts = np.bincount(codes, scores.weights, bins.size).tolist()
+    return ColumnCounts(bins, tuple((count,) for count in counts))
+
+
+def _auc(everyone: NumberSketch, positives: NumberSketch) -> float:
+    """The AUC from the positive rows' mean rank among all rows, which needs no second sort."""
+    midranks = np.cumsum(everyone.weights) - everyone.weights / 2
+    ranks = np.interp(positives.values, everyone.values, midranks)
+    own, total = positives.weights.sum(), everyone.weights.sum()
+    pairs = own * (total - own)
+    return float(((ranks * positives.weights).sum() - own**2 / 2) / pairs) if pairs > 0 else 0.5
 
 
 @cache
@@ -150,10 +234,10 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _as_matrix(X: Any, least_rows: int) -> Any:
+def _as_matrix(X: Any, min_rows: int) -> Any:
     is_plain = isinstance(X, np.ndarray) and X.dtype.kind != "c" and X.ndim == 2 and X.size
     if is_plain or (hasattr(X, "iloc") and X.ndim == 2):
         return X
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # NumPy would turn the numbers of a mixed list into strings
-    return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
+    return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=min_rows)

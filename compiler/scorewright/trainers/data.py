@@ -76,6 +76,12 @@ def outcome_of(name: str, classes: Array, positive: Label | None) -> Outcome:
     return Outcome(name, labels, labels.index(positive))
 
 
+def is_categorical(y: Any) -> bool:
+    """Whether a pandas, polars or Arrow target declares its values to be classes."""
+    declared = str(getattr(y, "dtype", None) or getattr(y, "type", ""))
+    return declared.lower().startswith(("categor", "enum", "dictionary"))
+
+
 def target_name(y: Any) -> str:
     name = getattr(y, "name", None)
     return name if isinstance(name, str) and is_portable(name) else "target"
@@ -176,12 +182,17 @@ def training_set(table: Any, outcome: Outcome, labels: Integers, weights: Any) -
         raise InputError(f"there are {frame.rows} rows but {len(labels)} labels")
     weights = checked_weights(weights, frame.rows)
     rows = np.flatnonzero(weights)
-    if weights.sum() < min(len(rows) / 20, 100):  # the model would be all prior, without a word
+    check_total_weight(weights.sum(), len(rows))
+    return TrainingSet(table, frame, inputs_of(frame), outcome, rows, labels[rows], weights[rows])
+
+
+def check_total_weight(total: float, rows: int) -> None:
+    """Refuse weights so small that the model would be all prior."""
+    if total < min(rows / 20, 100):
         raise InputError(
-            f"weights count rows, but these add up to {weights.sum():.3g} for {len(rows):,} rows; "
+            f"weights count rows, but these add up to {total:.3g} for {rows:,} rows; "
             "rescale them with validation.survey_weights, or give --survey"
         )
-    return TrainingSet(table, frame, inputs_of(frame), outcome, rows, labels[rows], weights[rows])
 
 
 def inputs_of(frame: Frame) -> tuple[Input, ...]:

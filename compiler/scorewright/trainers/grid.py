@@ -1,34 +1,42 @@
-"""Bins every column of the training rows on a fine grid, and counts the classes in each bin."""
+"""Bins every column on a fine grid: sketch it, screen it, then count the classes in each bin."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from difflib import get_close_matches
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
-from scorewright.binning.bins import BinnedColumn, code_map, joined_counts, ordinary_codes
-from scorewright.binning.controls import NO_CONTROL, Control, Level
-from scorewright.binning.levels import FEW_LEVELS, LEAST_LEVEL_WEIGHT, MOST_LEVELS, level_bins
-from scorewright.binning.quantiles import distinct_values, edges_before, quantile_starts
-from scorewright.trainers.data import TrainingSet
-from scorewright.trainers.screening import (
-    IDENTIFIER,
-    OTHER_KIND,
-    LeftOut,
-    are_dates,
-    is_identifier,
-    require_signal,
+from scorewright.binning.bins import (
+    BinnedColumn,
+    code_map,
+    joined_counts,
+    ordinary_codes,
+    value_text,
 )
+from scorewright.binning.controls import NO_CONTROL, Control
+from scorewright.binning.quantiles import edges_before, quantile_starts
+from scorewright.trainers import screening
+from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.screening import LeftOut
+from scorewright.trainers.sketches import CategorySketch, NumberSketch, Sketch
 from scorewright_runtime.arrays import Floats, Integers
-from scorewright_runtime.errors import CellError
-from scorewright_runtime.nodes import Bins, Cut, Match, is_portable
+from scorewright_runtime.columns import Frame
+from scorewright_runtime.errors import CellError, InputError
+from scorewright_runtime.nodes import Bins, Cut, Match
 from scorewright_runtime.program import Input
 from scorewright_runtime.threads import in_parallel
+
+Result = TypeVar("Result")
+_DATES = "holds dates"
+_OTHER_KIND = "holds dates, times or other values that are not numbers or strings"
 
 
 @dataclass(frozen=True)
 class Binning:
-    """Numbers are cut at `quantiles`, and each common level gets a bin of its own.
+    """Numbers are cut at `quantiles`, and each common category gets a bin of its own.
 
     `merge` may then join a number column's intervals, given their class counts.
     `controls` may fix a column's cuts, special values, groups or order.
@@ -48,6 +56,13 @@ class Grid(NamedTuple):
     columns: Sequence[BinnedColumn]
     left_out: dict[str, str]
 
+    @classmethod
+    def of(cls, results: Mapping[str, BinnedColumn | str]) -> "Grid":
+        return cls(
+            [result for result in results.values() if not isinstance(result, str)],
+            {name: result for name, result in results.items() if isinstance(result, str)},
+        )
+
     @property
     def bins(self) -> list[Bins]:
         return [column.bins for column in self.columns]
@@ -56,87 +71,125 @@ class Grid(NamedTuple):
 def bin_columns(
     data: TrainingSet, inputs: Sequence[Input], binning: Binning, threads: int | None
 ) -> Grid:
-    def bin_column(column: Input) -> BinnedColumn | str:
-        try:
-            return _Binner(data, column, binning).binned()
-        except LeftOut as reason:
-            return str(reason)
+    """The grid of a table in memory."""
 
-    results = in_parallel(bin_column, inputs, data.threads(threads))
-    return Grid(
-        [result for result in results if not isinstance(result, str)],
-        {c.name: why for c, why in zip(inputs, results, strict=True) if isinstance(why, str)},
-    )
-
-
-class _Binner:
-    """Bins one column, or raises `LeftOut`."""
-
-    def __init__(self, data: TrainingSet, column: Input, binning: Binning) -> None:
+    def bin_column(column: Input) -> BinnedColumn:
         if column.kind == "other":
-            raise LeftOut(OTHER_KIND)
-        self._data, self._column, self._binning = data, column, binning
-        self._frame, self._control = data.frame.only(column.name), binning.control(column.name)
-        self._names = f"bin of {column.name}", column.name
-        self._specials = tuple((self._control.specials or {}).values())
+            raise LeftOut(_OTHER_KIND)
+        frame = data.frame.only(column.name)
+        fine = _fine_bins(column, sketch_of(data, column, binning, frame), binning)
+        return _merged(fine, data.counted(fine.bins, frame).counts, binning)
 
-    def binned(self) -> BinnedColumn:
-        name, control = self._column.name, self._control
-        if self._column.kind == "string":
-            return self._matched(*self._string_levels())
-        if control.cuts is not None:
-            return self._counted(Cut(*self._names, control.cuts, self._specials))
-        numbers = self._data.own_rows(self._frame.numbers(name))
-        values, weights = distinct_values(numbers, self._data.uneven_weights)
-        if control.has_levels or (self._frame.is_categorical(name) and control.type is None):
-            return self._matched(values.tolist(), weights)
-        if control.type is None and is_identifier(name, numbers):
-            raise LeftOut(IDENTIFIER)
-        return self._cut(values, weights)
+    results = in_parallel(lambda c: _or_reason(bin_column, c), inputs, data.threads(threads))
+    return Grid.of({column.name: result for column, result in zip(inputs, results, strict=True)})
 
-    def _cut(self, values: Floats, weights: Floats) -> BinnedColumn:
-        if self._specials:
-            is_ordinary = ~np.isin(values, self._specials)
-            values, weights = values[is_ordinary], weights[is_ordinary]
-        starts = quantile_starts(weights, self._binning.quantiles)
-        # The values themselves serve as edges until it is known which edges stay.
-        fine, counts = self._counted(
-            Cut(*self._names, tuple(values[starts].tolist()), self._specials)
+
+def bin_sketched_columns(
+    inputs: Sequence[Input],
+    binning: Binning,
+    sketched: Callable[[Sequence[Input]], Iterable[Sketch]],
+    counted: Callable[[Sequence[Bins]], Iterable[BinnedColumn]],
+) -> Grid:
+    """The same grid in two passes over rows that are elsewhere: to sketch them, and to count."""
+    results: dict[str, BinnedColumn | str] = {column.name: _OTHER_KIND for column in inputs}
+    readable, kept = [column for column in inputs if column.kind != "other"], []
+    for column, sketch in zip(readable, sketched(readable), strict=True):
+        if isinstance(fine := _or_reason(_fine_bins, column, sketch, binning), str):
+            results[column.name] = fine
+        else:
+            kept.append(fine)
+    for fine, (bins, counts) in zip(kept, counted([fine.bins for fine in kept]), strict=True):
+        results[bins.column] = _or_reason(_merged, fine, counts, binning)
+    return Grid.of(results)
+
+
+def sketch_of(data: TrainingSet, column: Input, binning: Binning, frame: Frame) -> Sketch:
+    """Sketch a column of `frame`, which has the rows of `data`'s table."""
+    name, control = column.name, binning.control(column.name)
+    listed = list(chain(*control.listed_groups(column)))
+    if column.kind == "string":
+        pinned = {*listed, *screening.NULL_SPELLINGS}
+        return CategorySketch.of_texts(frame.strings(name), data, pinned)
+    if control.has_categories or (frame.is_categorical(name) and not control.needs_numbers):
+        return CategorySketch.of_numbers(frame.numbers(name), data, set(listed))
+    return NumberSketch.of(data.own_rows(frame.numbers(name)), data.uneven_weights)
+
+
+def _or_reason(step: Callable[..., Result], *arguments: object) -> Result | str:
+    try:
+        return step(*arguments)
+    except LeftOut as reason:
+        return str(reason)
+
+
+class _FineBins(NamedTuple):
+    """Bins to count rows in. Quantiles may still be merged, and then get edges between `values`.
+
+    Each of `starts` is the position in `values` of an interval's first one.
+    """
+
+    bins: Bins
+    values: Floats | None = None
+    starts: Integers | None = None
+
+
+def _fine_bins(column: Input, sketch: Sketch, binning: Binning) -> _FineBins:
+    name, control = column.name, binning.control(column.name)
+    if isinstance(sketch, CategorySketch):
+        return _FineBins(_category_bins(column, sketch, control))
+    if control.unseen is not None or control.unseen_like is not None:
+        raise InputError(
+            f"column {name!r} holds numbers, so it has no unseen categories; "
+            'remove that setting, or add type = "string"'
         )
-        if merge := self._binning.merge:
-            groups = merge(counts[ordinary_codes(fine)])
-            starts = starts[np.diff(groups) > 0]
-            counts = joined_counts(counts, code_map(fine, groups))
-        return BinnedColumn(Cut(*self._names, edges_before(values, starts), self._specials), counts)
+    values, weights = sketch.values, sketch.weights
+    specials = tuple((control.specials or {}).values())
+    if control.cuts is not None:
+        return _FineBins(Cut(f"bin of {name}", name, control.cuts, specials))
+    if control.type is None and screening.is_identifier(name, sketch):
+        raise LeftOut("is an identifier: its numbers label rows and measure nothing")
+    if control.specials is None:
+        specials = screening.special_values(values, weights)
+    if specials:
+        is_ordinary = ~np.isin(values, specials)
+        values, weights = values[is_ordinary], weights[is_ordinary]
+    if control.type is None and screening.numbers_are_dates(values, weights):
+        raise LeftOut(_DATES)
+    starts = quantile_starts(weights, binning.quantiles)
+    # Short edges are slow to find, so the values serve until it is known which edges stay.
+    edges = tuple(values[starts].tolist()) if sketch.is_exact else edges_before(values, starts)
+    return _FineBins(Cut(f"bin of {name}", name, edges, specials), values, starts)
 
-    def _matched(self, levels: Sequence[Level], weights: Floats) -> BinnedColumn:
-        if not levels:
-            raise LeftOut("is empty")
-        if groups := level_bins(self._column, levels, weights, self._control):
-            return self._counted(Match(*self._names, groups))
-        raise LeftOut(f"is an identifier or free text: no value occurs {LEAST_LEVEL_WEIGHT} times")
 
-    def _counted(self, bins: Bins) -> BinnedColumn:
-        column = self._data.counted(bins, self._frame)
-        require_signal(column)
-        return column
+def _merged(fine: _FineBins, counts: Floats, binning: Binning) -> BinnedColumn:
+    bins, values, starts = fine
+    screening.require_signal(BinnedColumn(bins, counts))
+    if values is None or starts is None:
+        return BinnedColumn(bins, counts)
+    if binning.merge:
+        groups = binning.merge(counts[ordinary_codes(bins)])
+        starts, counts = starts[np.diff(groups) > 0], joined_counts(counts, code_map(bins, groups))
+    return BinnedColumn(replace(bins, edges=edges_before(values, starts)), counts)
 
-    def _string_levels(self) -> tuple[list[Level], Floats]:
-        """The levels that are candidates for a bin, in sorted order, and the weight of each."""
-        data, name = self._data, self._column.name
-        text = data.own_rows(self._frame.strings(name).cast("large_string")).combine_chunks()
-        encoded = text.dictionary_encode(null_encoding="encode")
-        positions = encoded.indices.to_numpy()
-        weights = np.bincount(positions, data.uneven_weights).astype(np.float64)
-        # Only the heaviest levels become Python strings; a column of names has millions of others.
-        heaviest = np.argsort(-weights, kind="stable")[: 2 * MOST_LEVELS]
-        found = zip(encoded.dictionary.take(heaviest).to_pylist(), heaviest, strict=True)
-        position_of = dict(sorted((level, position) for level, position in found if level))
-        if are_dates(position_of):
-            raise LeftOut("holds dates")
-        for level, position in position_of.items():
-            is_kept = len(position_of) <= FEW_LEVELS or weights[position] >= LEAST_LEVEL_WEIGHT
-            if is_kept and not is_portable(level):
-                row = data.rows[np.argmax(positions == position)]
-                raise CellError(name, row, f"XML cannot hold the text {level!r}")
-        return list(position_of), weights[list(position_of.values())]
+
+def _category_bins(column: Input, sketch: CategorySketch, control: Control) -> Match:
+    """The modeller's groups or order, then a bin for each other category that may be stored."""
+    name, groups = column.name, control.listed_groups(column)
+    if not sketch.frequencies:
+        raise LeftOut("is empty")
+    if not control.has_categories and screening.categories_are_dates(sketch):
+        raise LeftOut(_DATES)
+    listed = dict.fromkeys(chain(*groups))
+    others = [c for c in screening.stored_categories(name, sketch) if c not in listed]
+    if not (groups or others):
+        raise LeftOut("is an identifier or free text: no value is common enough to be stored")
+    if others and control.order:
+        raise InputError(f"column {name!r} has {others[0]!r}, which is not in its `order`")
+    # Groups that cover the column may name more, as bins written from other rows do.
+    if others and (absent := [c for c in listed if c not in sketch.frequencies]):
+        alike = get_close_matches(value_text(absent[0]), list(map(value_text, others)), 1)
+        hint = f"; did you mean {alike[0]!r}?" if alike else ""
+        raise InputError(f"column {name!r} has no category {absent[0]!r} for its `groups`{hint}")
+    for text in filter(sketch.unportable.__contains__, others):
+        raise CellError(name, sketch.unportable[text], f"XML cannot hold the text {text!r}")
+    return Match(f"bin of {name}", name, (*groups, *((category,) for category in others)))

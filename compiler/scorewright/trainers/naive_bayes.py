@@ -5,14 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numba import uint64
 
 from scorewright.binning.bins import BinnedColumn, bin_labels, joined, joined_counts, weighted_codes
 from scorewright.binning.controls import Control
-from scorewright.binning.levels import FEW_LEVELS
 from scorewright.binning.statistics import (
     class_prior,
     entry_cost,
@@ -21,22 +20,23 @@ from scorewright.binning.statistics import (
 )
 from scorewright.binning.supervised import following, supervised_codes
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
-from scorewright.trainers.base import one_blas_thread
 from scorewright.trainers.builder import as_scores
 from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
 from scorewright.trainers.folds import NO_FOLDS, Folds
 from scorewright.trainers.grid import Binning, Grid
+from scorewright.trainers.screening import FEW_CATEGORIES
 from scorewright.trainers.source import InMemory, Source, Summable
-from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
+from scorewright_runtime.arrays import Array, Codes, Flags, Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.evaluator import Evaluator
 from scorewright_runtime.jit import kernel
-from scorewright_runtime.nodes import Bins, Match
+from scorewright_runtime.nodes import Bins, Cut, Match
 from scorewright_runtime.program import Input, Label
 from scorewright_runtime.threads import in_parallel
 
+_MAX_SAMPLE_ROWS = 20_000  # for the baseline of the score's drift after `partial_fit` or `merge`
 LEAST_GAIN = 1.0  # in nats, over all rows
 _LARGEST_LOG_ODDS = 200.0  # leaves the kernel's running product room below 1e308
 _LEAST_CELLS_FOR_THREADS = 100_000
@@ -74,12 +74,32 @@ class Attribute:
         return self.credit * table
 
 
-class CodedRows(NamedTuple):
+@dataclass(frozen=True)
+class CodedRows:
     """Rows as selection needs them: a code for each attribute, a class number and a weight."""
 
     codes: Codes
     labels: Integers
     weights: Floats
+
+    def sample(self) -> "CodedRows":
+        """At most `_MAX_SAMPLE_ROWS` rows, drawn by weight, that weigh as much as all do."""
+        if len(self.weights) <= _MAX_SAMPLE_ROWS:
+            return self
+        ends = np.cumsum(self.weights)
+        share = ends[-1] / _MAX_SAMPLE_ROWS
+        # One row from each stretch of equal weight, at random in case the rows have a period.
+        points = np.arange(_MAX_SAMPLE_ROWS) + np.random.default_rng(0).random(_MAX_SAMPLE_ROWS)
+        drawn = ends.searchsorted(points * share)
+        return CodedRows(self.codes[:, drawn], self.labels[drawn], np.full(len(drawn), share))
+
+    def __add__(self, other: "CodedRows") -> "CodedRows":
+        """A sample of the rows of both."""
+        return CodedRows(
+            np.hstack([self.codes, other.codes]),
+            np.append(self.labels, other.labels),
+            np.append(self.weights, other.weights),
+        ).sample()
 
 
 def select(
@@ -125,7 +145,7 @@ def _losses(
     rows: CodedRows,
 ) -> Floats:
     """The rows' loss with each candidate's factors on top of the chosen attributes' steps."""
-    codes, labels, weights = rows
+    codes, labels, weights = rows.codes, rows.labels, rows.weights
     odds = prior.take(labels, axis=0)
     for j, steps in chosen.items():
         _add_steps(odds, steps, codes[j], labels)
@@ -208,7 +228,10 @@ def _reference_code(
 
 @dataclass(frozen=True)
 class _Tally:
-    """All that the estimator has seen. Rows are kept, as codes, only if selection needs them."""
+    """All that the estimator has seen.
+
+    All `rows` are kept, as codes, only if selection needs them. A `sample` always is.
+    """
 
     inputs: tuple[Input, ...]
     outcome: Outcome
@@ -216,12 +239,36 @@ class _Tally:
     attributes: list[Attribute]
     totals: Floats
     rows: list[Summable[CodedRows]] | None
+    sample: CodedRows
 
     def __add__(self, other: "_Tally") -> "_Tally":
         pairs = zip(self.attributes, other.attributes, strict=True)
         attributes = [Attribute(own.bins, own.counts + more.counts) for own, more in pairs]
         rows = self.rows + other.rows if self.rows and other.rows else None
-        return replace(self, attributes=attributes, totals=self.totals + other.totals, rows=rows)
+        totals, sample = self.totals + other.totals, self.sample + other.sample
+        return replace(self, attributes=attributes, totals=totals, rows=rows, sample=sample)
+
+    def stand_in_rows(self) -> TrainingSet:
+        """A table that any model on these bins scores as it would the sample's own rows."""
+        sample = self.sample
+        table = {column.name: np.full(len(sample.labels), np.nan) for column in self.inputs}
+        for attribute, codes in zip(self.attributes, sample.codes, strict=True):
+            table[attribute.bins.column] = _value_in_each_bin(attribute.bins)[codes]
+        rows = np.arange(len(sample.labels))
+        return TrainingSet(
+            table, Frame(table), self.inputs, self.outcome, rows, sample.labels, sample.weights
+        )
+
+
+def _value_in_each_bin(bins: Bins) -> Array:
+    if isinstance(bins, Cut):
+        lows = np.array([-np.inf, *bins.edges])
+        lows = np.where(np.isin(lows, bins.specials), np.nextafter(lows, np.inf), lows)
+        return np.r_[np.nan, lows, bins.specials]
+    listed = [group[0] for group in bins.groups]
+    if any(isinstance(category, str) for category in listed):
+        return np.array([None, "\0", *listed], dtype=object)  # no model can list that text
+    return np.array([np.nan, np.inf, *listed])
 
 
 class NaiveBayesScore(AdditiveClassifier):
@@ -284,30 +331,29 @@ class NaiveBayesScore(AdditiveClassifier):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The first call fixes the bins and the classes; selection is redone."""
-        with one_blas_thread():
-            if not hasattr(self, "model_"):
-                known = None if classes is None else np.unique(classes)
-                self.model_ = self._train(self._training_set(X, y, sample_weight, known))
-                return self
-            if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-                raise InputError("classes must be the same as in the first call")
-            seen, table = self._tally, self._scoring_table(X)
-            labels = encode_labels(y, seen.outcome.name, self.classes_)[1]
-            data = training_set(table, seen.outcome, labels, sample_weight)
-            frame = Frame(table, [column.name for column in seen.inputs])
-            source = InMemory(replace(data, frame=frame, inputs=seen.inputs), self.n_jobs)
-            more = self._tally_of(source, Grid(source.counted(self.bins_), {}))
-            self.model_ = self._model_of(self._tables_of(seen + more))
-        return self
+        if not hasattr(self, "model_"):
+            known = None if classes is None else np.unique(classes)
+            first = self._in_memory(X, y, sample_weight, known)
+            return self._fit(lambda: self._train_on(first), first)
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise InputError("classes must be the same as in the first call")
+        seen, table = self._tally, self._scoring_table(X)
+        labels = encode_labels(y, seen.outcome.name, self.classes_)[1]
+        data = training_set(table, seen.outcome, labels, sample_weight)
+        frame = Frame(table, [column.name for column in seen.inputs])
+        source = InMemory(replace(data, frame=frame, inputs=seen.inputs), self.n_jobs)
+        more = self._tally_of(source, Grid(source.counted(self.bins_), {}))
+        return self._fit_tally(seen + more)
 
     def merge(self, other: "NaiveBayesScore") -> Self:
         """A new estimator that equals one fit to the rows of both. They must share their bins."""
         if (self.bins_, self._tally.outcome) != (other.bins_, other._tally.outcome):
             raise InputError("only models with the same bins, target and classes can be merged")
-        merged = copy.copy(self)
-        with one_blas_thread():
-            merged.model_ = merged._model_of(merged._tables_of(self._tally + other._tally))
-        return merged
+        return copy.copy(self)._fit_tally(self._tally + other._tally)
+
+    def _fit_tally(self, tally: _Tally) -> Self:
+        rows = InMemory(tally.stand_in_rows(), self.n_jobs)
+        return self._fit(lambda: self._model_of(self._tables_of(tally)), rows)
 
     def _fit_tables(self, source: Source) -> AdditiveFit:
         self._require("selection", lambda value: value in ("forward", None), "'forward' or None")
@@ -335,8 +381,14 @@ class NaiveBayesScore(AdditiveClassifier):
         def prepare(data: TrainingSet, _: Folds) -> CodedRows:
             return CodedRows(data.codes(bins, threads), data.labels, data.weights)
 
-        rows = [source.prepared(prepare, NO_FOLDS)] if self.selection else None
-        return _Tally(inputs, source.outcome, grid.left_out, attributes, source.class_weights, rows)
+        def prepare_sample(data: TrainingSet, folds: Folds) -> CodedRows:
+            return prepare(data, folds).sample()
+
+        rows = source.prepared(prepare if self.selection else prepare_sample, NO_FOLDS)
+        sample = rows.total(CodedRows.sample)
+        kept = [rows] if self.selection else None
+        totals = source.class_weights
+        return _Tally(inputs, source.outcome, grid.left_out, attributes, totals, kept, sample)
 
     def _tables_of(self, tally: _Tally) -> AdditiveFit:
         rules = self._rules(tally.inputs, tally.outcome)
@@ -375,7 +427,7 @@ class NaiveBayesScore(AdditiveClassifier):
     def _shaped(self, attribute: Attribute, rules: ColumnRules) -> tuple[Attribute, Integers]:
         """Levels are grouped only after selection, which would take their noise for signal."""
         bins, counts, credit = attribute.bins, attribute.counts, 1.0
-        if self.selection and isinstance(bins, Match) and len(bins.groups) > FEW_LEVELS:
+        if self.selection and isinstance(bins, Match) and len(bins.groups) > FEW_CATEGORIES:
             statistic, freedom = independence_statistic(counts[attribute.is_level])
             credit = 1 - freedom / max(statistic, freedom, 1)
             if bins.column not in rules.controls:

@@ -1,4 +1,4 @@
-"""Where an additive trainer's rows come from. It sees them only through sums."""
+"""Where a trainer's rows come from. An additive one sees them only through sums."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ Prepared_co = TypeVar("Prepared_co", covariant=True)
 class Summable(Protocol[Prepared_co]):
     """Rows in a trainer's own form, in one piece or in many."""
 
-    def total(self, measure: Callable[[Prepared_co], Any]) -> Floats:
+    def total(self, measure: Callable[[Prepared_co], Any]) -> Any:
         """Measure each piece and add up the results. `measure` may be sent to another process."""
 
 
@@ -29,6 +29,9 @@ class Source(Protocol):
     inputs: tuple[Input, ...]
     outcome: Outcome
     class_weights: Floats
+
+    def total(self, measure: Callable[[TrainingSet], Any]) -> Any:
+        """Measure each piece of the rows, in order, and add up the results."""
 
     def grid(self, inputs: Sequence[Input], binning: Binning) -> Grid: ...
 
@@ -51,6 +54,9 @@ class InMemory:
         self.inputs, self.outcome = data.inputs, data.outcome
         self.class_weights = data.class_weights
 
+    def total(self, measure: Callable[[TrainingSet], Any]) -> Any:
+        return measure(self.data)
+
     def grid(self, inputs: Sequence[Input], binning: Binning) -> Grid:
         return bin_columns(self.data, inputs, binning, self._threads)
 
@@ -70,5 +76,5 @@ class InMemory:
 class _OnePiece(Generic[Prepared]):
     piece: Prepared
 
-    def total(self, measure: Callable[[Prepared], Any]) -> Floats:
+    def total(self, measure: Callable[[Prepared], Any]) -> Any:
         return measure(self.piece)

@@ -17,9 +17,6 @@ from scorewright_runtime.program import Input
 class SourceClassifier(Classifier):
     """An estimator that can also be fitted to batches. It implements `_train_on`."""
 
-    def _train_on(self, source: Source) -> Model:
-        raise NotImplementedError
-
     def _train(self, data: TrainingSet) -> Model:
         return self._train_on(InMemory(data, self.n_jobs))
 

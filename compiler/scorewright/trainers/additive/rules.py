@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scorewright.binning.bins import BinnedColumn, joined_counts, ordinary_codes
-from scorewright.binning.controls import NO_CONTROL, Control
-from scorewright.binning.levels import as_level
+from scorewright.binning.controls import NO_CONTROL, Control, as_category
 from scorewright.binning.statistics import information_value
 from scorewright.binning.supervised import Shape, shape, supervised_codes
 from scorewright.trainers.data import Outcome
@@ -65,7 +64,7 @@ class ColumnRules:
             source = ordinary_codes(bins).start + int(risks.argmax())
         elif control.unseen_like is not None:
             column = next(column for column in self.inputs if column.name == bins.column)
-            source = bins.code_of_level().get(as_level(control.unseen_like, column), UNSEEN)
+            source = bins.code_of_level().get(as_category(control.unseen_like, column), UNSEEN)
             if source == UNSEEN:
                 raise InputError(f"column {bins.column!r} has no level {control.unseen_like!r}")
         settled = weights.copy()

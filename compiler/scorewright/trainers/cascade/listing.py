@@ -1,11 +1,12 @@
 """The list as people read it, with each rule's guarantee from the held-out rows."""
 
 from collections.abc import Iterator
+from math import inf
 
 import numpy as np
 from msgspec.structs import replace
 
-from scorewright.binning.bins import value_text
+from scorewright.binning.bins import ordinary_codes, value_text
 from scorewright.trainers.cascade.decision_list import DecisionList
 from scorewright.trainers.cascade.rules import are_counts, lower_bound
 from scorewright.trainers.data import TrainingSet
@@ -13,7 +14,7 @@ from scorewright.trainers.describe import as_count
 from scorewright_runtime.arrays import Flags, Floats
 from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.evaluator import Evaluator
-from scorewright_runtime.nodes import FIRST_GROUP, FIRST_INTERVAL, MISSING, UNSEEN, Bins, Cut, Match
+from scorewright_runtime.nodes import FIRST_GROUP, MISSING, UNSEEN, Bins, Cut, Match
 from scorewright_runtime.program import Program
 
 _READING = (
@@ -89,18 +90,26 @@ def condition_text(bins: Bins, allowed: Flags) -> str:
 
 
 def _interval_text(cut: Cut, allowed: Flags) -> str:
-    name, edges = cut.column, [None, *map(value_text, cut.edges), None]
-    intervals = np.flatnonzero(allowed[FIRST_INTERVAL:])
-    if not len(intervals):
-        return f"{name} is missing"
-    low, high = edges[intervals[0]], edges[intervals[-1] + 1]
-    if low and high:
-        text = f"{low} <= {name} < {high}"
-    elif low or high:
-        text = f"{name} >= {low}" if low else f"{name} < {high}"
-    else:
-        text = f"{name} is not missing"
-    return f"({text} or {name} is missing)" if allowed[MISSING] else text
+    name, edges, ordinary = cut.column, [-inf, *cut.edges, inf], ordinary_codes(cut)
+    specials = dict(zip(cut.specials, allowed[ordinary.stop :], strict=True))
+    choices, low, high = [], inf, -inf
+    if len(intervals := np.flatnonzero(allowed[ordinary])):
+        low, high = edges[intervals[0]], edges[intervals[-1] + 1]
+        barred = [value for value, ok in specials.items() if not ok and low <= value < high]
+        tests = [_range_text(name, low, high), *(f"{name} != {value_text(v)}" for v in barred)]
+        choices.append(" and ".join(tests))
+    added = [value for value, ok in specials.items() if ok and not low <= value < high]
+    choices += [f"{name} = {value_text(value)}" for value in added]
+    choices += [f"{name} is missing"] * bool(allowed[MISSING])
+    return choices[0] if len(choices) == 1 else f"({' or '.join(choices)})"
+
+
+def _range_text(name: str, low: float, high: float) -> str:
+    if low == -inf:
+        return f"{name} is not missing" if high == inf else f"{name} < {value_text(high)}"
+    if high == inf:
+        return f"{name} >= {value_text(low)}"
+    return f"{value_text(low)} <= {name} < {value_text(high)}"
 
 
 def _levels_text(match: Match, allowed: Flags) -> str:

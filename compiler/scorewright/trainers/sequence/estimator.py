@@ -11,8 +11,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 
 from scorewright.binning.bins import BinnedColumn
-from scorewright.trainers.base import Estimator, one_blas_thread
-from scorewright.trainers.baseline import with_baseline
+from scorewright.trainers.base import Estimator
 from scorewright.trainers.builder import ProgramBuilder, Weights
 from scorewright.trainers.data import (
     Outcome,
@@ -31,6 +30,7 @@ from scorewright.trainers.sequence.boosting import Settings
 from scorewright.trainers.sequence.chain import Chain, Earlier, Position
 from scorewright.trainers.sequence.explain import explain
 from scorewright.trainers.sequence.targets import Targets, read_targets, with_two_classes
+from scorewright.trainers.source import InMemory
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.limits import MAX_NODES
@@ -127,21 +127,23 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             for name, classes in zip(targets.names, targets.classes, strict=True)
         ]
         data = _training_set(table, targets, sample_weight)
+        labels = targets.labels[0].take(data.rows).astype(np.int64)
+        first = InMemory(replace(data, outcome=outcomes[0], labels=labels), self.n_jobs)
+        return self._fit(lambda: self._train(data, targets, outcomes), first)
+
+    def _train(self, data: TrainingSet, targets: Targets, outcomes: Sequence[Outcome]) -> Model:
         features = [column for column in data.inputs if column.name not in targets.names]
         grid = bin_columns(data, features, Binning(self.max_bins), self.n_jobs)
         labels, present = targets.labels.take(data.rows, 1), targets.present.take(data.rows, 1)
         codes = data.codes(grid.bins, self.n_jobs)
         chain = Chain(grid.bins, codes, labels, present, self.chain, self.known_outcomes)
         settings = Settings(self.stumps == "real", self.rounds, self.min_gain, 1.0, self.n_jobs)
-        with one_blas_thread():
-            self.xi_ = self._best_xi(chain, data, settings) if self.xi == "cv" else float(self.xi)
-            positions = [fit for fit, _ in chain.fit(data.weights, settings._replace(xi=self.xi_))]
+        self.xi_ = self._best_xi(chain, data, settings) if self.xi == "cv" else float(self.xi)
+        positions = [fit for fit, _ in chain.fit(data.weights, settings._replace(xi=self.xi_))]
         self.n_outputs_ = len(outcomes)
         self.classes_ = self._per_output(targets.classes)
         self.rounds_ = [len(position.stumps) for position in positions]
-        model = self._model_of(data, grid, chain, outcomes, positions)
-        self.model_ = with_baseline(model, table, data.over_table(data.weights), self.n_jobs)
-        return self
+        return self._model_of(data, grid, chain, outcomes, positions)
 
     def predict(self, X: Any) -> Array:
         """The labels, with a column for each position. The first class wins a tie."""
