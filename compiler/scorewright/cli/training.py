@@ -64,10 +64,17 @@ def read_training_rows(
     filled = roles[len(targets) :] if is_sequence else roles  # a sequence may end early
     columns = Columns(roles, filled, weight, data.ignore, {**kinds, **_parse_kinds(data.kinds)})
     file, sample_of = TrainingFile(data.path, reading, columns), None
+    # A target that is declared as text holds classes, however many or rare they are.
+    declared = [pl.col(t).cast(pl.Categorical) for t in targets if columns.kinds.get(t) == "string"]
     needs_all_rows = data.weighting.survey or data.group or not may_stream
     if file.cells > large.MOST_CELLS_IN_MEMORY and not needs_all_rows:
-        sample_of = large.LargeFile(file.batches, file.cells, targets[0], weight)
-    table = sample_of.sample() if sample_of else file.whole()
+        sample_of = large.LargeFile(
+            lambda: (batch.with_columns(declared) for batch in file.batches()),
+            file.cells,
+            targets[0],
+            weight,
+        )
+    table = sample_of.sample() if sample_of else file.whole().with_columns(declared)
     if table.width == len(roles):
         raise InputError(f"{data.path} has no column to predict from")
     return LabelledRows(
