@@ -44,6 +44,8 @@ def holds(label, value):
     if isinstance(value, str):
         return value in label.split(", ")
     numbers = [float(number) for number in re.findall(r"-?[\d.]+", label)]
+    if label.startswith("is "):
+        return value == numbers[0]
     low = -np.inf if label.startswith("<") else numbers[0]
     return low <= value < (np.inf if label.startswith(">=") else numbers[-1])
 
@@ -56,9 +58,10 @@ def test_the_printed_table_adds_up_to_the_points_even_on_a_cut(whole_points):
     rows = FEATURES.head(50).to_dicts()
     rows += [rows[0] | {column: edge} for column, edges in cuts.items() for edge in edges]
     for row in rows:
-        earned = [float(f"{e[-1]:.4f}") for e in entries if holds(e[1], row[e[0]])]
+        # A special value comes last, and wins over the interval around it.
+        earned = {e[0]: float(f"{e[-1]:.4f}") for e in entries if holds(e[1], row[e[0]])}
         assert len(earned) == len(cuts)
-        assert constant[-1] + sum(earned) == fitted.model_.score_row(row)["points"]
+        assert constant[-1] + sum(earned.values()) == fitted.model_.score_row(row)["points"]
 
 
 @pytest.mark.parametrize("baseline", ["best", "mean"])

@@ -216,8 +216,8 @@ def test_cells_of_a_workbook_keep_their_meaning(tmp_path):
         ["NA", 20095, date(2024, 2, 1), False, 0.1234567890123456],
     ]
     assert trained(workbook(tmp_path, rows=rows)).rows() == [
-        (1.234, "01234", date(2024, 1, 31), True, 1e-20),
-        (None, "20095", date(2024, 2, 1), False, 0.1234567890123456),
+        (1.234, "01234", "2024-01-31", True, 1e-20),
+        (None, "20095", "2024-02-01", False, 0.1234567890123456),
     ]
 
 

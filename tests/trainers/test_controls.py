@@ -40,7 +40,7 @@ def test_manual_groups_are_kept_and_other_levels_stay_apart(method):
 
 def test_numbers_can_be_levels(method):
     model, rows = fitted_table(method, "late_payments", type="string", groups=[["2", 3]])
-    assert [row[0] for row in rows][:3] == ["2, 3", "0", "1"]
+    assert [row[0] for row in rows][:4] == ["(other)", "2, 3", "0", "1"]
     between, unseen, two, three = scores_along(model, "late_payments", [0.5, 77, 2, 3])
     assert between == unseen != two == three
 

@@ -77,7 +77,7 @@ def bin_columns(
         if column.kind == "other":
             raise LeftOut(_OTHER_KIND)
         frame = data.frame.only(column.name)
-        fine = _fine_bins(column, sketch_of(data, column, binning, frame), binning)
+        fine = _fine_bins(column, sketch_of(data, column, binning, frame), binning, len(inputs))
         return _merged(fine, data.counted(fine.bins, frame).counts, binning)
 
     results = in_parallel(lambda c: _or_reason(bin_column, c), inputs, data.threads(threads))
@@ -94,7 +94,7 @@ def bin_sketched_columns(
     results: dict[str, BinnedColumn | str] = {column.name: _OTHER_KIND for column in inputs}
     readable, kept = [column for column in inputs if column.kind != "other"], []
     for column, sketch in zip(readable, sketched(readable), strict=True):
-        if isinstance(fine := _or_reason(_fine_bins, column, sketch, binning), str):
+        if isinstance(fine := _or_reason(_fine_bins, column, sketch, binning, len(inputs)), str):
             results[column.name] = fine
         else:
             kept.append(fine)
@@ -133,7 +133,7 @@ class _FineBins(NamedTuple):
     starts: Integers | None = None
 
 
-def _fine_bins(column: Input, sketch: Sketch, binning: Binning) -> _FineBins:
+def _fine_bins(column: Input, sketch: Sketch, binning: Binning, columns: int) -> _FineBins:
     name, control = column.name, binning.control(column.name)
     if isinstance(sketch, CategorySketch):
         return _FineBins(_category_bins(column, sketch, control))
@@ -146,7 +146,7 @@ def _fine_bins(column: Input, sketch: Sketch, binning: Binning) -> _FineBins:
     specials = tuple((control.specials or {}).values())
     if control.cuts is not None:
         return _FineBins(Cut(f"bin of {name}", name, control.cuts, specials))
-    if control.type is None and screening.is_identifier(name, sketch):
+    if control.type is None and screening.is_identifier(name, sketch, columns == 1):
         raise LeftOut("is an identifier: its numbers label rows and measure nothing")
     if control.specials is None:
         specials = screening.special_values(values, weights)

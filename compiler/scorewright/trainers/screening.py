@@ -112,7 +112,7 @@ _AMOUNT_NAME = re.compile("amount|amt|income|salary|balance|price|value|limit|co
 _MIN_EXPECTED_TIES = 10
 
 
-def is_identifier(name: str, sketch: NumberSketch) -> bool:
+def is_identifier(name: str, sketch: NumberSketch, is_only_column: bool) -> bool:
     """Whether a column's numbers label records or people, and measure nothing."""
     values, distinct = sketch.values, sketch.rows - sketch.repeats
     if distinct <= FEW_CATEGORIES or values[1] % 1 or (values != values.round()).any():
@@ -125,7 +125,7 @@ def is_identifier(name: str, sketch: NumberSketch) -> bool:
         return False
     if _COUNTER_NAME.fullmatch(words):
         return True
-    if not (sketch.rises or sketch.falls) or _AMOUNT_NAME.search(words):
+    if is_only_column or not (sketch.rises or sketch.falls) or _AMOUNT_NAME.search(words):
         return False
     # The table may be sorted by an amount, but amounts that lie this close would have ties.
     low, high = np.quantile(values, [0.25, 0.75])
@@ -289,8 +289,8 @@ def check_classes(outcome: Outcome, rows: Array, weights: Floats) -> None:
 
 SUSPICIOUS_AUC = 0.99
 _MAX_ENTROPY_LEFT = 0.02
-_MIN_PURITY, _MIN_PURE_ROWS, _MIN_PURE_SHARE = 0.995, 30, 0.4
-_MAX_SUSPECTS = 3
+_MIN_PURITY, _MIN_PURE_ROWS, _MIN_PURE_SHARE = 0.995, 30, 0.5
+_MAX_SUSPECTS, _MIN_SUSPECT_SHARE = 3, 0.6
 
 
 def leak_warnings(column: str, counts: Floats, target: str = "the target") -> list[str]:
@@ -319,7 +319,7 @@ def auc_warnings(auc: float, columns: Sequence[BinnedColumn]) -> list[str]:
         return []
     gains = {column.name: mutual_information(column.counts) for column in columns}
     best = sorted(gains, key=lambda name: -gains[name])[:_MAX_SUSPECTS]
-    if sum(gains[name] for name in best) < sum(gains.values()) / 2:
+    if sum(gains[name] for name in best) < _MIN_SUSPECT_SHARE * sum(gains.values()):
         return []
     suspects = ", ".join(repr(name) for name in best if gains[name] >= gains[best[0]] / 10)
     return [
