@@ -67,7 +67,7 @@ def test_a_date_cell_is_no_amount(book, shown):
         "A2", [42339, 42339.5], book.add_format({"num_format": shown})
     )
     book.close()
-    assert trained(book.filename)["x"].to_list() == [DAY, DAY]
+    assert trained(book.filename)["x"].to_list() == ["2015-12-01", "2015-12-01 12:00:00"]
 
 
 def test_a_far_cell_takes_no_memory(book):

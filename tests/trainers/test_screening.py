@@ -21,8 +21,9 @@ from scorewright import (
     Scorecard,
     batches,
 )
+from scorewright.passes.spellings import NULL_TEXTS
 from scorewright.trainers import sketches
-from scorewright.trainers.screening import NULL_SPELLINGS, special_values
+from scorewright.trainers.screening import special_values
 from scorewright_runtime import InputError, load
 from tests.cli.running import run
 from tests.samples import LOANS, mixed_table
@@ -148,9 +149,9 @@ def test_a_small_table_of_people_is_no_table_of_counts():
 def test_a_category_that_spells_a_null_is_listed_however_rare(fit, monkeypatch):
     monkeypatch.setattr(sketches, "MAX_SKETCH_SIZE", 50)
     kinds = [f"rare {row}" if row % 9 == 0 else "ab"[row % 2] for row in range(2_000)]
-    kinds[-len(NULL_SPELLINGS) :] = NULL_SPELLINGS
+    kinds[-len(NULL_TEXTS) :] = NULL_TEXTS
     model = fit(pl.DataFrame({"kind": kinds}), draw(np.arange(2_000) % 2 * 3 - 1.5))
-    assert set(NULL_SPELLINGS) <= set(node_of(model, "kind").code_of_level())
+    assert set(NULL_TEXTS) <= set(node_of(model, "kind").code_of_level())
 
 
 def coded_table():

@@ -18,6 +18,7 @@ from scorewright.binning.bins import (
 )
 from scorewright.binning.controls import NO_CONTROL, Control
 from scorewright.binning.quantiles import edges_before, quantile_starts
+from scorewright.passes.spellings import NULL_TEXTS
 from scorewright.trainers import screening
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.screening import LeftOut
@@ -108,7 +109,7 @@ def sketch_of(data: TrainingSet, column: Input, binning: Binning, frame: Frame) 
     name, control = column.name, binning.control(column.name)
     listed = list(chain(*control.listed_groups(column)))
     if column.kind == "string":
-        pinned = {*listed, *screening.NULL_SPELLINGS}
+        pinned = {*listed, *NULL_TEXTS}
         return CategorySketch.of_texts(frame.strings(name), data, pinned)
     if control.has_categories or (frame.is_categorical(name) and not control.needs_numbers):
         return CategorySketch.of_numbers(frame.numbers(name), data, set(listed))

@@ -20,6 +20,7 @@ from scorewright.binning.statistics import (
     log_likelihood,
     mutual_information,
 )
+from scorewright.passes.spellings import NULL_TEXTS
 from scorewright.trainers.data import Outcome
 from scorewright.trainers.sketches import CategorySketch, NumberSketch
 from scorewright_runtime.arrays import Array, Floats
@@ -48,8 +49,6 @@ def require_signal(column: BinnedColumn) -> None:
 
 FEW_CATEGORIES = 32
 MAX_CATEGORIES = 4_096
-# A program reads these as missing values unless it lists them.
-NULL_SPELLINGS = ("nan", "NaN", "None", "<NA>", "NA", "NULL", "null", r"\N")
 _MAX_P_VALUE = 1e-3
 _MIN_CATEGORY_ROWS = 10
 _MAX_ROWS_OF_ONE_PERSON = 14
@@ -76,7 +75,8 @@ def stored_categories(name: str, sketch: CategorySketch) -> list[Category]:
     min_rows = _min_category_rows(name, sizes, total)
     common = [c for c, size in sizes.items() if size >= min_rows and not _EMAIL.search(str(c))]
     common.sort(key=lambda category: (-sizes[category], category))
-    nulls = (text for text in NULL_SPELLINGS if text in sketch.frequencies)
+    # The program would read these as missing values unless it listed them.
+    nulls = (text for text in NULL_TEXTS if text in sketch.frequencies)
     return sorted({*common[:MAX_CATEGORIES], *nulls})
 
 
