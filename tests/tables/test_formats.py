@@ -118,6 +118,12 @@ def test_a_folder_of_parts_with_partitions(tmp_path):
         trained(tmp_path)
 
 
+def test_partition_columns_that_the_parts_hold_too(tmp_path):
+    table = pl.DataFrame({"job": ["a b", "c"], "y": [0, 1]})
+    table.write_parquet(tmp_path, partition_by="job")
+    assert trained(tmp_path).equals(table)
+
+
 def test_a_folder_of_anything_else_is_refused(tmp_path):
     with pytest.raises(InputError, match="without Parquet files"):
         trained(tmp_path)
@@ -148,6 +154,9 @@ def test_statistical_files(tmp_path, suffix, writer):
     getattr(pyreadstat, f"write_{writer}")(TABLE, path)
     table = trained(path)
     assert (table.schema, table.rows()) == (TABLE.schema, TABLE.rows())
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match=r"cut short|cannot be read"):
+        trained(path)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,9 @@ SAME = {
     "empty last column": CLEAN.replace("\n", ",\n"),
     "row labels": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.split())),
     "target in capitals": CLEAN.replace("y", "Y"),
-    **{f"gap {mark}": CLEAN.replace("\n,", f"\n{mark},") for mark in ("NA", "?", "NULL", "NaN")},
+    **{
+        f"missing {mark}": CLEAN.replace("\n,", f"\n{mark},") for mark in ("NA", "?", "NULL", "NaN")
+    },
 }
 
 REFUSED = {
@@ -277,7 +279,7 @@ def test_import_is_light():
     assert not {"pandas", "sklearn", "numba"} & set(loaded)
 
 
-def test_an_error_cell_of_a_workbook_is_not_taken_for_a_gap(tmp_path):
+def test_an_error_cell_of_a_workbook_is_not_taken_for_missing(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "rows.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, ["x", "y"])

@@ -49,6 +49,6 @@ def _settings(column: ColumnCounts) -> dict[str, Any]:
         found = {value_text(value): value for value in column.bins.specials}
         return {"cuts": column.bins.edges, **({"specials": found} if found else {}), **kept}
     # Said of words, the type would keep apart the spellings that the first fit joined.
-    texts = [level for level in chain(*column.bins.groups) if isinstance(level, str)]
+    texts = [value for value in chain(*column.bins.groups) if isinstance(value, str)]
     is_text = column.settings.get("type") == "string" or any(map(_NUMBER.fullmatch, texts))
     return {**({"type": "string"} if is_text else {}), "groups": column.bins.groups, **kept}

@@ -1,6 +1,7 @@
 """Reads the formats whose columns bring their own names and types: Parquet, SAS, SPSS and Stata."""
 
 import io
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
@@ -111,24 +113,19 @@ class ParquetFolder(_Typed):
 
         if (self.path / "_delta_log").exists():  # its folder also keeps the rows that were deleted
             raise InputError(f"{self.path} is a Delta table; save it as plain Parquet")
-        local = {"filesystem": fs.LocalFileSystem(), "partitioning": "hive"}
-        found = dataset.dataset(str(self.path.absolute()), **local)
-        self._parts = sorted(found.get_fragments(), key=lambda part: part.path)
-        if not self._parts:
+        folder = str(self.path.absolute())
+        discover = partial(dataset.dataset, folder, filesystem=fs.LocalFileSystem())
+        if not (found := discover()).files:
             raise InputError(f"{self.path} is a folder without Parquet files")
+        keys = _partition_columns(found.files, self.path.absolute(), found.schema.names)
+        found = discover(partitioning=dataset.partitioning(keys, flavor="hive"))
+        self._parts = sorted(found.get_fragments(), key=lambda part: part.path)
         first, *_ = schemas = [part.physical_schema for part in self._parts]
         for part, schema in zip(self._parts, schemas, strict=True):
             if odd := set(schema.names) ^ set(first.names):
                 pair = f"{self._parts[0].path} and {part.path}"
                 raise InputError(f"only one of {pair} has the column {min(odd)!r}")
-        keys = [key for key in found.schema if key.name not in first.names]
-        if padded := set(re.findall(r"([^/]+)=0\d+/", "\n".join(found.files))):  # codes
-            keys = [key.with_type(pa.string()) if key.name in padded else key for key in keys]
-            local["partitioning"] = dataset.partitioning(pa.schema(keys), flavor="hive")
-            found = dataset.dataset(str(self.path.absolute()), **local)
-            self._parts = sorted(found.get_fragments(), key=lambda part: part.path)
-        schema = pa.unify_schemas([*schemas, pa.schema(keys)], promote_options="permissive")
-        return schema, found.count_rows()
+        return pa.unify_schemas([*schemas, keys], promote_options="permissive"), found.count_rows()
 
     def _batches(self, names: list[str], size: int) -> Iterator[pa.RecordBatch]:
         for part in self._parts:
@@ -149,6 +146,8 @@ class Statistical(_Typed):
                 f"reading {self.path} needs pyreadstat: pip install 'scorewright[stat]'"
             ) from None
         suffix = self.path.suffix.lower()
+        if suffix == ".xpt" and self.path.stat().st_size % 80:  # it does not say how many rows
+            raise InputError(f"{self.path} is cut short: such a file is made of 80-byte records")
         read = getattr(pyreadstat, f"read_{_PYREADSTAT_READERS.get(suffix, suffix[1:])}")
         read = partial(read, self.path.absolute(), output_format="polars")
         if self.options.encoding and suffix != ".por":
@@ -169,6 +168,18 @@ class Statistical(_Typed):
 
     def _batches(self, names: list[str], size: int) -> list[pa.RecordBatch]:
         return self._table.select(names).to_batches(size)
+
+
+def _partition_columns(files: Sequence[str], root: Path, stored: Collection[str]) -> pa.Schema:
+    """The columns that only the paths hold: integers, unless one would lose a leading zero."""
+    kinds: dict[str, pa.DataType] = {}
+    for file in files:
+        for folder in Path(os.path.relpath(file, root)).parent.parts:
+            name, _, value = map(unquote, folder.partition("="))
+            if value and name not in stored and kinds.get(name) != pa.string():
+                is_integer = re.fullmatch(r"0|-?[1-9]\d{0,17}|__HIVE_DEFAULT_PARTITION__", value)
+                kinds[name] = pa.int64() if is_integer else pa.string()
+    return pa.schema(kinds)
 
 
 def _as_meant(cells: pl.Series, display_format: str) -> pl.Series:
