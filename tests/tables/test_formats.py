@@ -190,3 +190,16 @@ def test_without_the_extra_the_error_names_it(tmp_path, monkeypatch):
     (tmp_path / "rows.dta").touch()
     with pytest.raises(InputError, match=r"pip install 'scorewright\[stat\]'"):
         trained(tmp_path / "rows.dta")
+
+
+def test_files_that_duckdb_cannot_load_are_verified_by_their_cells(tmp_path):
+    loans, model, query = (
+        pl.read_csv(LOANS).drop_nulls().head(400),
+        *(tmp_path / n for n in ("m.json", "m.sql")),
+    )
+    pyreadstat.write_dta(loans, tmp_path / "rows.dta")
+    (tmp_path / "rows.txt").write_text(loans.write_csv().replace(",", "  "))
+    fit = ("fit", tmp_path / "rows.dta", "--target", "outcome", "--method", "naive-bayes")
+    assert run(*fit, "--out", model).status == run("export", model, "--out", query).status == 0
+    for name in ("rows.dta", "rows.txt"):
+        assert run("verify", model, query, "--data", tmp_path / name).status == 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from scorewright.cli.terminal import print_table, progress, say
 from scorewright.tables import FileOptions, ScoringFile, check_output
 from scorewright.tables.delimited import Delimited
+from scorewright.tables.typed import Parquet, ParquetFolder
 from scorewright.verifier import DuckDbFile, UserRows, Verification, verify_files
 from scorewright_runtime import load
 from scorewright_runtime.description import Cell, Table
@@ -38,11 +39,12 @@ def user_rows(path: Path, program: Program, reading: FileOptions) -> UserRows:
     file = ScoringFile(path, program, reading)
     (values, cells, *_), source = file.whole(as_written=True), file.source
     rows = UserRows.of(program, values, cells)
-    if isinstance(source, Delimited):
+    if isinstance(source, Delimited) and not source.is_aligned:
         options = {"sep": source.separator, "skiprows": max(source.header_row - 1, 0)}
         options["header"] = source.header_row > 0
         return rows.in_file(DuckDbFile(path, options, file.positions))
-    return rows.in_file(DuckDbFile(path, None, file.positions) if source.cells else None)
+    is_parquet = isinstance(source, Parquet | ParquetFolder)
+    return rows.in_file(DuckDbFile(path, None, file.positions) if is_parquet else None)
 
 
 def print_verification(found: Verification) -> None:

@@ -30,6 +30,7 @@ _BLOCK_BYTES = 2**23
 class Delimited(Grid):
     separator: str
     encoding: str  # as Python's `codecs` names it, such as "utf-8" or "cp1252"
+    is_aligned: bool  # whether a run of blanks is one separator
 
     def __init__(self, path: Path, options: FileOptions, wanted: Sequence[str]) -> None:
         self.path, self.options = path, options
@@ -43,8 +44,8 @@ class Delimited(Grid):
         self.separator, header = _find_separator(lines, options, wanted)
         is_plain_csv = self.separator == "," and options.decimal is None
         self.favours_point = is_plain_csv or options.decimal == "."
-        self._is_aligned = self.separator == " " and _is_aligned(lines[header.row - 1 :])
-        self._skips_blanks = self._is_aligned or any(f'{self.separator} "' in s for s in lines)
+        self.is_aligned = self.separator == " " and _is_aligned(lines[header.row - 1 :])
+        self._skips_blanks = self.is_aligned or any(f'{self.separator} "' in s for s in lines)
         self._take_header(list(self._reader(lines)), header)
         above = self._reader(lines)
         list(islice(above, self.header_row))
@@ -74,7 +75,7 @@ class Delimited(Grid):
                 row += len(records)
 
     def _reader(self, lines: Iterable[str], *, strict: bool = False) -> Any:
-        lines = map(str.rstrip, lines) if self._is_aligned else lines
+        lines = map(str.rstrip, lines) if self.is_aligned else lines
         return csv.reader(
             lines, delimiter=self.separator, skipinitialspace=self._skips_blanks, strict=strict
         )
