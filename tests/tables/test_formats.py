@@ -193,12 +193,10 @@ def test_without_the_extra_the_error_names_it(tmp_path, monkeypatch):
 
 
 def test_files_that_duckdb_cannot_load_are_verified_by_their_cells(tmp_path):
-    loans, model, query = (
-        pl.read_csv(LOANS).drop_nulls().head(400),
-        *(tmp_path / n for n in ("m.json", "m.sql")),
-    )
+    loans = pl.read_csv(LOANS).drop_nulls().head(400)
+    model, query = tmp_path / "model.json", tmp_path / "model.sql"
     pyreadstat.write_dta(loans, tmp_path / "rows.dta")
-    (tmp_path / "rows.txt").write_text(loans.write_csv().replace(",", "  "))
+    (tmp_path / "rows.txt").write_text(loans.write_csv().replace(" ", "_").replace(",", "  "))
     fit = ("fit", tmp_path / "rows.dta", "--target", "outcome", "--method", "naive-bayes")
     assert run(*fit, "--out", model).status == run("export", model, "--out", query).status == 0
     for name in ("rows.dta", "rows.txt"):
