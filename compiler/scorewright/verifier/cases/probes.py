@@ -59,7 +59,7 @@ class Probes:
         self._values: list[Any] = [
             _strings(readers[column.name], column)
             if column.kind == "string"
-            else _numbers(readers[column.name], float32)
+            else _numbers(numbers[column.name], float32)
             for column in self.columns
         ]
         self.counts = np.array([len(values) for values in self._values], dtype=np.int32)
