@@ -106,7 +106,7 @@ def test_information_value_selects_columns_and_says_why(method):
     left_out = method(min_iv=0.05, max_columns=2).fit(table, y).model_.description.left_out
     assert list(left_out) == ["colour", "noise"]
     assert "not among the best 2" in left_out["colour"]
-    assert "under the least of 0.05" in left_out["noise"]
+    assert "under the minimum of 0.05" in left_out["noise"]
 
 
 def test_information_value_is_the_usual_sum(method):

@@ -119,6 +119,23 @@ def test_no_value_of_a_few_rows_or_of_one_customer_is_stored(fit, weight):
     assert {column.name for column in model.program.used_inputs} == {"x", "job"}
 
 
+@pytest.mark.slow
+def test_nothing_that_build_writes_holds_a_personal_value(tmp_path):
+    table, y = mixed_table(1_200)
+    contact = [f"Secret{row}@mail.org" if row < 25 else None for row in range(1_200)]
+    home = [f"Secret House {row // 12}" for row in range(1_200)]
+    rows = (
+        table.with_columns(y=y).sort("y").hstack(pl.DataFrame({"contact": contact, "home": home}))
+    )
+    rows.write_csv(tmp_path / "rows.csv")
+    result = run("build", tmp_path / "rows.csv", "--target", "y", "--out", tmp_path / "built")
+    assert result.status == 0
+    assert "Secret" not in result.out + result.err
+    files = list((tmp_path / "built").iterdir())
+    assert len(files) >= 5
+    assert not [file.name for file in files if b"Secret" in file.read_bytes()]
+
+
 def test_many_honest_categories_stay_usable(fit):
     random = np.random.default_rng(0)
     district = random.integers(0, 200, ROWS)

@@ -37,7 +37,7 @@ def ordinary_codes(bins: Bins) -> slice:
 
 
 def weighted_codes(bins: Bins) -> Flags:
-    """Which codes may have a weight. An unseen level, rare ones included, contributes nothing."""
+    """Which codes may have a weight. An unseen or rare category contributes nothing."""
     return np.arange(bins.size) != (UNSEEN if isinstance(bins, Match) else -1)
 
 
@@ -57,8 +57,8 @@ def joined(bins: Bins, new_codes: Integers) -> Bins:
         edges = tuple(edge for edge, (below, above) in sides if below != above)
         return Cut(bins.name, bins.column, edges, bins.specials)
     groups: defaultdict[int, list[str | float]] = defaultdict(list)
-    for code, levels in zip(codes, bins.groups, strict=True):
-        groups[code] += levels
+    for code, categories in zip(codes, bins.groups, strict=True):
+        groups[code] += categories
     return Match(bins.name, bins.column, tuple(tuple(groups[code]) for code in sorted(groups)))
 
 
@@ -81,8 +81,8 @@ def refinement(coarse: Sequence[Bins], name: str) -> tuple[Bins, list[tuple[int,
         return Cut(name, column, edges, specials), [_back_to(cut, edges, specials) for cut in cuts]
     coders = [bins.code_of_level() for bins in coarse if isinstance(bins, Match)]
     groups: defaultdict[tuple[int, ...], list[str | float]] = defaultdict(list)
-    for level in dict.fromkeys(chain(*coders)):
-        groups[tuple(coder.get(level, UNSEEN) for coder in coders)].append(level)
+    for category in dict.fromkeys(chain(*coders)):
+        groups[tuple(coder.get(category, UNSEEN) for coder in coders)].append(category)
     tables = [(MISSING, UNSEEN, *(codes[i] for codes in groups)) for i in range(len(coders))]
     return Match(name, column, tuple(map(tuple, groups.values()))), tables
 

@@ -10,7 +10,7 @@ _SPELLINGS = ("0", *(f"{{:.{digits}e}}" for digits in range(17)))
 def distinct_values(values: Array, weights: Floats | None) -> tuple[Floats, Floats]:
     """The distinct numbers in rising order and the weight of each. None weighs every row 1.
 
-    Gaps are dropped, and an infinity counts as the nearest finite value.
+    Missing values are dropped, and an infinity counts as the nearest finite value.
     """
     order = None if weights is None else np.argsort(values)
     ordered = (np.sort(values) if order is None else values[order]).astype(np.float64, copy=False)
@@ -65,7 +65,7 @@ def edges_before(values: Floats, starts: Integers) -> tuple[float, ...]:
 
 
 def short_decimal(low: float, high: float) -> float:
-    """A number of few digits in the middle half of the gap between two observed values.
+    """A number of few digits in the middle half of the space between two observed values.
 
     A parser that is one float64 step off then still puts both values in the right bin.
 

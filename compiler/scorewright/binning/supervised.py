@@ -23,15 +23,15 @@ Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
 # What a monotone model's columns get unless their own settings say otherwise.
 MONOTONE_MAX_BINS = 12
 MONOTONE_MIN_BIN_SIZE = 30.0
-_MOST_LEVELS_TO_MERGE = 64
+_MAX_CATEGORIES_TO_MERGE = 64
 
 
-def supervised_codes(bins: Bins, counts: Floats, most_groups: int) -> Integers:
-    """A `code_map` that joins the intervals, or the levels beyond `most_groups`, by class rate."""
+def supervised_codes(bins: Bins, counts: Floats, max_groups: int) -> Integers:
+    """A `code_map` that joins intervals, or categories beyond `max_groups`, by class rate."""
     ordinary = counts[ordinary_codes(bins)]
     if isinstance(bins, Cut):
         return code_map(bins, interval_groups(ordinary))
-    return code_map(bins, category_groups(ordinary, most_groups))
+    return code_map(bins, category_groups(ordinary, max_groups))
 
 
 def interval_groups(counts: Floats) -> Integers:
@@ -41,41 +41,41 @@ def interval_groups(counts: Floats) -> Integers:
     return _likeliest_runs(counts)
 
 
-def quantiles_and_steps(counts: Floats, most: int) -> Integers:
-    """Join fine intervals into at most `most` runs: quantiles, split where the rate clearly steps.
+def quantiles_and_steps(counts: Floats, max_bins: int) -> Integers:
+    """Join fine intervals into at most `max_bins` runs: quantiles, split at clear steps.
 
     Quantiles alone blur a cliff in a tail, or a single amount that behaves unlike its
     neighbours. A split has to gain far more than the best of many would by chance.
     """
-    if len(counts) <= most:
+    if len(counts) <= max_bins:
         return np.arange(len(counts))
     before = np.vstack([np.zeros(counts.shape[1]), np.cumsum(counts, axis=0)])
-    quantiles = quantile_starts(counts.sum(axis=1), max(2, round(most * _QUANTILE_SHARE)))
+    quantiles = quantile_starts(counts.sum(axis=1), max(2, round(max_bins * _QUANTILE_SHARE)))
     bounds = np.concatenate([[0], quantiles, [len(counts)]])
-    least_gain = counts.shape[1] - 1 + math.log(len(counts))
-    while len(bounds) <= most:
+    min_gain = counts.shape[1] - 1 + math.log(len(counts))
+    while len(bounds) <= max_bins:
         run = np.searchsorted(bounds, np.arange(len(counts)), "right")
         low, at, high = before[bounds[run - 1]], before[:-1], before[bounds[run]]
         gains = log_likelihood(at - low) + log_likelihood(high - at) - log_likelihood(high - low)
         best = gains.argmax()
-        if gains[best] < least_gain:
+        if gains[best] < min_gain:
             break
         bounds = np.insert(bounds, run[best], best)
     return np.searchsorted(bounds, np.arange(len(counts)), "right") - 1
 
 
-def category_groups(counts: Floats, most: int) -> Integers:
-    """Keep up to `most` levels apart; put more into groups of like weight and like class rates."""
-    if len(counts) <= most:
+def category_groups(counts: Floats, max_bins: int) -> Integers:
+    """Keep up to `max_bins` categories apart; put more in groups of like weight and rates."""
+    if len(counts) <= max_bins:
         return np.arange(len(counts))
     order = category_order(counts)
     groups = np.empty(len(counts), dtype=np.int64)
-    groups[order] = quantile_groups(counts[order].sum(axis=1), most)
+    groups[order] = quantile_groups(counts[order].sum(axis=1), max_bins)
     return groups
 
 
 def category_order(counts: Floats) -> Integers:
-    """Levels along the main direction in which their rates differ; of two classes, by rate."""
+    """Categories along the main direction in which their rates differ; of two classes, by rate."""
     prior = class_prior(counts.sum(axis=0))
     deviations = smoothed_rates(counts, prior) - prior
     scatter = deviations.T @ (deviations * counts.sum(axis=1, keepdims=True))
@@ -175,7 +175,7 @@ def shape(bins: Bins, counts: Floats, control: Control, *, monotone: bool, posit
     has_trend = control.trend not in (None, "none")
     monotone = monotone and control.trend != "none"
     if has_trend and not is_ordered:
-        raise InputError(f"column {bins.column!r} has a `trend`, but its levels have no `order`")
+        raise InputError(f"column {bins.column!r} has a `trend`, but no `order` of categories")
     if (has_trend or monotone) and counts.shape[1] != 2:
         raise InputError(f"column {bins.column!r} cannot have a trend: that needs two classes")
 
@@ -183,10 +183,10 @@ def shape(bins: Bins, counts: Floats, control: Control, *, monotone: bool, posit
     groups = np.arange(len(ordinary))
     if is_ordered and (has_trend or monotone):
         groups = _trend_groups(ordinary if positive else ordinary[:, ::-1].copy(), control)
-    most, least = _limits(control, monotone, counts.sum())
-    if most < len(ordinary) or least:
-        merge = _merged_neighbours if is_ordered else _merged_levels
-        groups = merge(joined_counts(ordinary, groups), most, least)[groups]
+    max_bins, min_size = _limits(control, monotone, counts.sum())
+    if max_bins < len(ordinary) or min_size:
+        merge = _merged_neighbours if is_ordered else _merged_categories
+        groups = merge(joined_counts(ordinary, groups), max_bins, min_size)[groups]
 
     codes = code_map(bins, groups)
     merged = joined_counts(counts, codes)
@@ -219,20 +219,20 @@ def _trend_groups(counts: Floats, control: Control) -> Integers:
 
 
 def _limits(control: Control, monotone: bool, total: float) -> tuple[float, float]:
-    most, least = np.inf, 0.0
+    max_bins, min_size = np.inf, 0.0
     if monotone and not control.is_manual:
-        most, least = MONOTONE_MAX_BINS, MONOTONE_MIN_BIN_SIZE
+        max_bins, min_size = MONOTONE_MAX_BINS, MONOTONE_MIN_BIN_SIZE
     if (size := control.min_bin_size) is not None:
-        least = size * total if size < 1 else size
-    return control.max_bins or most, least
+        min_size = size * total if size < 1 else size
+    return control.max_bins or max_bins, min_size
 
 
-def _merged_neighbours(counts: Floats, most: float, least: float) -> Integers:
+def _merged_neighbours(counts: Floats, max_bins: float, min_size: float) -> Integers:
     """Join the two neighbours that differ least, small bins first, until the limits are met."""
     groups = np.arange(len(counts))
     while len(counts) > 1:
-        is_small = counts.sum(axis=1) < least
-        if len(counts) <= most and not is_small.any():
+        is_small = counts.sum(axis=1) < min_size
+        if len(counts) <= max_bins and not is_small.any():
             break
         apart = log_likelihood(counts)
         losses = apart[:-1] + apart[1:] - log_likelihood(counts[:-1] + counts[1:])
@@ -243,8 +243,8 @@ def _merged_neighbours(counts: Floats, most: float, least: float) -> Integers:
     return groups
 
 
-def _merged_levels(counts: Floats, most: float, least: float) -> Integers:
-    coarse = category_groups(counts, _MOST_LEVELS_TO_MERGE)
+def _merged_categories(counts: Floats, max_bins: float, min_size: float) -> Integers:
+    coarse = category_groups(counts, _MAX_CATEGORIES_TO_MERGE)
     counts = joined_counts(counts, coarse)
     order = category_order(counts)
-    return _merged_neighbours(counts[order], most, least)[np.argsort(order)][coarse]
+    return _merged_neighbours(counts[order], max_bins, min_size)[np.argsort(order)][coarse]

@@ -10,7 +10,7 @@ import polars as pl
 from scorewright import batches
 from scorewright_runtime.arrays import Flags
 
-MOST_CELLS_IN_MEMORY = 50_000_000
+MAX_CELLS_IN_MEMORY = 50_000_000
 _SAMPLE_CELLS = 4_000_000
 
 

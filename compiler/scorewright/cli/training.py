@@ -67,7 +67,7 @@ def read_training_rows(
     # A target that is declared as text holds classes, however many or rare they are.
     declared = [pl.col(t).cast(pl.Categorical) for t in targets if columns.kinds.get(t) == "string"]
     needs_all_rows = data.weighting.survey or data.group or not may_stream
-    if file.cells > large.MOST_CELLS_IN_MEMORY and not needs_all_rows:
+    if file.cells > large.MAX_CELLS_IN_MEMORY and not needs_all_rows:
         sample_of = large.LargeFile(
             lambda: (batch.with_columns(declared) for batch in file.batches()),
             file.cells,

@@ -20,7 +20,7 @@ from scorewright_runtime.errors import InputError
 from scorewright_runtime.model import Model
 from scorewright_runtime.program import Extra, Label
 
-MOST_REASONS = 20
+MAX_REASONS = 20
 
 
 class Scorecard(SourceClassifier):
@@ -150,7 +150,7 @@ class Scorecard(SourceClassifier):
         if self.base_rate is not None:
             self._require_number("base_rate", lambda x: 0 < x < 1, "between 0 and 1")
         self._require("baseline", lambda value: value in ("best", "mean"), "'best' or 'mean'")
-        self._require_count("reasons", 0, MOST_REASONS)
+        self._require_count("reasons", 0, MAX_REASONS)
 
     def _at_base_rate(self, fit: AdditiveFit) -> AdditiveFit:
         """Sampling by class shifts the log odds of every row alike, so only the constant moves."""

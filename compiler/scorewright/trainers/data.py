@@ -23,7 +23,7 @@ from scorewright_runtime.nodes import Bins, is_portable
 from scorewright_runtime.program import Input, Label
 
 MAX_TOTAL_WEIGHT = 1e15
-_LEAST_ROWS_FOR_THREADS = 20_000
+_MIN_ROWS_FOR_THREADS = 20_000
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class TrainingSet:
 
     def threads(self, requested: int | None) -> int | None:
         """One thread for few rows, where the work on a column is mostly Python's."""
-        return requested if len(self.rows) >= _LEAST_ROWS_FOR_THREADS else 1
+        return requested if len(self.rows) >= _MIN_ROWS_FOR_THREADS else 1
 
 
 def training_set(table: Any, outcome: Outcome, labels: Integers, weights: Any) -> TrainingSet:

@@ -4,7 +4,8 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import add
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, train
 from scorewright.trainers.folds import NO_FOLDS, Folds
 from scorewright.trainers.grid import Binning, Grid
 from scorewright.trainers.screening import FEW_CATEGORIES
-from scorewright.trainers.source import InMemory, Source, Summable
+from scorewright.trainers.source import InMemory, OnePiece, Source, Summable
 from scorewright_runtime.arrays import Array, Codes, Flags, Floats, Integers
 from scorewright_runtime.columns import Frame
 from scorewright_runtime.description import Cell, Table
@@ -37,9 +38,9 @@ from scorewright_runtime.program import Input, Label
 from scorewright_runtime.threads import in_parallel
 
 _MAX_SAMPLE_ROWS = 20_000  # for the baseline of the score's drift after `partial_fit` or `merge`
-LEAST_GAIN = 1.0  # in nats, over all rows
-_LARGEST_LOG_ODDS = 200.0  # leaves the kernel's running product room below 1e308
-_LEAST_CELLS_FOR_THREADS = 100_000
+MIN_GAIN = 1.0  # in nats, over all rows
+_MAX_LOG_ODDS = 200.0  # leaves the kernel's running product room below 1e308
+_MIN_CELLS_FOR_THREADS = 100_000
 
 
 @dataclass(frozen=True)
@@ -54,23 +55,23 @@ class Attribute:
     credit: float = 1.0
 
     @cached_property
-    def is_level(self) -> Flags:
+    def is_seen(self) -> Flags:
         """The bins that training rows fell in. Any other is as likely in every class."""
         return self.counts.any(axis=1) & weighted_codes(self.bins)
 
     @property
     def relevance(self) -> float:
         """Mutual information with the class, less what chance alone would give."""
-        counts = self.counts[self.is_level]
+        counts = self.counts[self.is_seen]
         freedom = (len(counts) - 1) * (counts.shape[1] - 1)
         return mutual_information(counts) - freedom / (2 * counts.sum()) if len(counts) else 0.0
 
     def log_likelihoods(self, rows_left_out: float = 0.0) -> Floats:
         """ln P(bin | class) with Laplace's correction, optionally without a row of that cell."""
-        counts = self.counts[self.is_level]
+        counts = self.counts[self.is_seen]
         totals = np.maximum(counts.sum(axis=0) - rows_left_out, 0) + len(counts)
         table = np.zeros_like(self.counts)
-        table[self.is_level] = np.log((np.maximum(counts - rows_left_out, 0) + 1) / totals)
+        table[self.is_seen] = np.log((np.maximum(counts - rows_left_out, 0) + 1) / totals)
         return self.credit * table
 
 
@@ -129,7 +130,7 @@ def select(
         measure = partial(_losses, prior, chosen, candidates, threads)
         # Rounding lets the first of two equal columns win, in whatever order the rows came.
         losses = np.round(np.sum([some.total(measure) for some in rows], axis=0), 6)
-        if loss - losses.min() < LEAST_GAIN + entry_cost(len(among), len(chosen)):
+        if loss - losses.min() < MIN_GAIN + entry_cost(len(among), len(chosen)):
             break
         loss, best = losses.min(), list(candidates)[losses.argmin()]
         chosen[best] = steps[best]
@@ -149,11 +150,11 @@ def _losses(
     odds = prior.take(labels, axis=0)
     for j, steps in chosen.items():
         _add_steps(odds, steps, codes[j], labels)
-    np.exp(np.minimum(odds, _LARGEST_LOG_ODDS, out=odds), out=odds)
+    np.exp(np.minimum(odds, _MAX_LOG_ODDS, out=odds), out=odds)
     losses = in_parallel(
         lambda j: _loss(odds, candidates[j], codes[j], labels, weights),
         list(candidates),
-        threads if odds.size >= _LEAST_CELLS_FOR_THREADS else 1,
+        threads if odds.size >= _MIN_CELLS_FOR_THREADS else 1,
     )
     return np.array(losses)
 
@@ -200,7 +201,7 @@ def classification_functions(
         reference = _reference_code(attribute, inputs, references)
         constant += table[reference]
         for code, label in enumerate(bin_labels(attribute.bins)):
-            if attribute.is_level[code] and code != reference:
+            if attribute.is_seen[code] and code != reference:
                 lines.append((column, label, table[code] - table[reference]))
     lines.append(("(constant)", "", constant))
 
@@ -218,9 +219,9 @@ def _reference_code(
 ) -> int:
     bins = attribute.bins
     if bins.column not in references:
-        return int(np.argmax(attribute.counts.sum(axis=1) * attribute.is_level))
+        return int(np.argmax(attribute.counts.sum(axis=1) * attribute.is_seen))
     (code,), _ = Evaluator(inputs, [bins], codes=[bins.name]).run_row(references)
-    if not attribute.is_level[code]:
+    if not attribute.is_seen[code]:
         value = references[bins.column]
         raise InputError(f"column {bins.column!r} has no bin for the reference {value!r}")
     return code
@@ -230,7 +231,7 @@ def _reference_code(
 class _Tally:
     """All that the estimator has seen.
 
-    All `rows` are kept, as codes, only if selection needs them. A `sample` always is.
+    Its `rows`, which are codes, are only a sample unless selection needs them all.
     """
 
     inputs: tuple[Input, ...]
@@ -238,19 +239,25 @@ class _Tally:
     left_out: dict[str, str]
     attributes: list[Attribute]
     totals: Floats
-    rows: list[Summable[CodedRows]] | None
-    sample: CodedRows
+    rows: list[Summable[CodedRows]]
+    has_all_rows: bool
 
     def __add__(self, other: "_Tally") -> "_Tally":
         pairs = zip(self.attributes, other.attributes, strict=True)
         attributes = [Attribute(own.bins, own.counts + more.counts) for own, more in pairs]
-        rows = self.rows + other.rows if self.rows and other.rows else None
-        totals, sample = self.totals + other.totals, self.sample + other.sample
-        return replace(self, attributes=attributes, totals=totals, rows=rows, sample=sample)
+        totals, rows = self.totals + other.totals, self.rows + other.rows
+        both = replace(self, attributes=attributes, totals=totals, rows=rows)
+        return both if self.has_all_rows and other.has_all_rows else both.sampled()
+
+    def sample(self) -> CodedRows:
+        return reduce(add, (some.total(CodedRows.sample) for some in self.rows))
+
+    def sampled(self) -> "_Tally":
+        return replace(self, rows=[OnePiece(self.sample())], has_all_rows=False)
 
     def stand_in_rows(self) -> TrainingSet:
         """A table that any model on these bins scores as it would the sample's own rows."""
-        sample = self.sample
+        sample = self.sample()
         table = {column.name: np.full(len(sample.labels), np.nan) for column in self.inputs}
         for attribute, codes in zip(self.attributes, sample.codes, strict=True):
             table[attribute.bins.column] = _value_in_each_bin(attribute.bins)[codes]
@@ -281,7 +288,7 @@ class NaiveBayesScore(AdditiveClassifier):
         column, which is the published model.
     max_bins : int
         The number of quantiles that a number column's bins are merged from, and the groups
-        that selection puts a column of many levels in.
+        that selection puts a column of many categories in.
     bins : sequence of Cut and Match, optional
         Bins to use as they are, such as another estimator's `bins_`.
     reference : dict, optional
@@ -371,24 +378,20 @@ class NaiveBayesScore(AdditiveClassifier):
             )
         fit = self._tables_of(self._tally_of(source, grid))
         if not isinstance(source, InMemory):  # such rows may lie in other processes
-            self._tally = replace(self._tally, rows=None)
+            self._tally = self._tally.sampled()
         return fit
 
     def _tally_of(self, source: Source, grid: Grid) -> _Tally:
         attributes = [Attribute(*column) for column in grid.columns]
         bins, inputs, threads = grid.bins, source.inputs, self.n_jobs
+        keeps_all = bool(self.selection)
 
         def prepare(data: TrainingSet, _: Folds) -> CodedRows:
-            return CodedRows(data.codes(bins, threads), data.labels, data.weights)
+            coded = CodedRows(data.codes(bins, threads), data.labels, data.weights)
+            return coded if keeps_all else coded.sample()
 
-        def prepare_sample(data: TrainingSet, folds: Folds) -> CodedRows:
-            return prepare(data, folds).sample()
-
-        rows = source.prepared(prepare if self.selection else prepare_sample, NO_FOLDS)
-        sample = rows.total(CodedRows.sample)
-        kept = [rows] if self.selection else None
-        totals = source.class_weights
-        return _Tally(inputs, source.outcome, grid.left_out, attributes, totals, kept, sample)
+        rows, totals = [source.prepared(prepare, NO_FOLDS)], source.class_weights
+        return _Tally(inputs, source.outcome, grid.left_out, attributes, totals, rows, keeps_all)
 
     def _tables_of(self, tally: _Tally) -> AdditiveFit:
         rules = self._rules(tally.inputs, tally.outcome)
@@ -397,7 +400,7 @@ class NaiveBayesScore(AdditiveClassifier):
         weak = rules.weak_columns([BinnedColumn(a.bins, a.counts) for a in tally.attributes])
         chosen = [j for j, a in enumerate(tally.attributes) if a.bins.column not in weak]
         if self.selection:
-            if tally.rows is None:
+            if not tally.has_all_rows:
                 raise InputError("selection needs all earlier rows, fitted in memory with it on")
             chosen = select(tally.attributes, chosen, tally.totals, tally.rows, self.n_jobs)
 
@@ -425,10 +428,10 @@ class NaiveBayesScore(AdditiveClassifier):
         return AdditiveFit(rules, tally.totals, as_scores(log_prior), tables, left_out, notes)
 
     def _shaped(self, attribute: Attribute, rules: ColumnRules) -> tuple[Attribute, Integers]:
-        """Levels are grouped only after selection, which would take their noise for signal."""
+        """Categories are grouped only after selection, which would take their noise for signal."""
         bins, counts, credit = attribute.bins, attribute.counts, 1.0
         if self.selection and isinstance(bins, Match) and len(bins.groups) > FEW_CATEGORIES:
-            statistic, freedom = independence_statistic(counts[attribute.is_level])
+            statistic, freedom = independence_statistic(counts[attribute.is_seen])
             credit = 1 - freedom / max(statistic, freedom, 1)
             if bins.column not in rules.controls:
                 codes = supervised_codes(bins, counts, self.max_bins)

@@ -69,11 +69,13 @@ class InMemory:
     def prepared(
         self, prepare: Callable[[TrainingSet, Folds], Prepared], folds: Folds
     ) -> Summable[Prepared]:
-        return _OnePiece(prepare(self.data, folds))
+        return OnePiece(prepare(self.data, folds))
 
 
 @dataclass(frozen=True)
-class _OnePiece(Generic[Prepared]):
+class OnePiece(Generic[Prepared]):
+    """A `Summable` that is all in this process."""
+
     piece: Prepared
 
     def total(self, measure: Callable[[Prepared], Any]) -> Any:

@@ -46,13 +46,13 @@ class ColumnRules:
         for rank, name in enumerate(sorted(values, key=lambda name: -values[name])):
             said = f"has information value {values[name]:.4f}"
             if values[name] < self.min_iv:
-                reasons[name] = f"{said}, under the least of {self.min_iv:g}"
+                reasons[name] = f"{said}, under the minimum of {self.min_iv:g}"
             elif self.max_columns is not None and rank >= self.max_columns:
                 reasons[name] = f"{said}, not among the best {self.max_columns}"
         return reasons
 
     def with_unseen(self, bins: Bins, weights: Floats) -> Floats:
-        """Give an unseen level the weight that the column's settings ask for."""
+        """Give an unseen category the weight that the column's settings ask for."""
         control = self.control(bins.column)
         if not isinstance(bins, Match):
             return weights
@@ -66,7 +66,7 @@ class ColumnRules:
             column = next(column for column in self.inputs if column.name == bins.column)
             source = bins.code_of_level().get(as_category(control.unseen_like, column), UNSEEN)
             if source == UNSEEN:
-                raise InputError(f"column {bins.column!r} has no level {control.unseen_like!r}")
+                raise InputError(f"column {bins.column!r} has no category {control.unseen_like!r}")
         settled = weights.copy()
         settled[UNSEEN] = weights[source]
         return settled

@@ -179,7 +179,7 @@ def collect_evidence(
     named = {*singles, *(name for pair in doubles for name in pair)}
     if unknown := named.difference(names):
         raise InputError(f"evidence names {min(map(str, unknown))!r}, which is not a column")
-    merge = partial(quantiles_and_steps, most=max_bins)
+    merge = partial(quantiles_and_steps, max_bins=max_bins)
     binning = Binning(_FINE_BINS_IN_A_BIN * max_bins, merge, rules.controls)
     grid = source.grid([column for column in source.inputs if column.name in named], binning)
     weak = rules.weak_columns(grid.columns)
