@@ -131,7 +131,7 @@ def test_information_value_is_the_usual_sum(method):
         ("purpose", {"trend": "rising"}, "no `order`"),
         ("purpose", {"order": ["car", "home"]}, "not in its `order`"),
         ("purpose", {"groups": [["car"], ["car"]]}, "listed twice"),
-        ("purpose", {"unseen_like": "boat"}, "no level 'boat'"),
+        ("purpose", {"unseen_like": "boat"}, "no category 'boat'"),
     ],
 )
 def test_settings_that_cannot_hold_name_their_column(method, column, settings, message):
