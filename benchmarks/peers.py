@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.data import string_columns
 from benchmarks.timing import THREADS
 from scorewright_runtime import Model
-from scorewright_runtime.nodes import Cut
+from scorewright_runtime.ir.nodes import Cut
 
 Table = pd.DataFrame | np.ndarray
 

@@ -4,7 +4,7 @@ from lxml.builder import E
 from lxml.etree import tostring
 
 from scorewright_runtime import Model
-from scorewright_runtime.nodes import FIRST_GROUP, MISSING, UNSEEN, Bins, Cut, Lookup
+from scorewright_runtime.ir.nodes import FIRST_GROUP, MISSING, UNSEEN, Bins, Cut, Lookup
 
 
 def plain_scorecard(model: Model) -> str:

@@ -85,14 +85,14 @@ def test_a_null_scores_as_the_cells_that_r_wrote_for_it(tmp_path):
 @pytest.mark.parametrize("cells", [["DE", "NA", "FR"], ["clerk", "NA", ""], ["a", "None", "b"]])
 def test_a_mark_can_be_a_category(cells, tmp_path):
     model, _ = fitted(saved(tmp_path, cells))
-    assert cells[1] in model.program.levels["x"]
+    assert cells[1] in model.program.categories["x"]
     assert model.score_row({"x": cells[1]}) != model.score_row({"x": None})
 
 
 @pytest.mark.parametrize("options", [(), ("--kind", "x=string")])
 def test_hashed_codes_are_kept_apart(options, tmp_path):
     model, file = fitted(saved(tmp_path, ["aXbQ", "AxBq"]), *options)
-    assert model.program.levels["x"] == {"aXbQ", "AxBq"}
+    assert model.program.categories["x"] == {"aXbQ", "AxBq"}
     assert "does not list" in run("score", file, saved(tmp_path, ["axbq"], "new.csv")).err
 
 

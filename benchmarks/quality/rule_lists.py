@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.data import folds, public_names, public_table
 from benchmarks.results import Results
 from scorewright import CascadeBoosting
-from scorewright_runtime.nodes import FIRST_INTERVAL, Cut, FirstMatch
+from scorewright_runtime.ir.nodes import FIRST_INTERVAL, Cut, FirstMatch
 
 MEASURES = ("AUC", "accuracy", "rules", "conditions")
 

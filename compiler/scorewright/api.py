@@ -6,14 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from scorewright_runtime import InputError, Model
+from scorewright.ir.model import model_of
+from scorewright_runtime import InputError
 
 if TYPE_CHECKING:
     import onnx
 
     from scorewright.backends.onnx.signature import Layout
-    from scorewright.backends.pmml import Form, Version
-    from scorewright.backends.sql import Dialect
+    from scorewright.backends.pmml import Form
+    from scorewright.backends.pmml.document import Version
+    from scorewright.backends.sql.dialects import Dialect
     from scorewright.verifier import Verification
 
 _File: TypeAlias = str | os.PathLike[str]
@@ -70,13 +72,3 @@ def verify(
         onnx_file.write_bytes(to_onnx(model).SerializeToString())
         pmml_file.write_bytes(to_pmml(model).encode())
         return verify(model, onnx_file, pmml_file, data=data, sample=sample)
-
-
-def model_of(source: Any) -> Model:
-    """The model of a fitted estimator, or the model itself."""
-    model = getattr(source, "model_", source)
-    if not isinstance(model, Model):
-        raise InputError(
-            f"expected a fitted scorewright estimator or a model, not {type(source).__name__}"
-        )
-    return model

@@ -10,10 +10,10 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from scorewright.binning.bins import BinnedColumn
+from scorewright.ir.bins import BinnedColumn
+from scorewright.ir.builder import Outcome
 from scorewright.trainers.additive import SourceClassifier
 from scorewright.trainers.data import (
-    Outcome,
     TrainingSet,
     check_total_weight,
     checked_weights,
@@ -28,11 +28,11 @@ from scorewright.trainers.screening import check_classes
 from scorewright.trainers.sketches import Sketch
 from scorewright.trainers.source import Prepared, Summable
 from scorewright_runtime.arrays import Array, Floats, Integers
-from scorewright_runtime.columns import Frame, column_names
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.nodes import Bins
-from scorewright_runtime.program import Input, Label
-from scorewright_runtime.threads import in_parallel
+from scorewright_runtime.frames import Frame, column_names
+from scorewright_runtime.ir.nodes import Bins
+from scorewright_runtime.ir.program import Input, Label
+from scorewright_runtime.kernel.jit import in_parallel
 
 Fitted = TypeVar("Fitted", bound=SourceClassifier)
 _REPEATABLE = "give a function that yields the same tables anew each time that it is called"

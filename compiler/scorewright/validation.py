@@ -9,15 +9,15 @@ import pyarrow as pa
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
+from scorewright.ir.description import Quality
+from scorewright.ir.model import Model
 from scorewright.ranking import Ranking
 from scorewright.trainers.data import checked_weights
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Array, Floats, Integers
-from scorewright_runtime.conversion import is_gap
-from scorewright_runtime.description import Quality
+from scorewright_runtime.cells import is_missing_value
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
-from scorewright_runtime.program import LabelOutput, ProbabilityOutput, Program, Target
+from scorewright_runtime.ir.program import LinkOutput, Program, Target
 
 UNKNOWN = -1  # the class number of a row without an outcome
 
@@ -50,16 +50,16 @@ class Scored:
 
     def by_target(self) -> Iterator[TargetResults]:
         """The labelled rows of each target, with their predictions."""
-        outputs = self.program.outputs
-        decisions = [output.name for output in outputs if isinstance(output, LabelOutput)]
+        outputs = self.program.target_outputs
+        decisions = [output.name for output in outputs if output.role == "prediction"]
         for target, truth, decision in zip(
             self.program.targets, self.truth, decisions, strict=False
         ):
             rows = np.flatnonzero((truth != UNKNOWN) & (self.weights > 0))
             given = {
-                output.class_number: self.outputs[output.name][rows]
+                output.position: self.outputs[output.name][rows]
                 for output in outputs
-                if isinstance(output, ProbabilityOutput) and output.link == target.link
+                if isinstance(output, LinkOutput) and self.program.targets[output.target] is target
             }
             # A sequence gives only the positive class's probability.
             columns = [
@@ -91,7 +91,7 @@ def _class_numbers(program: Program, y: Any) -> Integers:
     truth = np.full((len(columns), len(columns[0])), UNKNOWN)
     for numbers, labels, target in zip(truth, columns, program.targets, strict=True):
         missing = (
-            np.fromiter(map(is_gap, labels), np.bool_)
+            np.fromiter(map(is_missing_value, labels), np.bool_)
             if labels.dtype == object
             else labels != labels
         )
@@ -204,7 +204,7 @@ def at_base_rate(results: Scored, base_rate: float | None) -> Scored:
     """Reweight rows that were sampled by class, so that the positive one has its true share."""
     if base_rate is None:
         return results
-    is_positive = results.truth[0] == results.program.targets[0].link.positive
+    is_positive = results.truth[0] == results.program.targets[0].positive
     share = np.average(is_positive, weights=results.weights)
     if share in (0, 1):
         return results

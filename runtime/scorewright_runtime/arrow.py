@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from scorewright_runtime import conversion
+from scorewright_runtime import cells
 from scorewright_runtime.arrays import Array, Codes, Flags
-from scorewright_runtime.levels import LevelCoder
-from scorewright_runtime.nodes import MISSING
-from scorewright_runtime.program import ColumnKind
+from scorewright_runtime.ir.nodes import MISSING
+from scorewright_runtime.ir.program import ColumnKind
+from scorewright_runtime.kernel.indexes import CategoryCoder
 
 Column: TypeAlias = pa.ChunkedArray
 
@@ -52,7 +52,7 @@ def kind_of(column: Column) -> ColumnKind:
 def as_numbers(column: Column, name: str) -> Array:
     """A column in NumPy, with NaN for a missing value."""
     if kind_of(column) != "number":
-        return conversion.as_numbers(_objects(column), name)
+        return cells.as_numbers(_objects(column), name)
     numbers = decoded(column) if is_categorical(column) else column
     if pa.types.is_decimal(numbers.type):
         # Arrow's direct cast can miss the nearest float64; its parser does not.
@@ -71,18 +71,18 @@ def as_strings(column: Column | Array, name: str) -> Column:
     try:
         return chunked(pa.array(column, pa.large_string(), from_pandas=True))
     except (pa.ArrowException, UnicodeError):
-        texts = conversion.converted(conversion.as_text, column.tolist(), name)
+        texts = cells.converted(cells.as_text, column.tolist(), name)
         return chunked(pa.array(texts, pa.large_string()))
 
 
-def codes(column: Column, coder: LevelCoder) -> Codes:
+def codes(column: Column, coder: CategoryCoder) -> Codes:
     """The code of each cell. Text is looked up in Arrow's own buffers."""
     if _value_type(column) not in _TEXT:
         return coder.codes(_objects(column))
     return _joined([_chunk_codes(chunk, coder) for chunk in column.chunks], np.uint16)
 
 
-def _chunk_codes(chunk: pa.Array, coder: LevelCoder) -> Codes:
+def _chunk_codes(chunk: pa.Array, coder: CategoryCoder) -> Codes:
     if pa.types.is_dictionary(chunk.type):
         of_categories = np.append(_chunk_codes(chunk.dictionary, coder), np.uint16(MISSING))
         found = of_categories.take(_cells(chunk.indices), mode="clip")

@@ -1,40 +1,70 @@
-"""A model and its file: a program, with a description beside it, as versioned JSON."""
+"""A model that scores rows, and loading it from its file."""
 
 import hashlib
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.description import Description
-from scorewright_runtime.errors import ModelError
 from scorewright_runtime.files import write_whole
-from scorewright_runtime.limits import MAX_MODEL_BYTES
-from scorewright_runtime.nodes import Record
-from scorewright_runtime.program import Label, Program
+from scorewright_runtime.ir import file
+from scorewright_runtime.ir.program import Label, Program
 
 if TYPE_CHECKING:
-    from scorewright_runtime.scorer import Scorer
-
-FORMAT_VERSION = 2
+    from scorewright_runtime.kernel.scorer import Scorer
 
 
-class Model(Record, frozen=True, dict=True):
-    """A trained model. It never changes, so threads may share it."""
+@dataclass(frozen=True)
+class UnreadDescription:
+    """A file's description, kept as JSON. Each attribute is parsed only if it is asked for."""
+
+    json: bytes = b"{}"
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Why each unused column was left out."""
+        return msgspec.json.decode(self.json).get("left_out", {})
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the fit warned of."""
+        return tuple(msgspec.json.decode(self.json).get("warnings", ()))
+
+    def to_json(self) -> bytes:
+        return self.json
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A trained model. It never changes, so threads may share it.
+
+    Attributes
+    ----------
+    program : Program
+        All that decides a result.
+    description
+        Facts for people, which no result depends on.
+    """
 
     program: Program
-    description: Description = msgspec.field(default_factory=Description)
-    version_1_sha256: str = ""
+    description: Any = UnreadDescription()
+    version_1_sha256: str = field(default="", compare=False)
 
     def score(self, table: object, *, threads: int | None = None) -> dict[str, Array]:
-        """Score a table, and return a column for each output.
+        """Score a table, and return a NumPy array for each output.
 
-        A pandas, polars or Arrow table, or a dict of columns, is matched by name; a NumPy
-        matrix needs every training column, in order.
+        Parameters
+        ----------
+        table
+            A pandas, polars or Arrow table, a dict of columns or a list of dicts, matched by
+            name; or a matrix of every training column, in order.
+        threads : int, optional
+            All cores by default. The results do not depend on it.
         """
         return self.scorer.score(table, threads)
 
@@ -42,12 +72,25 @@ class Model(Record, frozen=True, dict=True):
         """Score one row, given by column name, and return its outputs by name."""
         return self.scorer.score_row(row)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model's file, whole or not at all."""
+        write_whole(path, self.to_json())
+
     def to_json(self) -> bytes:
         """The contents of the model's file."""
-        contents = ModelFile("scorewright-model", FORMAT_VERSION, self.program, self.description)
-        encoded = msgspec.json.format(msgspec.json.encode(contents), indent=1) + b"\n"
-        _check_size(len(encoded), "the model")
-        return encoded
+        return file.encode(self.program, self.description.to_json())
+
+    @classmethod
+    def from_json(cls, encoded: bytes, source: str = "the text") -> Self:
+        """Check and read the contents of a model file. Errors call it `source`."""
+        program, description, version_1_sha256 = file.decode(encoded, source)
+        return cls(program, UnreadDescription(description), version_1_sha256)
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        """Check and read a model file, but leave the kernels to be loaded on first use."""
+        file.check_size(Path(path).stat().st_size, os.fspath(path))
+        return cls.from_json(Path(path).read_bytes(), os.fspath(path))
 
     @cached_property
     def sha256(self) -> str:
@@ -55,62 +98,29 @@ class Model(Record, frozen=True, dict=True):
         return hashlib.sha256(msgspec.json.encode(self.program)).hexdigest()
 
     def is_named_by(self, sha256: str) -> bool:
-        """Whether a hash is this model's. That of a version-1 file was the hash of all of it."""
+        """Whether a hash is this model's, or that of the version-1 file that it was read from."""
         return bool(sha256) and sha256 in (self.sha256, self.version_1_sha256)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_whole(path, self.to_json())
+    def prepare(self) -> Self:
+        """Load or compile the kernels now, so that the first row is as quick as any other."""
+        self.scorer.prepare()
+        return self
 
     @cached_property
     def scorer(self) -> "Scorer":
         # Reading or exporting a model should not pay for importing numba.
-        from scorewright_runtime.scorer import Scorer
+        from scorewright_runtime.kernel.scorer import Scorer
 
         return Scorer(self.program)
 
+    def __repr__(self) -> str:
+        columns, outputs = self.program.used_inputs, self.program.outputs
+        return f"<Model {self.sha256[:12]}: {len(columns)} columns, {len(outputs)} outputs>"
 
-class _Header(msgspec.Struct, frozen=True):
-    format: Literal["scorewright-model"]
-    version: int
-
-
-class ModelFile(_Header, frozen=True, forbid_unknown_fields=True):
-    """A scorewright model file."""
-
-    program: Program
-    description: Description
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "scorer"}
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model file and check all of it. No code in the file is run."""
-    _check_size(Path(path).stat().st_size, os.fspath(path))
-    return from_json(Path(path).read_bytes(), os.fspath(path))
-
-
-def from_json(encoded: bytes, source: str = "the text") -> Model:
-    """Read the contents of a model file. Errors call it `source`."""
-    try:
-        version = msgspec.json.decode(encoded, type=_Header).version
-        if version in (1, FORMAT_VERSION):
-            contents = msgspec.json.decode(encoded, type=ModelFile)
-            whole = msgspec.json.format(encoded, indent=1) + b"\n" if version == 1 else b""
-            digest = hashlib.sha256(whole).hexdigest() if whole else ""
-            return Model(contents.program, contents.description, digest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ModelError(f"{source} is not a valid model file: {error}") from None
-    raise ModelError(
-        f"{source} has format version {version}, but this release reads up to {FORMAT_VERSION}"
-    )
-
-
-def file_schema() -> dict[str, Any]:
-    """The JSON Schema of a model file."""
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **msgspec.json.schema(ModelFile),
-    }
-
-
-def _check_size(size: int, source: str) -> None:
-    if size > MAX_MODEL_BYTES:
-        raise ModelError(f"{source} is over the limit of {MAX_MODEL_BYTES >> 20} MiB for a model")
+    """Read and check a model file, and make it ready to score. No code in the file is run."""
+    return Model.read(path).prepare()

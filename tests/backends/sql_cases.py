@@ -3,8 +3,9 @@
 from scorewright import to_sql
 from scorewright.verifier import verify_files
 from scorewright_runtime import Model
-from scorewright_runtime.nodes import Band, Cut, Lookup, Match, Sum
-from scorewright_runtime.program import Extra, Input, Link, Program, Target
+from scorewright_runtime.ir.links import Logistic
+from scorewright_runtime.ir.nodes import Band, Cut, Lookup, Match, Sum
+from scorewright_runtime.ir.program import Classification, Input, LabelOutput, Program
 from tests.conformance.programs import NAMES, NUMBERS, STRINGS
 
 
@@ -16,8 +17,8 @@ def of_bins(*bins, classes=("no", "yes"), extras=()):
     )
     weights = [Lookup(f"of {b.name}", (b.name,), tuple(map(float, range(b.size)))) for b in bins]
     nodes = (*bins, *weights, Sum("sum", tuple(w.name for w in weights)), Band("y", "sum", (3.0,)))
-    target = Target("y", classes, "y", Link(("sum",)))
-    return Model(Program(tuple(inputs), nodes, (target,), extras))
+    target = Classification("y", classes, "y", Logistic("sum"))
+    return Model(Program.of(tuple(inputs), nodes, (target,), extras))
 
 
 def _has_text(node):
@@ -34,7 +35,7 @@ AWKWARD = of_bins(
     Match("coded", "source", (NUMBERS, (7.0,))),
     *(Cut(f"bin {name}", name, (0.1, 16777216.5)) for name in NAMES),
     classes=("O'B\n", "end\\"),
-    extras=(Extra("level", "text", ("", "unseen", *TEXTS)),),
+    extras=(LabelOutput("level", "text", ("", "unseen", *TEXTS)),),
 )
 CUTS = of_bins(Cut("bin", "x", (0.1, 0.7, 1.14, 1.1400000000000001, 9.16499996, 16777216.5)))
 FLAG = of_bins(Cut("bin", "x", (0.5,)))

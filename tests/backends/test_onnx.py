@@ -15,8 +15,15 @@ from scorewright.backends.onnx import export_onnx
 from scorewright.verifier import verify_files
 from scorewright.verifier.engines.onnx import OnnxRuntime
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.nodes import Band, Condition, Cut, FirstMatch, Lookup, Match, Rank, Sum
-from scorewright_runtime.program import Extra, Input, Link, Program, Target
+from scorewright_runtime.ir.links import Logistic
+from scorewright_runtime.ir.nodes import Band, Condition, Cut, FirstMatch, Lookup, Match, Rank, Sum
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    LabelOutput,
+    Program,
+    ValueOutput,
+)
 from tests.conformance.checks import as_lists, assert_same
 from tests.conformance.programs import programs, rows_for
 from tests.support import ROOT
@@ -84,7 +91,9 @@ def test_each_rule_of_a_list_gets_its_number(rules, tmp_path):
 def test_ranks_put_the_earlier_of_equal_values_first(tmp_path):
     draft = Draft(6, bins=2)
     values = tuple(draft.add(Lookup, (key,), (0.0, 0.0, 1.0)) for key in draft.bins)
-    extras = tuple(Extra(f"r{n}", draft.add(Rank, values, n), tuple("abcdef")) for n in range(6))
+    extras = tuple(
+        LabelOutput(f"r{n}", draft.add(Rank, values, n), tuple("abcdef")) for n in range(6)
+    )
     assert_exact(draft.program(draft.target([draft.add(Sum, values)]), extras=extras), tmp_path)
 
 
@@ -138,7 +147,7 @@ def test_awkward_names_and_levels_survive(tmp_path):
     draft.inputs = [Input(name, "string") for name in columns]
     keys = [draft.add(Match, name, tuple((level,) for level in levels)) for name in columns]
     score = draft.total(keys)
-    program = draft.program(draft.target([score]), extras=(Extra("probabilities", score),))
+    program = draft.program(draft.target([score]), extras=(ValueOutput("probabilities", score),))
     graph = export_onnx(Model(program)).graph
     assert names(graph.input) == columns
     assert names(graph.output) == ["prediction_", "probabilities_", "score_", "probabilities__"]
@@ -148,7 +157,7 @@ def test_awkward_names_and_levels_survive(tmp_path):
 @pytest.mark.parametrize(("inputs", "name"), [((), "rows"), ((Input("age", "number"),), "age")])
 def test_program_that_reads_no_column_still_counts_rows(inputs, name, tmp_path):
     nodes = (Sum("s", (), 1.5), Band("d", "s", (0.0,)))
-    program = Program(inputs, nodes, (Target("y", ("no", "yes"), "d", Link(("s",))),))
+    program = Program.of(inputs, nodes, (Classification("y", ("no", "yes"), "d", Logistic("s")),))
     got = run(export_onnx(Model(program)), {name: np.full(3, math.nan)})
     assert got["prediction"].tolist() == ["yes"] * 3
     assert_exact(program, tmp_path)

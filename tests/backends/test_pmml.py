@@ -11,11 +11,13 @@ from hypothesis import given, settings
 from lxml import etree
 from msgspec.structs import replace
 
-from scorewright.backends.pmml import dropped_outputs, export_pmml
+from scorewright.backends.pmml import export_pmml
+from scorewright.backends.pmml.document import dropped_outputs
 from scorewright.verifier import verify_files
 from scorewright.verifier.engines.java import JPMML, PYPMML
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.nodes import (
+from scorewright_runtime.ir.links import Logistic, Softmax
+from scorewright_runtime.ir.nodes import (
     Band,
     Condition,
     Cut,
@@ -26,7 +28,12 @@ from scorewright_runtime.nodes import (
     Recode,
     Sum,
 )
-from scorewright_runtime.program import Extra, Input, Link, Program, Target
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    LabelOutput,
+    Program,
+)
 from tests.conformance.checks import assert_same, run_file, run_model
 from tests.conformance.programs import STEP, programs, rows_for
 from tests.support import require, shared_path
@@ -53,19 +60,21 @@ RULES = FirstMatch(
 def two_classes(*nodes, cut_off=STEP, extras=()):
     """A program whose score is the last of the nodes."""
     score = nodes[-1].name
-    target = Target("risk", ("bad", "good"), "decision", Link((score,)))
-    return Program(INPUTS, (*BINS, *nodes, Band("decision", score, (cut_off,))), (target,), extras)
+    target = Classification("risk", ("bad", "good"), "decision", Logistic(score))
+    return Program.of(
+        INPUTS, (*BINS, *nodes, Band("decision", score, (cut_off,))), (target,), extras
+    )
 
 
 def many_classes(count):
     scores = tuple(f"score {number}" for number in range(count))
     nodes = (*BINS, *WEIGHTS, *(Sum(score, ("age weight",)) for score in scores))
-    target = Target("risk", tuple(range(count)), "decision", Link(scores))
-    return Program(INPUTS, (*nodes, Rank("decision", scores)), (target,))
+    target = Classification("risk", tuple(range(count)), "decision", Softmax(scores))
+    return Program.of(INPUTS, (*nodes, Rank("decision", scores)), (target,))
 
 
 TOTAL = Sum("total", ("age weight", "job weight"))
-RULE_NUMBER = (Extra("rule", "rules", (1, 2, 3)),)
+RULE_NUMBER = (LabelOutput("rule", "rules", (1, 2, 3)),)
 ADDITIVE = two_classes(*WEIGHTS, TOTAL)
 WITH_CUT_OFF = two_classes(*WEIGHTS, TOTAL, cut_off=1.0)
 WITH_PAIR = two_classes(Lookup("pair", ("age bin", "job bin"), tuple(map(float, range(20)))))
@@ -133,8 +142,8 @@ def test_4_0_finds_the_likeliest_class_even_on_a_tie(program):
 
 def test_4_0_with_the_first_class_positive():
     decision = (Band("side", "total", (0.0,)), Recode("decision", ("side",), (1, 0), 2))
-    target = Target("risk", ("bad", "good"), "decision", Link(("total",), positive=0))
-    assert_exact(Program(INPUTS, (*BINS, *WEIGHTS, TOTAL, *decision), (target,)), "4.0")
+    target = Classification("risk", ("bad", "good"), "decision", Logistic("total", positive=0))
+    assert_exact(Program.of(INPUTS, (*BINS, *WEIGHTS, TOTAL, *decision), (target,)), "4.0")
 
 
 def test_only_4_0_drops_outputs():

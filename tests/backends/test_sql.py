@@ -15,8 +15,8 @@ from scorewright import to_sql, verify
 from scorewright.backends.sql.dialects import SYNTAX
 from scorewright.verifier.engines.sql import DUCKDB, SQLITE
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.arithmetic import GRID_STEP
-from scorewright_runtime.nodes import Cut, Match
+from scorewright_runtime.ir.arithmetic import GRID_STEP
+from scorewright_runtime.ir.nodes import Cut, Match
 from tests.backends.sql_cases import (
     AWKWARD,
     CUTS,

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 
-from scorewright.binning.bins import joined_counts
 from scorewright.binning.quantiles import distinct_values, quantile_edges, short_decimal
 from scorewright.binning.supervised import (
     category_groups,
@@ -16,6 +15,7 @@ from scorewright.binning.supervised import (
     quantiles_and_steps,
     trend_groups,
 )
+from scorewright.ir.bins import joined_counts
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 

@@ -10,8 +10,10 @@ from random import Random
 
 import pyarrow as pa
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
-from scorewright_runtime.nodes import (
+from scorewright_runtime.ir.links import Logistic, Softmax
+from scorewright_runtime.ir.nodes import (
     Band,
     Condition,
     Cut,
@@ -22,7 +24,14 @@ from scorewright_runtime.nodes import (
     Recode,
     Sum,
 )
-from scorewright_runtime.program import Extra, Input, Link, Program, Target
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    LabelOutput,
+    Program,
+    SequencePosition,
+    ValueOutput,
+)
 
 STEP = 2.0**-32
 NAMES = (
@@ -130,12 +139,15 @@ class _Builder:
             classes = tuple(random.sample(labels, count))
             targets.append(self.target(name, classes, keys, free=shape == "graph"))
             keys = [*keys, (targets[-1].decision,)]
+        if shape == "sequence":
+            targets = [SequencePosition(*astuple(target)) for target in targets]
         if extras:
             further |= self.extras()
-        outputs = tuple(Extra(name, *rest) for name, rest in further.items())
-        return Program(
-            tuple(inputs), tuple(self.nodes), tuple(targets), outputs, shape == "sequence"
+        outputs = tuple(
+            (LabelOutput if rest[1:] else ValueOutput)(name, *rest)
+            for name, rest in further.items()
         )
+        return Program.of(tuple(inputs), tuple(self.nodes), tuple(targets), outputs)
 
     def target(self, name, classes, keys, free):
         random, count = self.random, len(classes)
@@ -143,7 +155,7 @@ class _Builder:
         for _ in range(1 if count == 2 else count):
             terms = self.some_values(3) if free else [self.lookup(key) for key in keys]
             scores.append(self.sum(terms))
-        link = Link(tuple(scores), random.randint(0, 1) if count == 2 else 1)
+        link = Logistic(scores[0], random.randint(0, 1)) if count == 2 else Softmax(tuple(scores))
         if free and random.random() < 0.3:
             decision = self.recode(self.some_keys(), count)
         elif count > 2:
@@ -154,7 +166,7 @@ class _Builder:
             decision = self.add(Band, scores[0], (cut_off,))
             if not link.positive:
                 decision = self.add(Recode, (decision,), (1, 0), 2)
-        return Target(name, classes, decision, link)
+        return Classification(name, classes, decision, link)
 
     def extras(self):
         """Points, reasons that may be blank, and any one code under labels of any type."""

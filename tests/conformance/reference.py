@@ -6,8 +6,8 @@ Values are fractions, so a sum that floats would round shows as a difference.
 import math
 from fractions import Fraction
 
-from scorewright_runtime.nodes import Band, Cut, FirstMatch, Lookup, Match, Rank, Recode, Sum
-from scorewright_runtime.program import LabelOutput, ValueOutput
+from scorewright_runtime.ir.nodes import Band, Cut, FirstMatch, Lookup, Match, Rank, Recode, Sum
+from scorewright_runtime.ir.program import LabelOutput, ValueOutput
 
 
 def score_row(program, row):
@@ -21,8 +21,11 @@ def score_row(program, row):
         elif isinstance(output, ValueOutput):
             scored[output.name] = _as_float(results[output.node])
         else:
-            scores = [_as_float(results[score]) for score in output.link.scores]
-            scored[output.name] = _probabilities(scores, output.link.positive)[output.class_number]
+            link = program.link_of(output)
+            scores = [_as_float(results[score]) for score in link.scores]
+            scored[output.name] = _probabilities(scores, getattr(link, "positive", None))[
+                output.position
+            ]
     return scored
 
 

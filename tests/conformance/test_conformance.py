@@ -6,10 +6,9 @@ from hypothesis import example, given, settings
 from scorewright.backends.onnx import export_onnx
 from scorewright.backends.pmml import export_pmml
 from scorewright.backends.sql import export_sql
-from scorewright.passes import simplify
+from scorewright.ir.passes import simplify
 from scorewright.verifier.engines import ENGINES
 from scorewright_runtime import Model
-from scorewright_runtime.model import from_json
 from tests.conformance.checks import as_columns, assert_same, run_file, run_model, run_reference
 from tests.conformance.programs import hard_programs, programs, rows_for
 
@@ -37,7 +36,7 @@ def test_runtime_agrees(program):
     rows = rows_for(program)
     expected = run_reference(program, rows)
     for form in (program, simplify(program)):
-        model = from_json(Model(form).to_json())
+        model = Model.from_json(Model(form).to_json())
         assert_same(run_model(model.program, rows), expected)
         assert_same(as_columns([model.score_row(row) for row in rows.to_pylist()]), expected)
 

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from scorewright_runtime.nodes import AnyNode, Cut, FirstMatch
-from scorewright_runtime.program import ProbabilityOutput
+from scorewright_runtime.ir.nodes import AnyNode, Cut, FirstMatch
+from scorewright_runtime.ir.program import LinkOutput
 from tests.conformance.checks import run_reference
 from tests.conformance.programs import hard_programs, rows_for
 
@@ -25,10 +25,10 @@ def cases_in(program):
     results = run_reference(program, rows_for(program))
     cuts = [len(node.edges) for node in program.nodes if isinstance(node, Cut)]
     lists = [len(node.rules) for node in program.nodes if isinstance(node, FirstMatch)]
-    shares = [results[out.name] for out in program.outputs if isinstance(out, ProbabilityOutput)]
+    shares = [results[out.name] for out in program.outputs if isinstance(out, LinkOutput)]
     fired = [rule for rule in results.get("rule", ()) if lists and type(rule) is int]
     holds = {
-        "first class positive": target.link.positive == 0,
+        "first class positive": target.positive == 0,
         "sequence": len(program.targets) > 1,
         "no column": not program.used_inputs,
         "one bin": 0 in cuts,

@@ -1,15 +1,16 @@
 """What the passes achieve. That they change no bit is for the conformance suite to show."""
 
-from scorewright.passes import simplify
-from scorewright_runtime.nodes import Band, Cut, Lookup, Match, Recode, Sum
-from scorewright_runtime.program import Input, Link, Program, Target
+from scorewright.ir.passes import simplify
+from scorewright_runtime.ir.links import Logistic
+from scorewright_runtime.ir.nodes import Band, Cut, Lookup, Match, Recode, Sum
+from scorewright_runtime.ir.program import Classification, Input, Program
 
 
 def simplified(*nodes, terms):
     tail = Sum("score", terms), Band("decision", "score", (0.5,))
     inputs = Input("x", "number"), Input("z", "number"), Input("s", "string")
-    target = Target("y", (0, 1), "decision", Link(("score",)))
-    return simplify(Program(inputs, (*nodes, *tail), (target,))).nodes[:-1]
+    target = Classification("y", (0, 1), "decision", Logistic("score"))
+    return simplify(Program.of(inputs, (*nodes, *tail), (target,))).nodes[:-1]
 
 
 def test_stumps_on_a_column_fold_into_one_table():

@@ -9,8 +9,8 @@ import pytest
 
 from scorewright import NaiveBayesScore, Scorecard
 from scorewright.html import tables_html
+from scorewright.ir.description import Table
 from scorewright.report import evaluate
-from scorewright_runtime.description import Table
 from tests.support import require, require_extra
 
 NAMES = ("<script>alert(1)</script>", "$x$", "年齢")

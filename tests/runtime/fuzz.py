@@ -11,10 +11,10 @@ from collections import Counter
 
 import pyarrow as pa
 
+from scorewright.ir.description import ColumnCounts, Description, Table
 from scorewright_runtime import Model, ModelError
-from scorewright_runtime.description import ColumnCounts, Description, Table
-from scorewright_runtime.model import from_json
-from scorewright_runtime.nodes import (
+from scorewright_runtime.ir.links import Logistic
+from scorewright_runtime.ir.nodes import (
     Band,
     Condition,
     Cut,
@@ -25,13 +25,19 @@ from scorewright_runtime.nodes import (
     Recode,
     Sum,
 )
-from scorewright_runtime.program import Extra, Input, Link, Program, Target
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    LabelOutput,
+    Program,
+    ValueOutput,
+)
 from tests.conformance.checks import run_reference
 from tests.samples import same_bits
 
 _CUT = Cut("cut", "n", (0.0, 1.5), (-9.0,))
 SEED_MODEL = Model(
-    Program(
+    Program.of(
         (Input("n", "number"), Input("s", "string"), Input("c", "number"), Input("d", "other")),
         (
             _CUT,
@@ -45,8 +51,8 @@ SEED_MODEL = Model(
             Rank("top", ("weight", "other"), 1),
             Band("decision", "score", (0.5,)),
         ),
-        (Target("y", ("no", "yes"), "decision", Link(("score",))),),
-        (Extra("least", "top", (1, 2)), Extra("part", "weight")),
+        (Classification("y", ("no", "yes"), "decision", Logistic("score")),),
+        (LabelOutput("least", "top", (1, 2)), ValueOutput("part", "weight")),
     ),
     Description(
         "by hand",
@@ -81,7 +87,7 @@ def fuzz(runs, seed):
     for _ in range(runs):
         mutate = _with_other_bytes if chance.random() < 0.25 else _with_other_parts
         try:
-            model = from_json(mutate(original, chance))
+            model = Model.from_json(mutate(original, chance))
         except ModelError:
             outcomes["refused"] += 1
             continue

@@ -1,7 +1,8 @@
 import numpy as np
 from scipy import special
 
-from scorewright_runtime.arithmetic import GRID_STEP, logistic, on_grid, softmax
+from scorewright_runtime.ir.arithmetic import GRID_STEP, logistic, on_grid
+from scorewright_runtime.ir.links import Arithmetic, Softmax
 
 
 def portable(scores):
@@ -26,7 +27,7 @@ def test_extreme_scores_give_finite_ordered_probabilities():
 
 def test_softmax_is_close_to_the_exact_one():
     scores = np.random.default_rng(0).normal(0, 8, (5, 1_000))
-    got = softmax(list(scores), np.minimum, np.maximum)
+    got = Softmax(()).formula(list(scores), Arithmetic(np.minimum, np.maximum))
     assert np.abs(got - special.softmax(scores, axis=0)).max() < 1e-12
 
 

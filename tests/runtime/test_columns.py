@@ -9,13 +9,18 @@ import pytest
 
 from scorewright import AdjustedProbability, NaiveBayesScore
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.nodes import Band, Cut, Lookup, Match, Sum
-from scorewright_runtime.program import Input, Link, Program, Target
+from scorewright_runtime.ir.links import Logistic
+from scorewright_runtime.ir.nodes import Band, Cut, Lookup, Match, Sum
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    Program,
+)
 from tests.samples import mixed_table
 
 # The score's units digit is the number's code, and its tens digit the string's.
 MODEL = Model(
-    Program(
+    Program.of(
         (Input("n", "number"), Input("unused", "other"), Input("s", "string")),
         (
             Cut("cut", "n", (0.1, 1.0, 16777216.5)),
@@ -25,7 +30,7 @@ MODEL = Model(
             Sum("score", ("units", "tens")),
             Band("decision", "score", (15.0,)),
         ),
-        (Target("y", ("no", "yes"), "decision", Link(("score",))),),
+        (Classification("y", ("no", "yes"), "decision", Logistic("score")),),
     )
 )
 NUMBERS, STRINGS = [0.0, 1.0, None, 16777217.0, 1.0], ["a", None, "new", "", "NA"]

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.evaluator import bin_codes
-from scorewright_runtime.guides import guide_to
-from scorewright_runtime.nodes import Cut
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import Cut
+from scorewright_runtime.kernel.evaluator import bin_codes
+from scorewright_runtime.kernel.indexes import guide_to
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 CROWDED = st.builds(

@@ -2,10 +2,10 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.levels import LevelCoder
-from scorewright_runtime.nodes import Match
-from scorewright_runtime.program import Input
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import Match
+from scorewright_runtime.ir.program import Input
+from scorewright_runtime.kernel.indexes import CategoryCoder
 
 # Few letters and shared ends make strings that differ in one byte, at every length.
 ALIKE = st.builds(
@@ -21,7 +21,7 @@ ALIKE = st.builds(
     st.integers(0, 11),
 )
 def test_a_column_gets_the_codes_that_a_dict_gives(levels, others, text_type, as_dictionary, skip):
-    coder = LevelCoder(
+    coder = CategoryCoder(
         Match("match", "column", tuple((level,) for level in levels)), Input("column", "string")
     )
     strings = [*others, *levels]

@@ -5,9 +5,10 @@ import jsonschema
 import pytest
 
 from scorewright import Scorecard
+from scorewright.ir.model import file_schema
 from scorewright_runtime import ModelError, limits, load
 from scorewright_runtime.files import replacing
-from scorewright_runtime.model import file_schema, from_json
+from scorewright_runtime.model import Model
 from tests.runtime.fuzz import SEED_MODEL, fuzz
 from tests.samples import loans, same_bits
 from tests.support import ROOT
@@ -49,10 +50,10 @@ def edited(node, **changes):
         (b'{"format": "scorewright-model", "version": 3}', "format version 3"),
         (b'{"format": "scorewright-model", "x": ' + b"[" * 100_000, "not a valid model file"),
         (edited("cut", edges=[2, 1]), "finite and rising"),
-        (edited("cut", column="s"), "needs a number column"),
+        (edited("cut", column="s"), "not a number column"),
         (edited("cut", surprise=1), "unknown field"),
         (edited("match", groups=[["a"], ["a"]]), "listed once"),
-        (edited("match", groups=[["a\u0000"], ["b"]]), "cannot be a level"),
+        (edited("match", groups=[["a\u0000"], ["b"]]), "cannot be a category"),
         (edited("weight", table=[0.5]), "needs a table of"),
         (edited("weight", table=[0.1] * 5), "multiples of 2\\^-32"),
         (edited("weight", table=[-0.0] * 5), "not -0.0"),
@@ -66,7 +67,7 @@ def edited(node, **changes):
 )
 def test_a_damaged_file_is_refused_with_its_cause(contents, message):
     with pytest.raises(ModelError, match=message):
-        from_json(contents)
+        Model.from_json(contents)
 
 
 def test_an_oversized_file_is_refused_before_it_is_read(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from scorewright import AdjustedProbability, CascadeBoosting, NaiveBayesScore, Scorecard
 from scorewright_runtime import InputError
-from scorewright_runtime.model import from_json
+from scorewright_runtime.model import Model
 from tests.engines import assert_engines_agree
 from tests.samples import loans, mixed_table, table_titled
 
@@ -18,7 +18,7 @@ def card(estimator=None, **settings):
 
 
 def test_620_points_are_odds_of_100_to_1_also_after_save_and_load():
-    model = from_json(card(points=600, odds=50, pdo=20, whole_points=True).model_.to_json())
+    model = Model.from_json(card(points=600, odds=50, pdo=20, whole_points=True).model_.to_json())
     results = model.score(FEATURES)
     for points, odds in ((580, 25), (600, 50), (620, 100)):
         at = results["points"] == points
@@ -94,7 +94,7 @@ def test_contributions_without_points_add_up_to_the_score():
 
 @pytest.mark.parametrize("positive", ["bad", "good"])
 def test_a_cutoff_is_part_of_the_model(positive):
-    results = from_json(card(cutoff=0.8, positive=positive).model_.to_json()).score(FEATURES)
+    results = Model.from_json(card(cutoff=0.8, positive=positive).model_.to_json()).score(FEATURES)
     beyond = results[f"probability_{positive}"] > 0.8
     assert ((results["prediction"] == positive) == beyond).all()
     assert (beyond != (results[f"probability_{positive}"] > 0.5)).any()

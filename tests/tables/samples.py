@@ -4,8 +4,13 @@ import polars as pl
 import xlsxwriter
 
 from scorewright.tables import Columns, FileOptions, ScoringFile, TrainingFile
-from scorewright_runtime.nodes import Band, Cut, Match, Sum
-from scorewright_runtime.program import Input, Link, Program, Target
+from scorewright_runtime.ir.links import Logistic
+from scorewright_runtime.ir.nodes import Band, Cut, Match, Sum
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    Program,
+)
 
 NUMBER = None
 
@@ -26,7 +31,9 @@ def program_reading(columns):
         for name, levels in columns.items()
     ]
     nodes = (*bins, Sum("score", ()), Band("decision", "score", (0.0,)))
-    return Program(tuple(inputs), nodes, (Target("y", (0, 1), "decision", Link(("score",))),))
+    return Program.of(
+        tuple(inputs), nodes, (Classification("y", (0, 1), "decision", Logistic("score")),)
+    )
 
 
 def save(folder, contents, name="rows.csv"):

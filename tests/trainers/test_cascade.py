@@ -19,7 +19,7 @@ from scorewright.trainers.cascade.boosting import Settings, Stage, boost
 from scorewright.trainers.cascade.rules import BinnedRows, Performance, Rule
 from scorewright.trainers.cascade.rules import Test as Check
 from scorewright_runtime import InputError
-from scorewright_runtime.nodes import Cut
+from scorewright_runtime.ir.nodes import Cut
 
 VARIANTS = {
     "default": {},

@@ -21,7 +21,7 @@ from scorewright import (
     Scorecard,
     batches,
 )
-from scorewright.passes.spellings import NULL_TEXTS
+from scorewright.ir.spellings import NULL_TEXTS
 from scorewright.trainers import sketches
 from scorewright.trainers.screening import special_values
 from scorewright_runtime import InputError, load
@@ -168,7 +168,7 @@ def test_a_category_that_spells_a_null_is_listed_however_rare(fit, monkeypatch):
     kinds = [f"rare {row}" if row % 9 == 0 else "ab"[row % 2] for row in range(2_000)]
     kinds[-len(NULL_TEXTS) :] = NULL_TEXTS
     model = fit(pl.DataFrame({"kind": kinds}), draw(np.arange(2_000) % 2 * 3 - 1.5))
-    assert set(NULL_TEXTS) <= set(node_of(model, "kind").code_of_level())
+    assert set(NULL_TEXTS) <= set(node_of(model, "kind").code_of_category())
 
 
 def coded_table():

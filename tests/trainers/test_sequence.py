@@ -19,7 +19,7 @@ from scorewright.trainers import builder
 from scorewright.verifier import verify_files
 from scorewright.verifier.engines import ENGINES
 from scorewright_runtime import InputError
-from scorewright_runtime.nodes import Lookup
+from scorewright_runtime.ir.nodes import Lookup
 from tests.support import load_data_set, require
 
 MONTHS = ["m1", "m2", "m3", "m4"]

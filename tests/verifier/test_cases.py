@@ -7,10 +7,12 @@ import pytest
 from scorewright.verifier import Count, generate_cases
 from scorewright.verifier.cases import generation
 from scorewright_runtime import Model
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.evaluator import Evaluator
-from scorewright_runtime.nodes import Condition, Cut, FirstMatch, Lookup, Match, Recode, Sum
-from scorewright_runtime.program import Extra
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import Condition, Cut, FirstMatch, Lookup, Match, Recode, Sum
+from scorewright_runtime.ir.program import (
+    LabelOutput,
+)
+from scorewright_runtime.kernel.evaluator import Evaluator
 from tests.verifier.typical import Draft, additive, decision_list, resampling, sequence
 
 
@@ -68,7 +70,7 @@ def test_deep_tables_are_covered_in_full():
 def test_rules_that_chance_would_never_reach_fire():
     draft = Draft(40, bins=2)
     rule = draft.add(FirstMatch, tuple((Condition(key, (0, 1)),) for key in draft.bins))
-    extras = (Extra("rule", rule, tuple(range(41))),)
+    extras = (LabelOutput("rule", rule, tuple(range(41))),)
     program = draft.program(draft.target([draft.lookup(rule)]), extras=extras)
     table, coverage = generate_cases(program)
     assert set(Model(program).score(table)["rule"].tolist()) == set(range(41))

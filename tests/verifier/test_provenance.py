@@ -1,10 +1,10 @@
 """A file that is not what the model exports fails, even where no test case can show it."""
 
 import json
+from dataclasses import replace
 
 import onnx
 import pytest
-from msgspec.structs import replace
 
 from scorewright import AdjustedProbability, verify
 from scorewright.backends import backend_for

@@ -12,8 +12,8 @@ from scorewright.verifier import generate_cases, verify_files
 from scorewright.verifier.comparison import differing
 from scorewright.verifier.engines.onnx import OnnxRuntime
 from scorewright_runtime import Model
-from scorewright_runtime.arithmetic import GRID_STEP
-from scorewright_runtime.nodes import Cut, Lookup
+from scorewright_runtime.ir.arithmetic import GRID_STEP
+from scorewright_runtime.ir.nodes import Cut, Lookup
 from tests.verifier.typical import TYPICAL, additive
 
 SHAPES = {

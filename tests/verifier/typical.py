@@ -1,10 +1,12 @@
 """Seeded programs of the shapes that the trainers make, at any size."""
 
 import numpy as np
+from msgspec.structs import astuple
 
 from scorewright.backends.onnx import export_onnx
-from scorewright_runtime.arithmetic import on_grid
-from scorewright_runtime.nodes import (
+from scorewright_runtime.ir.arithmetic import on_grid
+from scorewright_runtime.ir.links import Logistic, Softmax
+from scorewright_runtime.ir.nodes import (
     Band,
     Condition,
     Cut,
@@ -15,7 +17,13 @@ from scorewright_runtime.nodes import (
     Recode,
     Sum,
 )
-from scorewright_runtime.program import Extra, Input, Link, Program, Target
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    LabelOutput,
+    Program,
+    SequencePosition,
+)
 
 
 class Draft:
@@ -56,11 +64,14 @@ class Draft:
     def target(self, scores, name="y"):
         many = len(scores) > 1
         decision = self.add(Rank, tuple(scores)) if many else self.add(Band, scores[0], (0.0,))
-        return Target(name, tuple(range(max(2, len(scores)))), decision, Link(tuple(scores)))
+        link = Softmax(tuple(scores)) if scores[1:] else Logistic(scores[0])
+        return Classification(name, tuple(range(link.size)), decision, link)
 
     def program(self, *targets, extras=()):
         nodes = tuple(self.nodes.values())
-        return Program(tuple(self.inputs), nodes, targets, extras, sequence=len(targets) > 1)
+        if targets[1:]:
+            targets = [SequencePosition(*astuple(target)) for target in targets]
+        return Program.of(self.inputs, nodes, targets, extras)
 
 
 def additive(numbers=20, classes=2, **options):
@@ -92,11 +103,11 @@ def decision_list(numbers=20, rules=20, segment_models=False, **options):
 
     keys = (draft.random.choice(draft.bins, 3, replace=False).tolist() for _ in range(rules))
     rule = draft.add(FirstMatch, tuple(tuple(map(condition, three)) for three in keys))
-    extras = (Extra("rule", rule, tuple(range(1, rules + 2))),)
+    extras = (LabelOutput("rule", rule, tuple(range(1, rules + 2))),)
     if segment_models:
         score = draft.add(Sum, tuple(draft.lookup(rule, key) for key in draft.bins))
         return draft.program(draft.target([score]), extras=extras)
-    target = Target("y", (0, 1), draft.recode([rule], 2), Link((draft.lookup(rule),)))
+    target = Classification("y", (0, 1), draft.recode([rule], 2), Logistic(draft.lookup(rule)))
     return draft.program(target, extras=extras)
 
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from scorewright.binning.bins import value_text
+from scorewright.ir.bins import value_text
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.nodes import are_distinct
-from scorewright_runtime.program import Input
+from scorewright_runtime.ir.nodes import are_distinct
+from scorewright_runtime.ir.program import Input
 
 Category = str | float
 

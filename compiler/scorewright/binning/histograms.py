@@ -10,7 +10,7 @@ from numba import uint64
 from numba.extending import register_jitable
 
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
-from scorewright_runtime.jit import OPTIONS, kernel
+from scorewright_runtime.kernel.jit import OPTIONS, kernel
 
 _Column = tuple[Codes, Floats]  # its rows' codes, and its cells
 

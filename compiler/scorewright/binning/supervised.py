@@ -9,14 +9,14 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from scorewright.binning.bins import code_map, joined_counts, ordinary_codes, weighted_codes
 from scorewright.binning.controls import Control
 from scorewright.binning.quantiles import quantile_groups, quantile_starts
 from scorewright.binning.statistics import class_prior, log_likelihood, smoothed_rates
+from scorewright.ir.bins import code_map, joined_counts, ordinary_codes, weighted_codes
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.jit import kernel
-from scorewright_runtime.nodes import Bins, Cut
+from scorewright_runtime.ir.nodes import Bins, Cut
+from scorewright_runtime.kernel.jit import kernel
 
 _QUANTILE_SHARE = 20 / 32  # of a column's bins; the rest are for steps
 Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]

@@ -9,13 +9,14 @@ from typing import Any
 import click
 import tomli_w
 
-from scorewright.binning.bins import value_text
 from scorewright.binning.controls import Control, as_control
+from scorewright.ir.bins import value_text
+from scorewright.ir.description import ColumnCounts
+from scorewright.ir.model import Model
 from scorewright.tables import check_output
-from scorewright_runtime import InputError, load
-from scorewright_runtime.description import ColumnCounts
+from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
-from scorewright_runtime.nodes import Cut
+from scorewright_runtime.ir.nodes import Cut
 
 _NUMBER = re.compile(r"[^a-zA-Z]*[0-9][^a-zA-Z]*")
 
@@ -32,7 +33,7 @@ def read_config(path: Path) -> dict[str, Control]:
 
 
 def write_bins(model_file: Path, out: Path | None) -> None:
-    columns = load(model_file).description.columns
+    columns = Model.read(model_file).description.columns
     text = tomli_w.dumps({"columns": {c.bins.column: _settings(c) for c in columns}})
     if out is None:
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is

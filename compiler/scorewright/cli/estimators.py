@@ -11,7 +11,7 @@ from scorewright.scorecard import Scorecard
 from scorewright.trainers.additive import AdditiveClassifier
 from scorewright.validation import grouped_folds
 from scorewright_runtime import InputError
-from scorewright_runtime.program import ColumnKind
+from scorewright_runtime.ir.program import ColumnKind
 
 
 class Recipe:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec import structs
 from sklearn.base import clone
 
 from scorewright.cli.compiling import saying_if_compiling
@@ -14,6 +15,7 @@ from scorewright.cli.options import DataOptions, ModelOptions
 from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import Step, note, progress, say
 from scorewright.cli.training import LabelledRows, read_test_rows, read_training_rows
+from scorewright.ir.model import Model
 from scorewright.tables import FileOptions, check_output
 from scorewright.validation import (
     Scored,
@@ -22,7 +24,7 @@ from scorewright.validation import (
     quality,
     scored,
 )
-from scorewright_runtime import InputError, Model
+from scorewright_runtime import InputError
 from scorewright_runtime.errors import CellError
 
 TOO_FEW_ROWS = "a class has too few rows for quality to be measured by folds"
@@ -79,7 +81,7 @@ def fit_and_validate(
         else:
             held_out = at_base_rate(held_out, chosen.card.get("base_rate"))
     measured = quality(held_out) if held_out else ()
-    model = replace(model, description=replace(model.description, quality=measured))
+    model = replace(model, description=structs.replace(model.description, quality=measured))
     return Fitted(model, rows, held_out, later)
 
 

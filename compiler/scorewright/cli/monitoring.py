@@ -6,16 +6,17 @@ from msgspec.structs import replace
 
 from scorewright.cli.options import Weighting
 from scorewright.cli.terminal import print_table, progress, say
+from scorewright.ir.model import Model
 from scorewright.monitoring import Monitor
 from scorewright.tables import FileOptions, ScoringFile, check_output, write_table
-from scorewright_runtime import InputError, load
+from scorewright_runtime import InputError
 
 
 def drift(
     model_file: Path, data: Path, out: Path | None, weighting: Weighting, reading: FileOptions
 ) -> None:
     check_output(out, [model_file, data])
-    model = load(model_file)
+    model = Model.read(model_file)
     monitor = Monitor(model)
     with progress() as step:
         step(f"reading {data.name}")

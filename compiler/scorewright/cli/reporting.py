@@ -7,10 +7,11 @@ import msgspec
 from scorewright.cli.options import Weighting
 from scorewright.cli.terminal import note, progress, say
 from scorewright.cli.training import read_test_rows
+from scorewright.ir.model import Model
 from scorewright.report import evaluate
 from scorewright.tables import FileOptions, check_output
 from scorewright.verifier import Verification
-from scorewright_runtime import InputError, load
+from scorewright_runtime import InputError
 
 
 def report(
@@ -22,7 +23,7 @@ def report(
     reading: FileOptions,
 ) -> None:
     check_output(out, [model_file, data, verification])
-    model = load(model_file)
+    model = Model.read(model_file)
     found = _read_verification(verification) if verification else None
     with progress() as step:
         step(f"reading {data.name}")

@@ -7,15 +7,15 @@ import polars as pl
 
 from scorewright.cli.terminal import Step, note, progress
 from scorewright.tables import Batch, FileOptions, ScoringFile, check_output, write_batches
-from scorewright_runtime import InputError, Model, load
-from scorewright_runtime.program import LabelOutput
+from scorewright_runtime import InputError, Model
+from scorewright_runtime.ir.program import LabelOutput
 
 
 def score(
     model_file: Path, data: Path, out: Path | None, keep: Sequence[str], reading: FileOptions
 ) -> None:
     check_output(out, [model_file, data])
-    model = load(model_file)
+    model = Model.read(model_file)
     if taken := {output.name for output in model.program.outputs}.intersection(keep):
         raise InputError(f"cannot keep column {min(taken)!r}: an output has that name")
     file = ScoringFile(data, model.program, reading, keep=list(dict.fromkeys(keep)))

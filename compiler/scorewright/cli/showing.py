@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from scorewright.cli.terminal import note, print_table, say
-from scorewright_runtime import InputError, Model, load
-from scorewright_runtime.description import Table
+from scorewright.ir.description import Table
+from scorewright.ir.model import Model
+from scorewright_runtime import InputError
 
 
 def show(model_file: Path, title: str | None, out: Path | None) -> None:
-    model = load(model_file)
+    model = Model.read(model_file)
     tables = model.description.tables
     if title is not None:
         tables = tuple(table for table in tables if table.title.casefold() == title.casefold())
@@ -36,8 +37,8 @@ def print_summary(model: Model) -> None:
         f"using {len(program.used_inputs)} of {len(program.inputs)} columns"
     )
     first = program.targets[0]
-    if len(first.classes) == 2:
-        say(f"The positive class is {first.classes[first.link.positive]!r}.")
+    if first.positive is not None:
+        say(f"The positive class is {first.classes[first.positive]!r}.")
     say()
     if description.left_out:
         print_table(

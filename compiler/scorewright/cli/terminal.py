@@ -11,7 +11,7 @@ from functools import partial
 from rich.cells import cell_len
 from rich.console import Console
 
-from scorewright_runtime.description import Cell, Table
+from scorewright.ir.description import Cell, Table
 
 Step = Callable[[str], None]
 

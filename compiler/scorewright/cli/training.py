@@ -14,7 +14,7 @@ from scorewright.tables import Columns, FileOptions, ScoringFile, TrainingFile, 
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.program import ColumnKind, Label, Program
+from scorewright_runtime.ir.program import ColumnKind, Label, Program
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scorewright.cli.terminal import print_table, progress, say
+from scorewright.ir.description import Cell, Table
 from scorewright.tables import FileOptions, ScoringFile, check_output
 from scorewright.tables.delimited import Delimited
 from scorewright.tables.typed import Parquet, ParquetFolder
 from scorewright.verifier import DuckDbFile, UserRows, Verification, verify_files
-from scorewright_runtime import load
-from scorewright_runtime.description import Cell, Table
+from scorewright_runtime import Model
 from scorewright_runtime.files import write_whole
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.program import Program
 
 NOT_VERIFIED = 1
 
@@ -24,7 +24,7 @@ def verify(
     reading: FileOptions,
 ) -> int:
     check_output(out, [model_file, *files, data])
-    model = load(model_file)
+    model = Model.read(model_file)
     with progress() as step:
         rows = user_rows(data, model.program, reading) if data else None
         found = verify_files(model, files, rows, progress=step)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from scorewright_runtime.description import Cell, Table
+from scorewright.ir.description import Cell, Table
 
 TEMPLATES = Environment(
     loader=PackageLoader("scorewright.html"),

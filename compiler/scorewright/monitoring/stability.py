@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from scorewright.api import model_of
-from scorewright.binning.bins import counted_labels
+from scorewright.ir.bins import counted_labels
+from scorewright.ir.description import Cell, ColumnCounts, Table
+from scorewright.ir.model import Model, model_of
 from scorewright.trainers.data import checked_weights
-from scorewright_runtime import InputError, Model
+from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.description import Cell, ColumnCounts, Table
-from scorewright_runtime.evaluator import bin_codes
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.kernel.evaluator import bin_codes
 
 LEAST_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep it finite
 MODERATE, MAJOR = 0.1, 0.25

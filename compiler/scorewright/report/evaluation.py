@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jinja2 import ChoiceLoader, PackageLoader
 
-from scorewright.api import model_of
 from scorewright.html import TEMPLATES, tables_within
+from scorewright.ir.description import Description, Quality, Table
+from scorewright.ir.model import Model, model_of
 from scorewright.monitoring import Drift, drift
 from scorewright.ranking import CONFIDENCE
 from scorewright.report.events import Event, events_of
 from scorewright.report.tallies import bin_tables, error_table
 from scorewright.validation import UNKNOWN, Scored, quality, scored
-from scorewright_runtime import InputError, Model
-from scorewright_runtime.description import Description, Quality, Table
+from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from scorewright.binning.quantiles import quantile_starts, short_decimal
+from scorewright.ir.description import Cell, Table
 from scorewright.ranking import Curve, Ranking
 from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.description import Cell, Table
 
 _BANDS = 10
 _SHARES_CUT_OFF = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
@@ -43,12 +43,11 @@ class Event:
 
 def events_of(results: Scored) -> Iterator[Event]:
     """A class that all rows have, or none, cannot be ranked and is left out."""
-    program = results.program
-    extras = zip(reversed(program.extras), reversed(program.outputs), strict=False)
-    points = next((results.outputs[o.name] for extra, o in extras if extra.name == "points"), None)
+    in_points = results.program.output_for("points")
+    points = None if in_points is None else results.outputs[in_points.name]
     for own in results.by_target():
-        classes = own.target.classes
-        for number in [own.target.link.positive] if len(classes) == 2 else range(len(classes)):
+        classes, positive = own.target.classes, own.target.positive
+        for number in range(len(classes)) if positive is None else [positive]:
             if 0 < np.count_nonzero(own.truth == number) < len(own.truth):
                 yield _event(own, number, None if points is None else points[own.rows])
 

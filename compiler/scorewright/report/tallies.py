@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from scorewright.binning.bins import counted_labels
 from scorewright.binning.statistics import class_counts
+from scorewright.ir.bins import counted_labels
+from scorewright.ir.description import Cell, ColumnCounts, Table
+from scorewright.ir.model import Model
 from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
-from scorewright_runtime import Model
 from scorewright_runtime.arrays import Array, Floats
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.description import Cell, ColumnCounts, Table
-from scorewright_runtime.evaluator import bin_codes
-from scorewright_runtime.program import Target
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.program import Target
+from scorewright_runtime.kernel.evaluator import bin_codes
 
 
 def error_table(results: Scored) -> Table:
@@ -36,7 +36,7 @@ def _position_table(results: Scored) -> Table:
     has_erred = np.zeros(len(results.weights), dtype=np.bool_)
     for own in results.by_target():
         has_erred[own.rows] |= own.truth != own.predicted
-        confusion, positive = _confusion(own), own.target.link.positive
+        confusion, positive = _confusion(own), int(own.target.positive == 1)
         errors = (
             _share(np.array([confusion.trace(), confusion[0, 1] + confusion[1, 0]]), 1),
             _share(confusion[positive], 1 - positive),
@@ -65,12 +65,12 @@ def bin_tables(model: Model, results: Scored, X: Any) -> Iterator[Table]:
 
 def _bin_table(column: ColumnCounts, target: Target, others: dict[str, Floats]) -> Table:
     samples = {"in training": np.array(column.counts)} | others
-    is_binary = len(target.classes) == 2
+    is_binary = target.positive is not None
     lines = []
     for code, label in enumerate(counted_labels(column)):
         counts = [table[code] for table in samples.values()]
         if filled := [own for own in counts if own.any()]:
-            number = target.link.positive if is_binary else int(filled[0].argmax())
+            number = int(filled[0].argmax()) if target.positive is None else target.positive
             named = () if is_binary else (str(target.classes[number]),)
             rows = (as_count(own.sum()) for own in counts)
             lines.append((label, *named, *rows, *(_share(own, number) for own in counts)))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from scorewright.ir.description import Cell, Table
 from scorewright.verifier import Verification
-from scorewright_runtime.description import Cell, Table
 
 
 def verification_tables(verification: Verification) -> Iterator[Table]:

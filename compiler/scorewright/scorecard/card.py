@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from scorewright.ir.description import Cell, Table
 from scorewright.scorecard.reasons import Merits
 from scorewright.scorecard.scale import Scale
 from scorewright.trainers.additive import AdditiveFit
 from scorewright.trainers.describe import as_count
-from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.description import Cell, Table
+from scorewright_runtime.ir.arithmetic import on_grid
 
 
 class Card:

@@ -8,17 +8,17 @@ import numpy as np
 from scipy.special import logit
 from sklearn.base import clone
 
+from scorewright.ir.builder import Outcome
+from scorewright.ir.description import Table
+from scorewright.ir.model import Model
 from scorewright.scorecard.card import Card
 from scorewright.scorecard.reasons import Baseline, Merits, reason_outputs
 from scorewright.scorecard.scale import Scale
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, Source, SourceClassifier
 from scorewright.trainers.apm import AdjustedProbability
-from scorewright.trainers.data import Outcome
-from scorewright_runtime.arithmetic import on_grid
-from scorewright_runtime.description import Table
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
-from scorewright_runtime.program import Extra, Label
+from scorewright_runtime.ir.arithmetic import on_grid
+from scorewright_runtime.ir.program import Label, Output, ValueOutput
 
 MAX_REASONS = 20
 
@@ -118,11 +118,14 @@ class Scorecard(SourceClassifier):
         merits = card.merits([table.keys for table in weights])
         noun, sign = ("points", 1) if scale else ("contribution", -1)
         parts = [builder.lookup(f"{noun} of {m.title}", m.keys, sign * m.earned) for m in merits]
-        extras = [Extra("points", builder.sum("points", parts, card.base))] if scale else []
+        extras: list[Output] = (
+            [ValueOutput("points", builder.sum("points", parts, card.base))] if scale else []
+        )
         extras += reason_outputs(builder, merits, self.reasons, self.baseline)
         if self.contributions:
             extras += [
-                Extra(f"{noun}_{m.title}", part) for m, part in zip(merits, parts, strict=True)
+                ValueOutput(f"{noun}_{m.title}", part)
+                for m, part in zip(merits, parts, strict=True)
             ]
 
         self.table_ = card.table()

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from scorewright.trainers.builder import ProgramBuilder
+from scorewright.ir.builder import ProgramBuilder
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.nodes import Rank
-from scorewright_runtime.program import Extra
+from scorewright_runtime.ir.nodes import Rank
+from scorewright_runtime.ir.program import LabelOutput, Output
 
 Baseline: TypeAlias = Literal["best", "mean"]
 
@@ -32,7 +32,7 @@ class Merits(NamedTuple):
 
 def reason_outputs(
     builder: ProgramBuilder, tables: Sequence[Merits], count: int, baseline: Baseline
-) -> list[Extra]:
+) -> list[Output]:
     """`reason_1` to `reason_<count>`. Of equal losses, the earlier table's comes first."""
     losses = [
         builder.lookup(
@@ -44,7 +44,7 @@ def reason_outputs(
     ranked = (*[builder.sum("no loss", ())] * count, *losses)
     labels = (*[NO_REASON] * count, *(table.wording for table in tables))
     return [
-        Extra(
+        LabelOutput(
             f"reason_{place + 1}", builder.add(Rank(f"reason {place + 1}", ranked, place)), labels
         )
         for place in range(count)

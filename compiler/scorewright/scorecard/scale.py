@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.arrays import Floats
+from scorewright_runtime.ir.arithmetic import on_grid
 
 
 @dataclass(frozen=True)

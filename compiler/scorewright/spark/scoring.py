@@ -7,10 +7,9 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
 
-from scorewright.api import model_of
+from scorewright.ir.model import model_of
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.model import from_json
-from scorewright_runtime.program import Input, LabelOutput, Output
+from scorewright_runtime.ir.program import Input, LabelOutput, Output
 
 _LABEL_TYPES = {
     bool: types.BooleanType(),
@@ -93,4 +92,4 @@ def _score_batches(
 # A Python worker outlives its task, and mostly gets the same model again.
 @lru_cache(maxsize=1)
 def _loaded(model_file: bytes) -> Model:
-    return from_json(model_file)
+    return Model.from_json(model_file)

@@ -6,7 +6,7 @@ from pathlib import Path
 from scorewright.tables.delimited import Delimited, packed_name
 from scorewright.tables.source import FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.limits import MAX_COLUMNS
+from scorewright_runtime.ir.nodes import MAX_COLUMNS
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")

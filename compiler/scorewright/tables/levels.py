@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from scorewright.passes.spellings import NULL_TEXTS
-from scorewright_runtime.program import Input
+from scorewright.ir.spellings import NULL_TEXTS
+from scorewright_runtime.ir.program import Input
 
 # What programs write for a null. In a column of text, "None" and "?" are categories.
 MISSING_MARKS = [*(text for text in NULL_TEXTS if text != "None"), "N/A", "n/a", "#N/A"]

@@ -14,8 +14,8 @@ from scorewright.tables.numbers import NumberReader, is_off_by_a_hundred, tidy
 from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath, Source
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.nodes import Cut
-from scorewright_runtime.program import Input, Label, Program
+from scorewright_runtime.ir.nodes import Cut
+from scorewright_runtime.ir.program import Input, Label, Program
 
 
 class Batch(NamedTuple):
@@ -46,7 +46,9 @@ class ScoringFile:
         self._other_positions = self.source.find(others)
         self._program, self._keep, self._weight = program, keep, weight
         self._categories = {
-            name: CategoryReader(program.input_named[name], list(map(str, program.levels[name])))
+            name: CategoryReader(
+                program.input_named[name], list(map(str, program.categories[name]))
+            )
             for name in self.positions
             if name in program.string_columns
         }

@@ -12,7 +12,7 @@ import polars as pl
 
 from scorewright.tables.levels import Spellings
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.program import Program
 
 FilePath: TypeAlias = str | os.PathLike[str]
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from scorewright.passes.spellings import with_spellings
+from scorewright.ir.spellings import with_spellings
 from scorewright.tables.formats import open_source
 from scorewright.tables.kinds import holds_numbers
 from scorewright.tables.levels import MISSING_MARKS, fold, respellings
 from scorewright.tables.numbers import NumberReader, narrow, tidy
 from scorewright.tables.source import Block, FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.program import ColumnKind, Input, Program
+from scorewright_runtime.ir.program import ColumnKind, Input, Program
 
 _ADVICE = "; mend it, or read the column as levels with --kind {}=string"
 
@@ -60,7 +60,7 @@ class TrainingFile:
                 read[column.name] = self._numbers.as_read(column.name)
             elif (changes := self._respellings.get(column.name)) is not None:
                 missing = changes.filter(pl.col("new").is_null())["text"].sort()
-                listed = changes.filter(pl.col("new").is_in(list(program.levels[column.name])))
+                listed = changes.filter(pl.col("new").is_in(list(program.categories[column.name])))
                 read[column.name] = Input(
                     column.name, "string", tuple(missing), tuple(listed.rows())
                 )

@@ -16,11 +16,11 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from scorewright.ir.description import Cell, Table
 from scorewright.tables.source import FilePath
-from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.files import replacing
-from scorewright_runtime.names import Namespace
+from scorewright_runtime.ir.nodes import Namespace
 
 _Writer: TypeAlias = Callable[[Iterator[pl.DataFrame], Any], None]
 

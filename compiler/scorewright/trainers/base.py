@@ -1,5 +1,6 @@
 """What every scorewright estimator shares: checks, the one driver of fits, and scoring."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -14,8 +15,10 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from scorewright.binning.bins import BinnedColumn
 from scorewright.binning.quantiles import quantile_edges
+from scorewright.ir.bins import BinnedColumn
+from scorewright.ir.description import ColumnCounts
+from scorewright.ir.model import Model
 from scorewright.trainers.data import (
     TrainingSet,
     encode_labels,
@@ -28,12 +31,10 @@ from scorewright.trainers.screening import SUSPICIOUS_AUC, auc_warnings, check_c
 from scorewright.trainers.sketches import NumberSketch
 from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.arrays import Array, Floats
-from scorewright_runtime.columns import column_names
-from scorewright_runtime.description import ColumnCounts
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import FIRST_INTERVAL, Cut
-from scorewright_runtime.program import Label, ProbabilityOutput
+from scorewright_runtime.frames import column_names
+from scorewright_runtime.ir.nodes import FIRST_INTERVAL, Cut
+from scorewright_runtime.ir.program import Label, LinkOutput
 
 _BASELINE_BINS = 10
 
@@ -132,9 +133,9 @@ class Classifier(ClassifierMixin, Estimator):
         """The log odds of `classes_[1]` or, with more than two classes, each class's score."""
         table = self._scoring_table(X)
         scores = self.model_.scorer.link_scores(table, self.n_jobs)
-        if len(scores) > 1:
+        if (positive := self.model_.program.targets[0].positive) is None:
             return scores.T
-        return scores[0] if self.model_.program.targets[0].link.positive else 0.0 - scores[0]
+        return scores[0] if positive else 0.0 - scores[0]
 
     def _train(self, data: TrainingSet) -> Model:
         raise NotImplementedError
@@ -188,8 +189,8 @@ def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
     names = [
         output.name
         for output in model.program.outputs
-        if isinstance(output, ProbabilityOutput)
-        and (len(output.link.scores) > 1 or output.class_number == output.link.positive)
+        if isinstance(output, LinkOutput)
+        and model.program.targets[output.target].positive in (None, output.position)
     ]
     description, is_whole = model.description, isinstance(rows, InMemory)
     checks_auc = rows.outcome.scores == 1 and not description.warnings
@@ -209,7 +210,7 @@ def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
     if checks_auc and (auc := _auc(found.outputs[0], found.of_positives[0])) >= SUSPICIOUS_AUC:
         columns = [BinnedColumn(c.bins, np.array(c.counts)) for c in description.columns]
         description = replace(description, warnings=tuple(auc_warnings(auc, columns)))
-    return replace(model, description=description)
+    return dataclasses.replace(model, description=description)
 
 
 def _baseline(name: str, scores: NumberSketch) -> ColumnCounts:

@@ -10,34 +10,20 @@ import pyarrow as pa
 from msgspec import structs
 from sklearn.utils.validation import column_or_1d
 
-from scorewright.binning.bins import BinnedColumn
 from scorewright.binning.statistics import class_counts
+from scorewright.ir.bins import BinnedColumn
+from scorewright.ir.builder import Outcome
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.arrow import decoded
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.conversion import is_gap
+from scorewright_runtime.cells import is_missing_value
 from scorewright_runtime.errors import CellError, InputError
-from scorewright_runtime.evaluator import Evaluator, bin_codes
-from scorewright_runtime.limits import MAX_CLASSES, MAX_COLUMNS
-from scorewright_runtime.nodes import Bins, is_portable
-from scorewright_runtime.program import Input, Label
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import MAX_CLASSES, MAX_COLUMNS, Bins, is_portable
+from scorewright_runtime.ir.program import Input, Label
+from scorewright_runtime.kernel.evaluator import Evaluator, bin_codes
 
 MAX_TOTAL_WEIGHT = 1e15
 _MIN_ROWS_FOR_THREADS = 20_000
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What is predicted. `positive` numbers the class whose log odds the score is, of two."""
-
-    name: str
-    classes: tuple[Label, ...]
-    positive: int = 1
-
-    @property
-    def scores(self) -> int:
-        """How many scores the link takes."""
-        return 1 if len(self.classes) == 2 else len(self.classes)
 
 
 def encode_labels(y: Any, name: str, classes: Array | None = None) -> tuple[Array, Integers]:
@@ -103,7 +89,7 @@ def _has_own_dtype(labels: Sequence[object]) -> bool:
 
 
 def _fault_of(label: object, classes: list[Label] | None) -> str | None:
-    if is_gap(label) or label == "":
+    if is_missing_value(label) or label == "":
         return "the label is missing (empty, None or NaN)"
     if isinstance(label, float) and not label.is_integer():
         return f"Unknown label type: {label} is continuous or infinite, but classes are needed"

@@ -8,18 +8,18 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from scorewright.binning.bins import (
+from scorewright.binning.controls import NO_CONTROL, Control
+from scorewright.ir.bins import (
     BinnedColumn,
     ordinary_codes,
 )
-from scorewright.binning.controls import NO_CONTROL, Control
-from scorewright.trainers.data import Outcome
+from scorewright.ir.builder import Outcome
+from scorewright.ir.description import Cell, ColumnCounts, Description, Table
 from scorewright.trainers.screening import leak_warnings
-from scorewright_runtime.arithmetic import on_grid
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.description import Cell, ColumnCounts, Description, Table
-from scorewright_runtime.nodes import Bins, Cut
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.arithmetic import on_grid
+from scorewright_runtime.ir.nodes import Bins, Cut
+from scorewright_runtime.ir.program import Program
 
 
 def describe(

@@ -9,26 +9,26 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from scorewright.binning.bins import (
+from scorewright.binning.controls import NO_CONTROL, Control
+from scorewright.binning.quantiles import edges_before, quantile_starts
+from scorewright.ir.bins import (
     BinnedColumn,
     code_map,
     joined_counts,
     ordinary_codes,
     value_text,
 )
-from scorewright.binning.controls import NO_CONTROL, Control
-from scorewright.binning.quantiles import edges_before, quantile_starts
-from scorewright.passes.spellings import NULL_TEXTS
+from scorewright.ir.spellings import NULL_TEXTS
 from scorewright.trainers import screening
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.screening import LeftOut
 from scorewright.trainers.sketches import CategorySketch, NumberSketch, Sketch
 from scorewright_runtime.arrays import Floats, Integers
-from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import CellError, InputError
-from scorewright_runtime.nodes import Bins, Cut, Match
-from scorewright_runtime.program import Input
-from scorewright_runtime.threads import in_parallel
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import Bins, Cut, Match
+from scorewright_runtime.ir.program import Input
+from scorewright_runtime.kernel.jit import in_parallel
 
 Result = TypeVar("Result")
 _DATES = "holds dates"

@@ -11,7 +11,6 @@ from typing import Any, Literal, Self
 import numpy as np
 from numba import uint64
 
-from scorewright.binning.bins import BinnedColumn, bin_labels, joined, joined_counts, weighted_codes
 from scorewright.binning.controls import Control
 from scorewright.binning.statistics import (
     class_prior,
@@ -20,22 +19,22 @@ from scorewright.binning.statistics import (
     mutual_information,
 )
 from scorewright.binning.supervised import following, supervised_codes
+from scorewright.ir.bins import BinnedColumn, bin_labels, joined, joined_counts, weighted_codes
+from scorewright.ir.builder import Outcome, as_scores
+from scorewright.ir.description import Cell, Table
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
-from scorewright.trainers.builder import as_scores
-from scorewright.trainers.data import Outcome, TrainingSet, encode_labels, training_set
+from scorewright.trainers.data import TrainingSet, encode_labels, training_set
 from scorewright.trainers.folds import NO_FOLDS, Folds
 from scorewright.trainers.grid import Binning, Grid
 from scorewright.trainers.screening import FEW_CATEGORIES
 from scorewright.trainers.source import InMemory, OnePiece, Source, Summable
 from scorewright_runtime.arrays import Array, Codes, Flags, Floats, Integers
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.description import Cell, Table
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.evaluator import Evaluator
-from scorewright_runtime.jit import kernel
-from scorewright_runtime.nodes import Bins, Cut, Match
-from scorewright_runtime.program import Input, Label
-from scorewright_runtime.threads import in_parallel
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import Bins, Cut, Match
+from scorewright_runtime.ir.program import Input, Label
+from scorewright_runtime.kernel.evaluator import Evaluator
+from scorewright_runtime.kernel.jit import in_parallel, kernel
 
 _MAX_SAMPLE_ROWS = 20_000  # for the baseline of the score's drift after `partial_fit` or `merge`
 MIN_GAIN = 1.0  # in nats, over all rows

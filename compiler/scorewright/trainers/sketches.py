@@ -13,7 +13,7 @@ from scorewright.binning.quantiles import distinct_values, quantile_starts
 from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.nodes import is_portable
+from scorewright_runtime.ir.nodes import is_portable
 
 MAX_SKETCH_SIZE = 16_384  # up to this many distinct values, a sketch is exact
 _MIN_SPIKE_SHARE = 1e-3

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from scorewright.binning.bins import BinnedColumn
-from scorewright.trainers.data import Outcome, TrainingSet
+from scorewright.ir.bins import BinnedColumn
+from scorewright.ir.builder import Outcome
+from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds, make_folds
 from scorewright.trainers.grid import Binning, Grid, bin_columns
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.nodes import Bins
-from scorewright_runtime.program import Input
+from scorewright_runtime.ir.nodes import Bins
+from scorewright_runtime.ir.program import Input
 
 Prepared = TypeVar("Prepared")
 Prepared_co = TypeVar("Prepared_co", covariant=True)

@@ -13,8 +13,8 @@ from scorewright.verifier.cases.probes import arrow_table
 from scorewright.verifier.engines import Engine, Runner
 from scorewright.verifier.engines.onnx import OnnxRuntime
 from scorewright.verifier.engines.sql import DUCKDB, loaded_by_duckdb
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.program import Input, Program
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.program import Input, Program
 
 _MAX_TRIED_CELLS = 256
 

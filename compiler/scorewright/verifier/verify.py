@@ -21,7 +21,7 @@ from scorewright.verifier.engines.sql import of_its_dialect
 from scorewright.verifier.feeding import UserRows, cells_for
 from scorewright.verifier.results import EngineResult, FileResult, Origin, Status, Verification
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.program import Program
 
 BATCH_ROWS = 16_384
 BATCH_CELLS = 1_000_000  # rows times the program's columns and outputs

@@ -5,19 +5,21 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from scorewright.backends.onnx.graph import ML_DOMAIN, Graph, Tensor
-from scorewright.backends.onnx.signature import Feed, Layout
-from scorewright.backends.onnx.stacks import (
+from scorewright.backends.onnx.graph import (
+    ML_DOMAIN,
+    Graph,
     Lane,
+    Tensor,
     for_each_lane,
     grouped,
     lanes_of,
     look_up,
     stack,
 )
+from scorewright.backends.onnx.signature import Feed, Layout
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.nodes import FIRST_GROUP, MISSING, UNSEEN, Match
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.nodes import FIRST_GROUP, MISSING, UNSEEN, Match
+from scorewright_runtime.ir.program import Program
 
 _MOST_SHARED_CELLS = 2**18  # columns times levels, past which a shared vocabulary bloats the file
 _COST_OF_PICKING = 4  # a cell out of a row, against transposing it with all the others

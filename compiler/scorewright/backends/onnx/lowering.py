@@ -8,11 +8,10 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from scorewright.backends.onnx.graph import Graph, Tensor
-from scorewright.backends.onnx.inputs import Comparison, Inputs
-from scorewright.backends.onnx.rules import Test, checks_of, first_in_few_bytes, first_in_few_nodes
-from scorewright.backends.onnx.stacks import (
+from scorewright.backends.onnx.graph import (
+    Graph,
     Lane,
+    Tensor,
     count_edges,
     for_each_lane,
     grouped,
@@ -22,8 +21,10 @@ from scorewright.backends.onnx.stacks import (
     stack,
     width_class,
 )
-from scorewright_runtime.intervals import with_plain_cuts
-from scorewright_runtime.nodes import (
+from scorewright.backends.onnx.inputs import Comparison, Inputs
+from scorewright.backends.onnx.rules import Test, checks_of, first_in_few_bytes, first_in_few_nodes
+from scorewright_runtime.ir.intervals import with_plain_cuts
+from scorewright_runtime.ir.nodes import (
     AnyNode,
     Band,
     Condition,
@@ -36,7 +37,7 @@ from scorewright_runtime.nodes import (
     Sum,
     operands,
 )
-from scorewright_runtime.program import Program, code_sizes
+from scorewright_runtime.ir.program import Program, code_sizes
 
 # A matrix often holds one row, where operators' fixed costs outweigh this many comparisons.
 _MOST_TESTS_AT_ONCE = 220
@@ -45,7 +46,11 @@ _MOST_RULES_IN_A_PRODUCT = 100  # the product's work grows with the square of th
 
 
 class Lowering:
-    """Writes every node that the program's outputs need, and knows the lane of each."""
+    """Adds the operators for every node that the outputs need, and remembers each one's lane.
+
+    The cuts of twenty columns become one binary search on a stack of twenty lanes, their tables
+    one `GatherElements`, and their sum one `ReduceSum`.
+    """
 
     def __init__(self, program: Program, graph: Graph, inputs: Inputs) -> None:
         self._graph = graph

@@ -9,10 +9,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from scorewright.backends.onnx.graph import Tensor
+from scorewright.backends.onnx.graph import Lane, Tensor, stack
 from scorewright.backends.onnx.inputs import Comparison
-from scorewright.backends.onnx.stacks import Lane, stack
-from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, AnyNode, Condition, Cut, FirstMatch
+from scorewright_runtime.ir.nodes import (
+    FIRST_INTERVAL,
+    MISSING,
+    AnyNode,
+    Condition,
+    Cut,
+    FirstMatch,
+)
 
 Test: TypeAlias = Comparison | Condition
 

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from scorewright_runtime.names import Namespace
-from scorewright_runtime.program import (
+from scorewright_runtime.ir.nodes import Namespace
+from scorewright_runtime.ir.program import (
     ColumnKind,
     Input,
-    LabelOutput,
     Output,
-    ProbabilityOutput,
     Program,
 )
 
@@ -52,16 +50,12 @@ def feeds(program: Program, layout: Layout) -> list[Feed]:
 def results(program: Program, layout: Layout) -> list[Result]:
     fed = [feed.name for feed in feeds(program, layout)]
     free = Namespace(fed + program.input_names).claim
-    of_targets = program.outputs[: len(program.outputs) - len(program.extras)]
-    labels = [output for output in of_targets if isinstance(output, LabelOutput)]
-    probabilities = [output for output in of_targets if isinstance(output, ProbabilityOutput)]
-    if len({type(output.labels[0]) for output in labels}) == 1:
+    labels = [output for output in program.target_outputs if output.role == "prediction"]
+    probabilities = [output for output in program.target_outputs if output.role == "probability"]
+    if len({type(target.classes[0]) for target in program.targets}) == 1:
         found = [Result(free("prediction"), labels, program.sequence)]
     else:  # a tensor has one type, and labels keep theirs
         found = [Result(free(output.name), [output], False) for output in labels]
     found.append(Result(free("probabilities"), probabilities, True))
-    if len(of_targets) > len(labels) + len(probabilities):
-        found.append(Result(free("score"), of_targets[-1:], False))
-    for extra, output in zip(program.extras, program.outputs[len(of_targets) :], strict=True):
-        found.append(Result(free(extra.name), [output], False))
-    return found
+    others = (output for output in program.outputs if output not in (*labels, *probabilities))
+    return found + [Result(free(output.name), [output], False) for output in others]

@@ -1,6 +1,133 @@
-"""The PMML back end. specs/pmml.md defines what it writes."""
+"""The PMML back end: chooses the form of a file, and puts its parts together. See specs/pmml.md."""
 
-from scorewright.backends.pmml.export import Form, export, export_pmml, read_provenance
-from scorewright.backends.pmml.versions import Version, dropped_outputs
+import math
+from collections.abc import Sequence
+from random import Random
+from typing import Any, Literal, TypeAlias, get_args
 
-__all__ = ["Form", "Version", "dropped_outputs", "export", "export_pmml", "read_provenance"]
+from lxml import etree
+
+from scorewright.backends.pmml.document import Document, Version
+from scorewright.backends.pmml.markup import Element, element, inline_table
+from scorewright.backends.pmml.regression import regression_model
+from scorewright.backends.pmml.rule_lists import (
+    rule_list,
+    rule_set_model,
+    settles_outputs,
+    tree_model,
+)
+from scorewright.backends.pmml.scorecard import scorecard_model
+from scorewright.backends.provenance import Provenance
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.ir.intervals import with_plain_cuts
+from scorewright_runtime.ir.nodes import Cut, Match
+from scorewright_runtime.ir.program import Label, Output, Program
+from scorewright_runtime.model import Model
+
+Form: TypeAlias = Literal["auto", "regression", "scorecard", "tree", "ruleset"]
+
+
+def export_pmml(model: Model, *, version: Version = "4.4", form: Form = "auto") -> str:
+    """Write a model as PMML, to be saved as UTF-8.
+
+    The form "auto" is a tree for a decision list, and a regression for any other model.
+    A version or form that cannot give the model's very results raises `InputError`.
+    """
+    for name, given, known in (("version", version, Version), ("form", form, Form)):
+        if given not in get_args(known):
+            choices = ", ".join(map(repr, get_args(known)))
+            raise InputError(f"the PMML {name} must be one of {choices}, not {given!r}")
+    document = Document(model.program, version)
+    body = _model_element(document, form)
+    body.append(model_verification(model, document.outputs))
+    provenance = Provenance.of(model, version=version, form=form)
+    header = element(
+        "Header",
+        element("Extension", name="model_sha256", value=provenance.model_sha256),
+        element("Extension", name="export_options", value=provenance.options_json),
+        element("Application", name="scorewright", version=provenance.version),
+        copyright="" if version == "4.0" else None,
+    )
+    root = element(
+        "PMML",
+        header,
+        document.data_dictionary(),
+        body,
+        xmlns=f"http://www.dmg.org/PMML-{version.replace('.', '_')}",
+        version=version,
+    )
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True).decode()
+
+
+def export(model: Model, **options: Any) -> bytes:
+    return export_pmml(model, **options).encode()
+
+
+def read_provenance(contents: bytes) -> Provenance:
+    try:
+        root = etree.fromstring(contents, etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError as error:
+        raise InputError(str(error)) from None
+    said = {
+        part.get("name"): part.get("value") or part.get("version") or ""
+        for part in root.iterfind("{*}Header/*")
+    }
+    names = ("model_sha256", "scorewright", "export_options")
+    return Provenance.from_texts(*(said.get(name, "") for name in names))
+
+
+def _model_element(document: Document, form: Form) -> Element:
+    if form == "regression":
+        return regression_model(document)
+    if form == "scorecard":
+        return scorecard_model(document)
+    rules = rule_list(document)
+    if form == "auto":
+        # Only later versions can follow a tree with a second model.
+        if rules and (document.version != "4.0" or settles_outputs(document, rules)):
+            return tree_model(document, rules)
+        return regression_model(document)
+    if rules is None:
+        raise InputError(f"the {form} form needs a list of rules, and this model has none")
+    return tree_model(document, rules) if form == "tree" else rule_set_model(document, rules)
+
+
+_ROWS = 32
+
+
+def model_verification(model: Model, outputs: Sequence[Output]) -> Element:
+    """The rows with which a file checks the engine that loads it. None is the user's."""
+    inputs = _rows(model.program)
+    scored = model.score(inputs or {"": [None] * _ROWS})
+    columns = inputs | {output.name: scored[output.name].tolist() for output in outputs}
+    tags = [f"field{number}" for number in range(1, len(columns) + 1)]
+    fields = (
+        element("VerificationField", field=name, column=tag, precision=0, zeroThreshold=0)
+        for name, tag in zip(columns, tags, strict=True)
+    )
+    # A missing value is a cell that is left out.
+    rows = (
+        {tag: cell for tag, cell in zip(tags, row, strict=True) if cell is not None}
+        for row in zip(*columns.values(), strict=True)
+    )
+    return element(
+        "ModelVerification",
+        element("VerificationFields", *fields),
+        inline_table(rows),
+        recordCount=_ROWS,
+        fieldCount=len(columns),
+    )
+
+
+def _rows(program: Program) -> dict[str, list[Label | None]]:
+    """Missing values, then a seeded draw of cuts, the numbers just below them, and categories."""
+    marks: dict[str, list[Label | None]] = {column.name: [None] for column in program.used_inputs}
+    for node in with_plain_cuts(program.nodes, program.inputs):
+        if isinstance(node, Cut):
+            below = (math.nextafter(edge, -math.inf) for edge in node.edges)
+            # Engines do not agree on how an infinity is spelt.
+            marks[node.column] += [x for x in (*node.edges, *below, 0.0) if math.isfinite(x)]
+        elif isinstance(node, Match):
+            marks[node.column] += [*node.code_of_category(), "(unseen)"]
+    random = Random(0)
+    return {name: [None, *random.choices(cells, k=_ROWS - 1)] for name, cells in marks.items()}

@@ -1,13 +1,31 @@
-"""What every form of file shares: names, the data dictionary, schemas and output fields."""
+"""What every form of file shares: its version, names, data dictionary, schemas and outputs."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from typing import Literal, TypeAlias
 
 from scorewright.backends.pmml.markup import Element, element, label_type, spelt
-from scorewright.backends.pmml.versions import Version, dropped_outputs
-from scorewright_runtime.names import Namespace
-from scorewright_runtime.nodes import AnyNode, Recode
-from scorewright_runtime.program import Input, LabelOutput, Output, ProbabilityOutput, Program
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.ir.nodes import AnyNode, Namespace, Recode, operands
+from scorewright_runtime.ir.program import Input, LabelOutput, LinkOutput, Output, Program
+
+Version: TypeAlias = Literal["4.0", "4.2", "4.4"]
+
+
+def dropped_outputs(program: Program, version: str) -> tuple[str, ...]:
+    """The names of the outputs that a file of this version leaves out.
+
+    PMML 4.0 has no computed outputs, so it keeps only the label and the probabilities.
+    """
+    if version != "4.0":
+        return ()
+    if program.sequence:
+        raise beyond_4_0("a sequence of targets")
+    kept = [output for output in program.target_outputs if output.role != "score"]
+    return tuple(output.name for output in program.outputs[len(kept) :])
+
+
+def beyond_4_0(what: str) -> InputError:
+    return InputError(f"PMML 4.0 cannot hold {what}; use version 4.2 or 4.4")
 
 
 class Document:
@@ -19,7 +37,13 @@ class Document:
         self.nodes = {node.name: node for node in program.nodes}
         dropped = set(dropped_outputs(program, version))
         self.outputs = [output for output in program.outputs if output.name not in dropped]
-        self.roots = list(chain.from_iterable(map(_nodes_of, self.outputs)))
+        self.roots = [
+            name
+            for output in self.outputs
+            for name in operands(
+                program.link_of(output) if isinstance(output, LinkOutput) else output
+            )
+        ]
         # Columns, outputs and derived fields share one scope, and a clash changes results.
         self.names = Namespace(part.name for part in (*program.inputs, *self.outputs))
         self.target = program.targets[0]
@@ -82,10 +106,10 @@ class Document:
             functionName="classification",
         )
 
-    def probability_output(self, output: ProbabilityOutput) -> Element:
+    def probability_output(self, output: LinkOutput) -> Element:
         """A probability of the target, as the model itself gives it."""
         field = output_field(output, "probability")
-        field.set("value", spelt(self.target.classes[output.class_number]))
+        field.set("value", spelt(self.target.classes[output.position]))
         return field
 
     def _schema(self, target: str, earlier: Iterable[str] = ()) -> Element:
@@ -123,7 +147,3 @@ def output_field(output: Output, feature: str, *expression: Element) -> Element:
         dataType=label_type(labels) if labels else "double",
         feature=feature,
     )
-
-
-def _nodes_of(output: Output) -> tuple[str, ...]:
-    return output.link.scores if isinstance(output, ProbabilityOutput) else (output.node,)

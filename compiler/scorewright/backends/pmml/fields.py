@@ -1,44 +1,40 @@
-"""Lowers a program's nodes to the derived fields of one PMML model.
+"""Spells the scalar lowering as the derived fields of one PMML model."""
 
-Codes and values are both doubles, the one type whose arithmetic the engines agree on.
-"""
-
-import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, product
-from typing import assert_never
+from functools import reduce
+from itertools import product
 
-from scorewright.backends.pmml.markup import Element, apply, combine, constant, element, reference
-from scorewright.backends.pmml.tables import discretize, map_values
-from scorewright_runtime.arithmetic import MAX_MAGNITUDE
-from scorewright_runtime.intervals import as_intervals
-from scorewright_runtime.names import Namespace
-from scorewright_runtime.nodes import (
+from scorewright.backends.pmml import markup
+from scorewright.backends.pmml.markup import Element, discretize, element, label_type, map_values
+from scorewright.backends.scalar import Operator, ScalarLowering
+from scorewright_runtime.ir.intervals import as_intervals
+from scorewright_runtime.ir.nodes import (
     MISSING,
     UNSEEN,
-    AnyNode,
     Band,
     Bins,
     Cut,
     FirstMatch,
-    Lookup,
     Match,
-    Rank,
+    Namespace,
     Recode,
-    Sum,
     is_portable,
-    needed_for,
-    operands,
 )
-from scorewright_runtime.program import Label, Program
+from scorewright_runtime.ir.program import Label, Program
 
 # MapValues shows a table's keys, but pypmml searches its rows far more slowly than intervals.
-_MOST_LISTED_CELLS = 32
+_MAX_LISTED_CELLS = 32
 
 
-class Fields:
-    """The fields that the `wanted` nodes need. Nodes in `given` are fields of an earlier model."""
+class Fields(ScalarLowering[Element]):
+    """The fields that the `wanted` nodes need. Nodes in `given` are fields of an earlier model.
+
+    Rules and ranks are never inlined, so their cells are their codes, which rise.
+    """
+
+    inlined = (Match, Recode)
+    repeated = (Cut, Band)
+    code_type = float  # the one type whose arithmetic the engines agree on
 
     def __init__(
         self,
@@ -47,158 +43,79 @@ class Fields:
         wanted: Iterable[str] = (),
         given: Mapping[str, str] | None = None,
     ) -> None:
-        self._names = names
-        self._sizes = program.sizes
-        self._inputs = program.input_named
-        self._field_of = dict(given or {})
-        self._nodes = {node.name: node for node in program.nodes if node.name not in self._field_of}
+        self._namespace = names
         self._derived: list[Element] = []
-        self._cell_numbers: dict[tuple[str, ...], str] = {}
-        self._rankings: dict[tuple[str, ...], _Ranking] = {}
-        needed = needed_for(self._nodes.values(), wanted)
-        self._readers = Counter(chain.from_iterable(map(operands, needed)))
-        # Going in order keeps the recursion shallow, however long the program's chains are.
-        for node in needed:
-            if not self._folds(node):
-                self.of(node.name)
+        super().__init__(program, wanted, given)
 
     def transformations(self) -> list[Element]:
         """The LocalTransformations element, if any field was defined."""
         return [element("LocalTransformations", *self._derived)] if self._derived else []
 
-    def define(self, name: str, expression: Element, data_type: str = "double") -> str:
-        """Add a field, and return the free name that it got."""
-        name = self._names.claim(name if is_portable(name) else "node")
+    def define(self, title: str, expression: Element, data_type: str = "double") -> str:
+        name = self._namespace.claim(title if is_portable(title) else "node")
         optype = "continuous" if data_type == "double" else "categorical"
         self._derived.append(
             element("DerivedField", expression, name=name, optype=optype, dataType=data_type)
         )
         return name
 
-    def of(self, node: str) -> str:
-        """The field that holds a node's code or value."""
-        if node not in self._field_of:
-            self._field_of[node] = self.define(node, self._expression(self._nodes[node]))
-        return self._field_of[node]
+    def reference(self, name: str) -> Element:
+        return markup.reference(name)
 
-    def lookup(self, keys: Sequence[str], cells: Sequence[Label], data_type: str) -> Element:
-        """The cell of a dense table that the codes of the nodes `keys` pick."""
-        while len(keys) == 1 and (key := self._nodes.get(keys[0])) and self._folds(key):
-            if isinstance(key, Bins | Band):
-                return self._binned(key, cells, data_type)
-            if isinstance(key, Recode):
-                keys, cells = key.keys, [cells[code] for code in key.table]
-        if len(cells) > _MOST_LISTED_CELLS:
-            return discretize(
-                self._cell_number(tuple(keys)), range(1, len(cells)), cells, data_type
-            )
-        codes = product(*(range(self._sizes[key]) for key in keys))
-        return map_values([self.of(key) for key in keys], zip(codes, cells, strict=True), data_type)
+    def constant(self, value: Label) -> Element:
+        # Without a type, JPMML takes a whole number for an integer, and divides it as one.
+        return markup.text_element("Constant", value, dataType="double")
 
-    def _folds(self, node: AnyNode) -> bool:
-        """Whether a table that is keyed by this node alone skips its code and reads its source."""
-        if isinstance(node, Match) or (isinstance(node, Recode) and len(node.keys) == 1):
-            return self._readers[node.name] <= 1  # or each reader would repeat a list of levels
-        return isinstance(node, Cut | Band)
+    def apply(self, operator: Operator, operands: Sequence[Element]) -> Element:
+        if operator in ("sum", "min", "max") and len(operands) > 1:
+            return element("Apply", *operands, function=operator)
+        return reduce(lambda *pair: element("Apply", *pair, function=operator), operands)
 
-    def _expression(self, node: AnyNode) -> Element:
-        match node:
-            case Cut() | Match() | Band():
-                return self._binned(node, range(node.size), "double")
-            case Recode() | Lookup():
-                return self.lookup(node.keys, node.table, "double")
-            case Sum():
-                terms = [reference(self.of(term)) for term in node.terms]
-                return combine("sum", [constant(node.constant), *terms])
-            case FirstMatch():
-                return self._first_match(node)
-            case Rank():
-                if node.values not in self._rankings:
-                    values = [self.of(value) for value in node.values]
-                    self._rankings[node.values] = _Ranking(self, node.name, values)
-                return reference(self._rankings[node.values].choice(node.place))
-            case _:
-                assert_never(node)
-
-    def _binned(self, node: Bins | Band, cells: Sequence[Label], data_type: str) -> Element:
-        if isinstance(node, Band):
-            return discretize(self.of(node.value), node.edges, cells, data_type)
+    def binned(self, node: Bins, cells: Sequence[Label]) -> Element:
+        column, data_type = self.program.input_named[node.column], label_type(cells)
         missing, unseen = cells[MISSING], cells[UNSEEN]
-        if isinstance(node, Match) and (column := self._inputs[node.column]).kind == "string":
-            codes_of = column.codes(node).items()
+        if isinstance(node, Match) and column.kind == "string":
             # The data dictionary declares the missing texts, but a table needs one row.
-            rows = [((text,), cells[c]) for text, c in codes_of if c and cells[c] != unseen]
+            listed = ((text, cells[c]) for text, c in column.codes(node).items() if c != MISSING)
+            rows = [((text,), cell) for text, cell in listed if cell != unseen]
             return map_values([node.column], rows or [(("",), missing)], data_type, missing, unseen)
         edges, codes = as_intervals(node)
         return discretize(node.column, edges, [cells[code] for code in codes], data_type, missing)
 
-    def _cell_number(self, keys: tuple[str, ...]) -> str:
-        """The field that counts a table's cells from 0, the last key fastest."""
-        if len(keys) == 1:
-            return self.of(keys[0])
-        if keys not in self._cell_numbers:
-            sizes = [self._sizes[key] for key in keys]
-            terms = [
-                apply("*", reference(self.of(key)), constant(math.prod(sizes[later:])))
-                for later, key in enumerate(keys, 1)
-            ]
-            name = f"cell of ({', '.join(keys)})"
-            self._cell_numbers[keys] = self.define(name, combine("sum", terms))
-        return self._cell_numbers[keys]
+    def by_interval(self, name: str, edges: Sequence[float], cells: Sequence[Label]) -> Element:
+        return discretize(name, edges, cells, label_type(cells))
 
-    def _first_match(self, node: FirstMatch) -> Element:
+    def table(self, keys: tuple[str, ...], cells: Sequence[Label]) -> Element:
+        if len(cells) > _MAX_LISTED_CELLS:
+            return self.by_interval(self.cell_number(keys), range(1, len(cells)), cells)
+        codes = product(*(range(self.program.sizes[key]) for key in keys))
+        rows = zip(codes, cells, strict=True)
+        return map_values(list(map(self.name_of, keys)), rows, label_type(cells))
+
+    def first_match(self, node: FirstMatch, cells: Sequence[Label]) -> Element:
         # A test gives its rule's number if it holds, and else the number of rules. Nested `if`s
         # would say it more plainly, but a long list would be too deep for an XML parser.
-        none = len(node.rules)
         fired = []
-        for number, rule in enumerate(node.rules):
-            tests = []
-            for test in rule:
-                codes = set(test.codes)
-                cells = [number if code in codes else none for code in range(self._sizes[test.key])]
-                tests.append(self.lookup((test.key,), cells, "double"))
-            fired.append(combine("max", tests or [constant(number)]))
-        return combine("min", fired or [constant(none)])
+        for rule, cell in zip(node.rules, cells, strict=False):
+            holds = (test.meets(self.program.sizes[test.key]).tolist() for test in rule)
+            tests = [
+                self.lookup((test.key,), [cell if held else cells[-1] for held in flags])
+                for test, flags in zip(rule, holds, strict=True)
+            ]
+            fired.append(self.apply("max", tests or [self.constant(cell)]))
+        return self.apply("min", fired or [self.constant(cells[-1])])
 
-
-class _Ranking:
-    """Ranks fields a place at a time: find the first of the largest, strike it out, repeat."""
-
-    def __init__(self, fields: Fields, name: str, values: Sequence[str]) -> None:
-        self._fields = fields
-        self._name = name
-        self._values = self._left = values
-        self._choices: list[str] = []
-
-    def choice(self, place: int) -> str:
-        """The field that says which value comes in that place."""
-        while len(self._choices) <= place:
-            if self._choices:
-                self._strike_out(self._choices[-1])
-            self._choices.append(self._choose())
-        return self._choices[place]
-
-    def _choose(self) -> str:
-        largest = self._define("largest", combine("max", list(map(reference, self._left))))
-        numbers = [
-            _if_equal(value, reference(largest), constant(number), constant(len(self._left)))
-            for number, value in enumerate(self._left)
+    def first_equal(self, name: str, others: Sequence[str], cells: Sequence[Label]) -> Element:
+        choices = [
+            _if_equal(other, self.reference(name), self.constant(cell), self.constant(cells[-1]))
+            for other, cell in zip(others, cells, strict=True)
         ]
-        return self._define("choice", combine("min", numbers))
+        return self.apply("min", choices)
 
-    def _strike_out(self, choice: str) -> None:
-        self._left = [
-            self._define(
-                self._values[number],
-                _if_equal(choice, constant(number), constant(-MAX_MAGNITUDE), reference(value)),
-            )
-            for number, value in enumerate(self._left)
-        ]
-
-    def _define(self, role: str, expression: Element) -> str:
-        place = len(self._choices) + 1
-        return self._fields.define(f"{self._name}, place {place}: {role}", expression)
+    def if_equal(self, name: str, code: Label, then: float, otherwise: str) -> Element:
+        return _if_equal(name, self.constant(code), self.constant(then), self.reference(otherwise))
 
 
 def _if_equal(field: str, other: Element, then: Element, otherwise: Element) -> Element:
-    return apply("if", apply("equal", reference(field), other), then, otherwise)
+    test = element("Apply", markup.reference(field), other, function="equal")
+    return element("Apply", test, then, otherwise, function="if")

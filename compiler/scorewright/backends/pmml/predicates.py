@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from scorewright.backends.pmml.document import Document
 from scorewright.backends.pmml.fields import Fields
-from scorewright.backends.pmml.markup import Element, element
-from scorewright.backends.pmml.spans import Span, spans
-from scorewright_runtime.intervals import as_intervals
-from scorewright_runtime.nodes import MISSING, UNSEEN, Bins, Condition, Match
-from scorewright_runtime.program import Input, Label
+from scorewright.backends.pmml.markup import Element, Span, element, spans
+from scorewright_runtime.ir.intervals import as_intervals
+from scorewright_runtime.ir.nodes import MISSING, UNSEEN, Bins, Condition, Match
+from scorewright_runtime.ir.program import Input, Label
 
 
 class Predicates:
@@ -29,7 +28,7 @@ class Predicates:
         wanted = set(codes)
         accepted = {code for code, new in enumerate(renumbered) if new in wanted}
         if not isinstance(node, Bins):
-            field = fields.of(node.name)
+            field = fields.name_of(node.name)
             return _joined("or", [_simple(field, "equal", code) for code in sorted(accepted)])
         if isinstance(node, Match) and node.column in self._document.program.string_columns:
             present = _of_levels(node, self._document.program.input_named[node.column], accepted)

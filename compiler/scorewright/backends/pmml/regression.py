@@ -6,17 +6,14 @@ engine, which divides by their sum.
 
 from collections.abc import Mapping
 
-from scorewright.backends.pmml.document import Document, output_field
+from scorewright.backends.pmml.document import Document, beyond_4_0, output_field
 from scorewright.backends.pmml.fields import Fields
-from scorewright.backends.pmml.links import share_fields
-from scorewright.backends.pmml.markup import Element, element, label_type, reference
-from scorewright.backends.pmml.spans import spans
-from scorewright.backends.pmml.versions import beyond_4_0
-from scorewright_runtime.arithmetic import GRID_STEP
-from scorewright_runtime.nodes import Band, Rank
-from scorewright_runtime.program import LabelOutput, Output, ValueOutput
+from scorewright.backends.pmml.markup import Element, element, label_type, reference, spans
+from scorewright_runtime.ir.arithmetic import GRID_STEP
+from scorewright_runtime.ir.nodes import Band, Rank
+from scorewright_runtime.ir.program import LabelOutput, Output, ValueOutput
 
-_MOST_CLASSES_IN_ORDER = 4  # with more, pypmml breaks a tie in the order of a hash table
+_MAX_CLASSES_IN_ORDER = 4  # with more, pypmml breaks a tie in the order of a hash table
 
 
 def regression_model(document: Document, given: Mapping[str, str] | None = None) -> Element:
@@ -25,7 +22,8 @@ def regression_model(document: Document, given: Mapping[str, str] | None = None)
     if document.version == "4.0":
         _require_likeliest_class(document)
     fields = Fields(document.program, document.names, document.roots, given)
-    shares = share_fields(fields, target, range(len(target.classes)))
+    titles = {at: f"{target.name}: share of {label}" for at, label in enumerate(target.classes)}
+    shares = fields.link_results(target.link, titles, shares_only=True)
     outputs = [_output(document, fields, output) for output in document.outputs]
     tables = (
         element(
@@ -49,32 +47,32 @@ def regression_model(document: Document, given: Mapping[str, str] | None = None)
 
 def _output(document: Document, fields: Fields, output: Output) -> Element:
     if isinstance(output, ValueOutput):
-        field = fields.of(output.node)
+        field = fields.name_of(output.node)
     elif isinstance(output, LabelOutput):
         if document.version == "4.0":
             return output_field(output, "predictedValue")
         data_type = label_type(output.labels)
-        labels = fields.lookup((output.node,), output.labels, data_type)
+        labels = fields.lookup((output.node,), output.labels)
         field = fields.define(f"label of {output.name}", labels, data_type)
-    elif output.link == document.target.link:
+    elif output.target == 0:
         return document.probability_output(output)
-    else:  # a later position of a sequence, whose two shares are its probabilities
-        target = next(each for each in document.program.targets if each.link == output.link)
-        [field] = share_fields(fields, target, [output.class_number])
+    else:
+        title = {output.position: f"value of {output.name}"}
+        [field] = fields.link_results(document.program.link_of(output), title)
     return output_field(output, "transformedValue", reference(field))
 
 
 def _require_likeliest_class(document: Document) -> None:
     """Refuse a program whose label an engine would not find from the probabilities alone."""
     target = document.target
-    if len(target.classes) > _MOST_CLASSES_IN_ORDER:
-        raise beyond_4_0(f"the rule for ties among more than {_MOST_CLASSES_IN_ORDER} classes")
+    if len(target.classes) > _MAX_CLASSES_IN_ORDER:
+        raise beyond_4_0(f"the rule for ties among more than {_MAX_CLASSES_IN_ORDER} classes")
     source, classes = document.traced(target.decision)
     scores = target.link.scores
     if isinstance(source, Band) and (source.value,) == scores:
         # Scores lie on the grid, so an edge acts as the first point of the grid at or above it.
         edges = [edge + -edge % GRID_STEP for edge in source.edges]
-        even_odds = ([GRID_STEP], [0, 1]) if target.link.positive else ([0.0], [1, 0])
+        even_odds = ([GRID_STEP], [0, 1]) if target.positive else ([0.0], [1, 0])
         likeliest = spans(edges, classes) == spans(*even_odds)
     else:
         likeliest = source == Rank(source.name, scores) and classes == list(range(len(scores)))

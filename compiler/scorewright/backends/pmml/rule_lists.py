@@ -4,21 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scorewright.backends.pmml.document import Document, output_field
+from scorewright.backends.pmml.document import Document, beyond_4_0, output_field
 from scorewright.backends.pmml.fields import Fields
-from scorewright.backends.pmml.links import class_shares
-from scorewright.backends.pmml.markup import Element, element, label_type
+from scorewright.backends.pmml.markup import Element, element, label_type, map_values
 from scorewright.backends.pmml.predicates import Predicates
 from scorewright.backends.pmml.regression import regression_model
-from scorewright.backends.pmml.tables import map_values
-from scorewright.backends.pmml.versions import beyond_4_0
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.evaluator import Evaluator
-from scorewright_runtime.names import Namespace
-from scorewright_runtime.nodes import AnyNode, Bins, Cut, FirstMatch, Recode, needed_for, operands
-from scorewright_runtime.program import Input, Label, LabelOutput, ProbabilityOutput
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.links import Arithmetic
+from scorewright_runtime.ir.nodes import (
+    AnyNode,
+    Bins,
+    Cut,
+    FirstMatch,
+    Namespace,
+    Recode,
+    needed_for,
+    operands,
+)
+from scorewright_runtime.ir.program import Input, Label, LabelOutput, LinkOutput
+from scorewright_runtime.kernel.evaluator import Evaluator
 
 _FIRED = "rules passed over"  # a `FirstMatch`'s code: 0 when the first rule fires
+
+
+class _Shares(Arithmetic[float]):
+    """Leaves a link's shares for the engine to normalise."""
+
+    def normalised(self, shares: Sequence[float]) -> Sequence[float]:
+        return shares
 
 
 def rule_list(document: Document) -> FirstMatch | None:
@@ -76,7 +89,7 @@ def _classifying_tree(document: Document, rules: FirstMatch) -> Element:
     for rule, predicate in enumerate(predicates):
         scores = [results[score][rule] for score in target.link.scores]
         # Engines divide the counts by their sum. Given probabilities, JPMML would divide again.
-        shares = zip(target.classes, class_shares(target.link, scores, min, max), strict=True)
+        shares = zip(target.classes, target.link.formula(scores, _Shares(min, max)), strict=True)
         distributions = [element("ScoreDistribution", value=c, recordCount=n) for c, n in shares]
         label = target.classes[int(results[target.decision][rule])]
         leaves.append(element("Node", predicate, *distributions, id=rule + 1, score=label))
@@ -96,7 +109,7 @@ def _tree_outputs(document: Document, results: dict[str, list[float]]) -> list[E
     leaf = document.names.claim("leaf")
     native, looked_up = [output_field(prediction, "predictedValue")], []
     for output in others:
-        if isinstance(output, ProbabilityOutput):
+        if isinstance(output, LinkOutput):
             native.append(document.probability_output(output))
             continue
         cells: Sequence[Label] = results[output.node]

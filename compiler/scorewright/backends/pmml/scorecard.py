@@ -1,14 +1,12 @@
 """Scorecards: one for each sum over single columns, then a classifier that reads their totals."""
 
-from scorewright.backends.pmml.document import Document
+from scorewright.backends.pmml.document import Document, beyond_4_0
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element
 from scorewright.backends.pmml.predicates import Predicates
 from scorewright.backends.pmml.regression import regression_model
-from scorewright.backends.pmml.versions import beyond_4_0
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.names import Namespace
-from scorewright_runtime.nodes import Bins, Lookup, Sum
+from scorewright_runtime.ir.nodes import Bins, Lookup, Namespace, Sum
 
 
 def scorecard_model(document: Document) -> Element:

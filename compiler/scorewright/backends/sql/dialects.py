@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 from sqlglot import exp
 
-from scorewright.backends.sql.trees import Expression, call, case, cast, joined, number
-from scorewright_runtime.program import Label
+from scorewright.backends.sql.expressions import Expression, call, case, cast, joined, number
+from scorewright_runtime.ir.program import Label
 
 Dialect: TypeAlias = Literal["duckdb", "postgres", "sqlite", "spark"]
 
@@ -198,16 +198,14 @@ class _Spark(Syntax):
 
     def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
         # Spark pads a CHAR(n), and shows that type only by padding the constants compared with it.
-        text = cast(column.copy(), "TEXT")
-        trimmed = dict.fromkeys(text.rstrip(" ") for text in known)
-        is_known = exp.In(this=column.copy(), expressions=list(map(self.string, trimmed)))
-        is_other = exp.Not(this=call("STARTSWITH", call("TYPEOF", column), self.string("string")))
-        branches = [(is_other, text), (is_known, call("RTRIM", text.copy()))]
-        # Bytes have no collation, not even the default of a view.
-        return call("BINARY", case(branches, text.copy()))
+        text = _in_bytes_order(cast(column.copy(), "TEXT"))
+        trimmed = map(self.string, dict.fromkeys(text.rstrip(" ") for text in known))
+        is_known = exp.In(this=column.copy(), expressions=list(map(_in_bytes_order, trimmed)))
+        is_other = exp.NEQ(this=call("TYPEOF", column), expression=self.string("string"))
+        return case([(is_other, text), (is_known, call("RTRIM", text.copy()))], text.copy())
 
     def category(self, text: str) -> Expression:
-        return call("BINARY", self.string(text))
+        return _in_bytes_order(self.string(text))
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # Outside ANSI mode, CAST would take any text for a missing value.
@@ -227,6 +225,11 @@ class _Spark(Syntax):
 
     def folded(self, name: str) -> object:
         return name.lower()
+
+
+def _in_bytes_order(text: Expression) -> Expression:
+    """Spark's text in a collation that overrules a column's, and the default of a view."""
+    return exp.Collate(this=text, expression=exp.var("UTF8_BINARY"))
 
 
 SYNTAX: dict[str, Syntax] = {

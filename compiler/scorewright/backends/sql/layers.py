@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from sqlglot import exp
 
 from scorewright.backends.sql.dialects import Syntax
-from scorewright.backends.sql.trees import Expression, identifier, table
+from scorewright.backends.sql.expressions import Expression, identifier, table
 from scorewright_runtime import InputError
-from scorewright_runtime.names import Namespace
+from scorewright_runtime.ir.nodes import Namespace
 
 _SOURCE = "source"
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from scorewright.binning.bins import BinnedColumn, bin_labels
 from scorewright.binning.statistics import information_value
+from scorewright.ir.bins import BinnedColumn, bin_labels
+from scorewright.ir.builder import ProgramBuilder, Weights
+from scorewright.ir.description import Table
+from scorewright.ir.model import Model
 from scorewright.trainers.additive.rules import ColumnRules
-from scorewright.trainers.builder import ProgramBuilder, Weights
 from scorewright.trainers.describe import (
     constant_table,
     describe,
@@ -16,10 +18,8 @@ from scorewright.trainers.describe import (
     without_equal_neighbours,
 )
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.description import Table
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import AnyNode, Bins
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.nodes import AnyNode, Bins
+from scorewright_runtime.ir.program import Program
 
 
 @dataclass(frozen=True)

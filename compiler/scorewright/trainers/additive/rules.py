@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scorewright.binning.bins import BinnedColumn, joined_counts, ordinary_codes
 from scorewright.binning.controls import NO_CONTROL, Control, as_category
 from scorewright.binning.statistics import information_value
 from scorewright.binning.supervised import Shape, shape, supervised_codes
-from scorewright.trainers.data import Outcome
+from scorewright.ir.bins import BinnedColumn, joined_counts, ordinary_codes
+from scorewright.ir.builder import Outcome
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.nodes import MISSING, UNSEEN, Bins, Cut, Match
-from scorewright_runtime.program import Input
+from scorewright_runtime.ir.nodes import MISSING, UNSEEN, Bins, Cut, Match
+from scorewright_runtime.ir.program import Input
 
 _GROUPS_FOR_INFORMATION = 20
 
@@ -64,7 +64,7 @@ class ColumnRules:
             source = ordinary_codes(bins).start + int(risks.argmax())
         elif control.unseen_like is not None:
             column = next(column for column in self.inputs if column.name == bins.column)
-            source = bins.code_of_level().get(as_category(control.unseen_like, column), UNSEEN)
+            source = bins.code_of_category().get(as_category(control.unseen_like, column), UNSEEN)
             if source == UNSEEN:
                 raise InputError(f"column {bins.column!r} has no category {control.unseen_like!r}")
         settled = weights.copy()

@@ -18,16 +18,15 @@ from typing import NamedTuple
 import numpy as np
 
 from scorewright.binning.histograms import gather, scatter, scatter_pairs
+from scorewright.ir.builder import ProgramBuilder
 from scorewright.trainers.apm.terms import Term
-from scorewright.trainers.builder import ProgramBuilder
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
 from scorewright.trainers.source import Source
 from scorewright_runtime.arrays import Codes, Floats, Integers
-from scorewright_runtime.evaluator import Evaluator
-from scorewright_runtime.jit import kernel
-from scorewright_runtime.nodes import AnyNode
-from scorewright_runtime.threads import in_parallel
+from scorewright_runtime.ir.nodes import AnyNode
+from scorewright_runtime.kernel.evaluator import Evaluator
+from scorewright_runtime.kernel.jit import in_parallel, kernel
 
 _BLOCK_VALUES = 16_384  # keeps a block's scores in the second-level cache
 _MIN_WORK_FOR_THREADS = 400_000

@@ -11,14 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from scorewright.binning.bins import (
-    BinnedColumn,
-    code_map,
-    joined,
-    joined_counts,
-    ordinary_codes,
-    weighted_codes,
-)
 from scorewright.binning.quantiles import distinct_values, quantile_edges, quantile_groups
 from scorewright.binning.statistics import class_prior, smoothed_rates
 from scorewright.binning.supervised import (
@@ -27,21 +19,28 @@ from scorewright.binning.supervised import (
     interval_groups,
     quantiles_and_steps,
 )
-from scorewright.passes.additive import AdditiveScores, additive_scores
+from scorewright.ir.analysis import AdditiveScores, additive_scores
+from scorewright.ir.bins import (
+    BinnedColumn,
+    code_map,
+    joined,
+    joined_counts,
+    ordinary_codes,
+    weighted_codes,
+)
+from scorewright.ir.builder import ProgramBuilder, as_scores
+from scorewright.ir.model import Model
 from scorewright.trainers.additive import ColumnRules
 from scorewright.trainers.base import Classifier
-from scorewright.trainers.builder import ProgramBuilder, as_scores
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
 from scorewright.trainers.grid import Binning
 from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
-from scorewright_runtime.columns import Frame
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.evaluator import bin_codes
-from scorewright_runtime.limits import MAX_CODES
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import FIRST_INTERVAL, AnyNode, Band, Bins, Cut
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import FIRST_INTERVAL, MAX_CODES, AnyNode, Band, Bins, Cut
+from scorewright_runtime.kernel.evaluator import bin_codes
 
 _BINS_IN_AN_INTERACTION = 12
 _INTERVAL_RIDGE = 0.05

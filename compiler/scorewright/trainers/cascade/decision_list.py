@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewright.passes.additive import additive_scores
-from scorewright.trainers.builder import ProgramBuilder, Weights, as_scores
+from scorewright.ir.analysis import additive_scores
+from scorewright.ir.builder import ProgramBuilder, Weights, as_scores
+from scorewright.ir.model import Model
 from scorewright.trainers.cascade.rules import BinnedRows, Criterion, Rule, loss
 from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import Bins, Condition, FirstMatch, Lookup
-from scorewright_runtime.program import Extra, Program
+from scorewright_runtime.ir.nodes import Bins, Condition, FirstMatch, Lookup
+from scorewright_runtime.ir.program import LabelOutput, Program
 
 _PRICE = 1 / 4  # of a rule, and of each of its tests, as a share of the penalty
 
@@ -153,5 +153,5 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
     if not made.models:
         # The rule's table is then the score itself, which lets a back end tabulate the link.
         scores = [node.name for node in builder.nodes if isinstance(node, Lookup)]
-    numbers = Extra("rule", fired, tuple(range(1, len(made.rules) + 1)))
+    numbers = LabelOutput("rule", fired, tuple(range(1, len(made.rules) + 1)))
     return builder.finish([builder.target(outcome, scores)], [numbers])

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
+from scorewright.ir.model import Model
 from scorewright.trainers.apm import AdjustedProbability
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.boosting import (
@@ -37,9 +38,8 @@ from scorewright.trainers.naive_bayes import NaiveBayesScore
 from scorewright.trainers.resampling import ProbabilityResampling
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import Bins
-from scorewright_runtime.program import Label
+from scorewright_runtime.ir.nodes import Bins
+from scorewright_runtime.ir.program import Label
 
 _ADDITIVE = (AdjustedProbability, NaiveBayesScore)
 _MIN_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from scorewright.binning.statistics import class_prior
+from scorewright.ir.model import Model
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.boosting import Population, Settings, Stage, boost
 from scorewright.trainers.cascade.decision_list import InnerModel, Simplifier
@@ -14,7 +15,6 @@ from scorewright.trainers.cascade.tree import Trees
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Floats, Integers
-from scorewright_runtime.model import Model
 
 _MAX_KEPT = 2
 

@@ -6,16 +6,16 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from scorewright.binning.bins import ordinary_codes, value_text
+from scorewright.ir.bins import ordinary_codes, value_text
+from scorewright.ir.description import Cell, Table
 from scorewright.trainers.cascade.decision_list import DecisionList
 from scorewright.trainers.cascade.rules import are_counts, lower_bound
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import as_count
 from scorewright_runtime.arrays import Flags, Floats
-from scorewright_runtime.description import Cell, Table
-from scorewright_runtime.evaluator import Evaluator
-from scorewright_runtime.nodes import FIRST_GROUP, MISSING, UNSEEN, Bins, Cut, Match
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.nodes import FIRST_GROUP, MISSING, UNSEEN, Bins, Cut, Match, operands
+from scorewright_runtime.ir.program import Program
+from scorewright_runtime.kernel.evaluator import Evaluator
 
 _READING = (
     "The first rule that holds decides. A gap fails every comparison and every 'in', and passes "
@@ -39,7 +39,7 @@ def rule_table(
     threads: int | None,
 ) -> Table:
     """What each rule says, and how the finished program does on the rows that the rule takes."""
-    nodes = [program.extras[0].node, program.targets[0].decision]
+    nodes = [operands(program.outputs[-1])[0], program.targets[0].decision]
     codes = Evaluator(program.inputs, program.nodes, codes=nodes).run(data.frame, threads)[0]
     fired, decisions = map(data.own_rows, codes)
     is_right = decisions == data.labels

@@ -21,8 +21,8 @@ from scorewright.binning.statistics import (
     smoothed_rates,
 )
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
-from scorewright_runtime.jit import kernel
-from scorewright_runtime.nodes import Bins
+from scorewright_runtime.ir.nodes import Bins
+from scorewright_runtime.kernel.jit import kernel
 
 Criterion: TypeAlias = Literal["log_loss", "errors"]
 

@@ -10,8 +10,8 @@ from scorewright.binning.histograms import add_subset_counts
 from scorewright.binning.statistics import entry_cost
 from scorewright.trainers.cascade.rules import BinnedRows, Criterion, Rule, Test, loss
 from scorewright_runtime.arrays import Flags, Floats, Integers
-from scorewright_runtime.jit import kernel
-from scorewright_runtime.nodes import FIRST_INTERVAL, MISSING, Cut
+from scorewright_runtime.ir.nodes import FIRST_INTERVAL, MISSING, Cut
+from scorewright_runtime.kernel.jit import kernel
 
 # About what the best split of a column gains by chance, beyond what a fixed split would.
 _CHANCE_OF_CUTS = 0.8  # times the log of their number

@@ -10,8 +10,9 @@ from scipy.special import logit
 from sklearn.utils import check_random_state
 
 from scorewright.binning.statistics import class_prior
+from scorewright.ir.builder import ProgramBuilder
+from scorewright.ir.model import Model
 from scorewright.trainers.base import Classifier
-from scorewright.trainers.builder import ProgramBuilder
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import describe
 from scorewright.trainers.grid import Binning, bin_columns
@@ -20,10 +21,9 @@ from scorewright.trainers.resampling.trees import Column, Grower, Layout, Node, 
 from scorewright.trainers.resampling.variants import VARIANTS
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import Bins
-from scorewright_runtime.program import Label, Program
-from scorewright_runtime.threads import in_parallel
+from scorewright_runtime.ir.nodes import Bins
+from scorewright_runtime.ir.program import Label, Program
+from scorewright_runtime.kernel.jit import in_parallel
 
 _SHAPES = ("binary", "ternary", "mixed")
 # A table's cells must fit in 16 bits.

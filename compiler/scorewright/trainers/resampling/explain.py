@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from scorewright.binning.bins import bin_labels
-from scorewright.trainers.data import Outcome
+from scorewright.ir.bins import bin_labels
+from scorewright.ir.builder import Outcome
+from scorewright.ir.description import Cell, Table
 from scorewright.trainers.describe import as_count
 from scorewright.trainers.resampling.trees import Node, Tree
-from scorewright_runtime.description import Cell, Table
 
 _MAX_CELLS = 100_000  # later bags are outlined only, or 26 classes would fill tens of megabytes
 _DIGITS = 6

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, expit, gammaln, logit
 
-from scorewright.binning.bins import ordinary_codes
 from scorewright.binning.statistics import PRIOR_WEIGHT
+from scorewright.ir.bins import ordinary_codes
 from scorewright.trainers.newton import fit_logistic
 from scorewright_runtime.arrays import Array, Floats
-from scorewright_runtime.nodes import Bins, Cut
+from scorewright_runtime.ir.nodes import Bins, Cut
 
 _MIN_RATE = 1e-9  # keeps every logit finite
 _WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # in bins; the first is as good as no smoothing

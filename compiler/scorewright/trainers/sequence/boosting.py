@@ -14,8 +14,7 @@ from numba.extending import register_jitable
 from scorewright.binning.histograms import add_counts
 from scorewright.binning.statistics import class_counts, entry_cost
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
-from scorewright_runtime.jit import kernel
-from scorewright_runtime.threads import in_parallel
+from scorewright_runtime.kernel.jit import in_parallel, kernel
 
 _SHRINKAGE = 0.5  # of a real stump's Newton step
 _SHORTLIST = 8  # real stumps are sought among this many columns,

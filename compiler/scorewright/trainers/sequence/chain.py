@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from scorewright.binning.bins import weighted_codes
+from scorewright.ir.bins import weighted_codes
 from scorewright.trainers.newton import fit_logistic
 from scorewright.trainers.sequence.boosting import Boosted, PositionRows, Settings, Stump, boost
 from scorewright_runtime.arrays import Array, Codes, Flags, Floats
-from scorewright_runtime.nodes import Bins, Cut
+from scorewright_runtime.ir.nodes import Bins, Cut
 
 Earlier: TypeAlias = Literal["predicted", "observed"] | None
 

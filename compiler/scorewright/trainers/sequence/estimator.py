@@ -10,16 +10,11 @@ from msgspec import structs
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 
-from scorewright.binning.bins import BinnedColumn
+from scorewright.ir.bins import BinnedColumn
+from scorewright.ir.builder import Outcome, ProgramBuilder, Weights
+from scorewright.ir.model import Model
 from scorewright.trainers.base import Estimator
-from scorewright.trainers.builder import ProgramBuilder, Weights
-from scorewright.trainers.data import (
-    Outcome,
-    TrainingSet,
-    checked_weights,
-    outcome_of,
-    training_set,
-)
+from scorewright.trainers.data import TrainingSet, checked_weights, outcome_of, training_set
 from scorewright.trainers.describe import (
     describe,
 )
@@ -33,10 +28,9 @@ from scorewright.trainers.sequence.targets import Targets, read_targets, with_tw
 from scorewright.trainers.source import InMemory
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.limits import MAX_NODES
-from scorewright_runtime.model import Model
-from scorewright_runtime.nodes import FIRST_GROUP, Bins, Match
-from scorewright_runtime.program import Input, Label, Program
+from scorewright_runtime.ir.links import Logistic
+from scorewright_runtime.ir.nodes import FIRST_GROUP, MAX_NODES, Bins, Match
+from scorewright_runtime.ir.program import Input, Label, Program, SequencePosition
 
 XI_GRID = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
 MAX_POSITIONS = 200
@@ -282,8 +276,10 @@ def _program(
         for column, votes in position.stumps:
             title = f"{titles[column]} for {outcome.name}"
             tables.append(Weights(title, (*known, keys[column]), (slopes * votes).reshape(-1, 1)))
-        targets.append(builder.target(outcome, builder.additive_scores(outcome, constant, tables)))
-        label = targets[-1].decision
+        [score] = builder.additive_scores(outcome, constant, tables)
+        label = builder.target(outcome, [score]).decision
+        link = Logistic(score, outcome.positive)
+        targets.append(SequencePosition(outcome.name, outcome.classes, label, link))
         if known_outcomes and number < len(outcomes):
             categories = tuple((c if isinstance(c, str) else float(c),) for c in outcome.classes)
             given = builder.add(Match(f"given {outcome.name}", outcome.name, categories))
@@ -292,4 +288,4 @@ def _program(
             last = [range(number)] * FIRST_GROUP + [[number] * number] * 2
             known = (builder.recode(f"known up to {outcome.name}", (given, *known), last),)
         keys.append(label)
-    return builder.finish(targets, sequence=True)
+    return builder.finish(targets)

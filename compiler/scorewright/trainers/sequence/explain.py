@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scorewright.binning.bins import bin_labels
-from scorewright.trainers.data import Outcome
+from scorewright.ir.bins import bin_labels
+from scorewright.ir.builder import Outcome
+from scorewright.ir.description import Table
 from scorewright.trainers.describe import as_scored, weight_table, without_equal_neighbours
 from scorewright.trainers.sequence.chain import Position
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.description import Table
-from scorewright_runtime.nodes import Bins
+from scorewright_runtime.ir.nodes import Bins
 
 
 def explain(

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from scorewright.trainers.data import encode_labels, target_name
 from scorewright_runtime.arrays import Array, Flags
 from scorewright_runtime.arrow import chunked, decoded, kind_of
-from scorewright_runtime.columns import Frame, column_names
 from scorewright_runtime.errors import CellError, InputError
-from scorewright_runtime.nodes import are_distinct, is_portable
+from scorewright_runtime.frames import Frame, column_names
+from scorewright_runtime.ir.nodes import are_distinct, is_portable
 
 
 class Targets(NamedTuple):

@@ -26,9 +26,9 @@ from scorewright.verifier.cases.search import (
     hit_exactly,
     steer,
 )
-from scorewright_runtime.arithmetic import GRID_STEP
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers, flags_at
-from scorewright_runtime.nodes import (
+from scorewright_runtime.ir.arithmetic import GRID_STEP
+from scorewright_runtime.ir.nodes import (
     Band,
     Cut,
     FirstMatch,
@@ -39,7 +39,7 @@ from scorewright_runtime.nodes import (
     Sum,
     operands,
 )
-from scorewright_runtime.scorer import Scorer
+from scorewright_runtime.kernel.scorer import Scorer
 
 _TRIES_IN_KEPT_ROWS = 4
 _TRIES_IN_NEW_ROWS = 1024

@@ -17,8 +17,8 @@ from scorewright.verifier.cases.coverage import (
 from scorewright.verifier.cases.probes import ProbedProgram, Probes, Sample
 from scorewright.verifier.cases.search import Visibility
 from scorewright_runtime.arrays import Integers
-from scorewright_runtime.program import Program
-from scorewright_runtime.scorer import Scorer
+from scorewright_runtime.ir.program import Program
+from scorewright_runtime.kernel.scorer import Scorer
 
 # The budget, which specs/verification.md states. The sweep comes on top of it.
 MAX_ROWS = 50_000

@@ -11,22 +11,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers, flags_at
-from scorewright_runtime.columns import Frame
-from scorewright_runtime.evaluator import Evaluator
-from scorewright_runtime.names import Namespace
-from scorewright_runtime.nodes import (
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import (
     Band,
     Cut,
     FirstMatch,
     Lookup,
     Match,
+    Namespace,
     Rank,
     Recode,
     Sum,
     needed_for,
     operands,
 )
-from scorewright_runtime.program import Input, Program, code_sizes
+from scorewright_runtime.ir.program import Input, Program, code_sizes
+from scorewright_runtime.kernel.evaluator import Evaluator
 
 ProbeRows: TypeAlias = NDArray[np.int32]  # [column, row]: the number of a probe of that column
 

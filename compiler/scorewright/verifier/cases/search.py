@@ -5,14 +5,16 @@ Every move is a guess: the caller scores the rows to learn what they reach.
 
 import math
 from collections.abc import Callable, Sequence
+from typing import assert_never
 
 import numpy as np
 
 from scorewright.verifier.cases.probes import ProbedProgram, ProbeRows, Sample
-from scorewright_runtime.arithmetic import LINK_LIMIT
 from scorewright_runtime.arrays import Flags, Floats, Integers
-from scorewright_runtime.nodes import Band, Condition, FirstMatch, Rank
-from scorewright_runtime.program import Program, ValueOutput
+from scorewright_runtime.ir.arithmetic import LINK_LIMIT
+from scorewright_runtime.ir.links import Logistic, Softmax
+from scorewright_runtime.ir.nodes import Band, Condition, FirstMatch, Rank
+from scorewright_runtime.ir.program import Program, ValueOutput
 
 # Maps values [node, row, option] and those rows' numbers to distances [row, option]; 0 is a hit.
 Distance = Callable[[Floats, Integers], Floats]
@@ -158,10 +160,11 @@ class Visibility:
 
     def __init__(self, program: Program, probed: ProbedProgram) -> None:
         self._probed = probed
-        self._is_softmax = len(program.targets[0].link.scores) > 1
-        scores = [score for target in program.targets for score in target.link.scores]
-        self.hidden = scores if self._is_softmax or program.sequence else []
+        self._link = program.targets[0].link
+        self.hidden = [score for target in program.targets for score in target.link.scores]
         self.shown = [output.node for output in program.outputs if isinstance(output, ValueOutput)]
+        if set(self.hidden) <= set(self.shown):
+            self.hidden = []
 
     def visible(self, sample: Sample) -> Flags:
         """For each hidden score (axis 0) and row (axis 1), whether the score is visible."""
@@ -177,8 +180,12 @@ class Visibility:
         steer(self._probed, rows, pinned, self.hidden, distance)
 
     def _excess(self, scores: Floats) -> Floats:
-        if not self._is_softmax:
-            return np.abs(scores - np.clip(scores, -_UNCLAMPED, _UNROUNDED))
-        # The largest score shows in the probability of the second largest.
-        second, largest = np.partition(scores, -2, axis=0)[-2:]
-        return np.maximum(largest - np.minimum(scores, second) - _UNCLAMPED, 0)
+        match self._link:
+            case Logistic():
+                return np.abs(scores - np.clip(scores, -_UNCLAMPED, _UNROUNDED))
+            case Softmax():
+                # The largest score shows in the probability of the second largest.
+                second, largest = np.partition(scores, -2, axis=0)[-2:]
+                return np.maximum(largest - np.minimum(scores, second) - _UNCLAMPED, 0)
+            case _:
+                assert_never(self._link)

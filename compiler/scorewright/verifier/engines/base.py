@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.program import Program
+from scorewright_runtime.ir.program import Program
 
 # In: a column for each of `program.used_inputs`, in that order, in any type that a user's table
 # may have: numbers can be text, and categories booleans. With no column, `num_rows` still holds.

@@ -17,12 +17,12 @@ import numpy as np
 import pyarrow as pa
 from lxml import etree
 
-from scorewright.backends.pmml import dropped_outputs
+from scorewright.backends.pmml.document import dropped_outputs
 from scorewright.backends.pmml.markup import label_type
 from scorewright.verifier.engines.base import Engine, Runner
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.program import LabelOutput, Output, Program
+from scorewright_runtime.ir.program import LabelOutput, Output, Program
 
 _Scorer: TypeAlias = Callable[[pa.Table], Mapping[str, Sequence[Any]]]
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from scorewright.verifier.engines.base import Engine, Runner
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.program import Input, Program
+from scorewright_runtime.ir.program import Input, Program
 
 if TYPE_CHECKING:
     from scorewright.backends.onnx.signature import Feed, Layout

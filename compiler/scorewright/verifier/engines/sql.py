@@ -15,10 +15,10 @@ import pyarrow as pa
 from scorewright.verifier.engines.base import Engine, Runner
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.program import LabelOutput, Program
+from scorewright_runtime.ir.program import LabelOutput, Program
 
 if TYPE_CHECKING:
-    from scorewright.backends.sql.header import Header
+    from scorewright.backends.sql import Header
 
 # Takes a query, the parts of its table's name and that table's rows, and gives the result.
 Database: TypeAlias = Callable[[str, Sequence[str], pa.Table], pa.Table]
@@ -100,7 +100,7 @@ def quoted(*parts: str) -> str:
 
 
 def _read(path: Path) -> tuple[str, "Header"]:
-    from scorewright.backends.sql.header import read_header
+    from scorewright.backends.sql import read_header
 
     query = path.read_bytes().decode("utf-8-sig")
     return query, read_header(query)

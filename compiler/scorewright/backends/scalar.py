@@ -1,0 +1,298 @@
+"""The lowering that PMML and SQL share: a program as named expressions on one row.
+
+age_weight   = -0.25 if age < 30 else 0.5     a code that one table reads has no name
+score        = 0.125 + age_weight + ...
+link_1       = min(max(score, -40), 40)       a link is spelt step by step
+probability  = 1 / (link_9 + 1)
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial, partialmethod
+from itertools import chain
+from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar, assert_never
+
+from scorewright_runtime.ir.arithmetic import MAX_MAGNITUDE
+from scorewright_runtime.ir.links import Arithmetic, Link
+from scorewright_runtime.ir.nodes import (
+    AnyNode,
+    Band,
+    Bins,
+    CodeNode,
+    Cut,
+    FirstMatch,
+    Lookup,
+    Match,
+    Rank,
+    Recode,
+    Sum,
+    needed_for,
+    operands,
+)
+from scorewright_runtime.ir.program import Label, LabelOutput, LinkOutput, Output, Program
+
+Operator: TypeAlias = Literal["+", "-", "*", "/", "min", "max", "sum"]
+Expression = TypeVar("Expression")
+
+_MAX_CHAINED = 32  # additions in one expression, whose depth engines limit
+
+
+class Formula:
+    """An operator on formulas and constants. Without one, a value that already has a name."""
+
+    def __init__(self, operator: Operator | None = None, *operands: "Formula | float") -> None:
+        self.operator, self.operands, self.readers = operator, operands, 0
+        for operand in operands:
+            if isinstance(operand, Formula):
+                operand.readers += 1
+
+    def _with(self, operator: Operator, other: "Formula | float") -> "Formula":
+        return Formula(operator, self, other)
+
+    def _after(self, operator: Operator, other: float) -> "Formula":
+        return Formula(operator, other, self)
+
+    __add__ = partialmethod(_with, "+")
+    __sub__ = partialmethod(_with, "-")
+    __mul__ = partialmethod(_with, "*")
+    __truediv__ = partialmethod(_with, "/")
+    __rsub__ = partialmethod(_after, "-")
+    __rtruediv__ = partialmethod(_after, "/")
+
+
+class Recorder(Arithmetic[Formula]):
+    """Records a link's formula. With `shares_only`, the engine is left to normalise the shares."""
+
+    def __init__(self, *, shares_only: bool = False) -> None:
+        super().__init__(partial(Formula, "min"), partial(Formula, "max"))
+        self._shares_only = shares_only
+
+    def largest(self, values: Sequence[Formula]) -> Formula:
+        return Formula("max", *values)
+
+    def normalised(self, shares: Sequence[Formula]) -> Sequence[Formula]:
+        if self._shares_only:
+            return shares
+        # The order of this sum matters, so a long one is carried on in a step of its own.
+        total = shares[0]
+        for start in range(1, len(shares), _MAX_CHAINED):
+            total = Formula("+", total, *shares[start : start + _MAX_CHAINED])
+            total.readers += 1
+        return [share / total for share in shares]
+
+
+def steps(results: Sequence[Formula]) -> Iterator[Formula]:
+    """What needs a name, each after those that it reads: the results, and all that is read twice.
+
+    >>> score = Formula()
+    >>> square = score * score
+    >>> [step.operator for step in steps([(square + 1.0) / square])]
+    ['*', '/']
+    """
+    seen: set[Formula] = set()
+
+    def visit(formula: Formula | float) -> Iterator[Formula]:
+        if isinstance(formula, Formula) and formula.operator and formula not in seen:
+            seen.add(formula)
+            for operand in formula.operands:
+                yield from visit(operand)
+            if formula.readers > 1 or formula in results:
+                yield formula
+
+    for result in results:
+        yield from visit(result)
+
+
+class ScalarLowering(ABC, Generic[Expression]):
+    """Defines a named expression for each node that some outputs need. A format spells them.
+
+    A node that only one table or sum reads is written inside that reader, if its type is among
+    `inlined`. A node whose type is among `repeated` is written inside every table that it keys.
+    """
+
+    inlined: ClassVar[tuple[type, ...]]
+    repeated: ClassVar[tuple[type, ...]] = ()
+    code_type: ClassVar[type[int] | type[float]] = int
+
+    def __init__(
+        self, program: Program, wanted: Iterable[str], given: Mapping[str, str] | None = None
+    ) -> None:
+        """`given` has the names of the nodes that are computed elsewhere."""
+        self.program = program
+        self._names = dict(given or {})
+        wanted = list(wanted)
+        needed = needed_for((n for n in program.nodes if n.name not in self._names), wanted)
+        self._nodes = {node.name: node for node in program.nodes}
+        self._cell_numbers: dict[tuple[str, ...], str] = {}
+        self._rankings: dict[tuple[str, ...], list[tuple[str, list[str]]]] = {}
+        readers = Counter(chain(*map(operands, needed), set(wanted)))
+        hosted = {output.node for output in program.outputs if isinstance(output, LabelOutput)}
+        for node in needed:
+            if isinstance(node, Sum) or (isinstance(node, Lookup | Recode) and len(node.keys) == 1):
+                hosted.update(operands(node))
+        self._unnamed = {
+            node.name: node
+            for node in needed
+            if isinstance(node, self.repeated)
+            or (isinstance(node, self.inlined) and node.name in hosted and readers[node.name] == 1)
+        }
+        # Going in order keeps the recursion shallow, however long the program's chains are.
+        for node in needed:
+            if node.name not in self._unnamed:
+                self.name_of(node.name)
+
+    def name_of(self, node: str) -> str:
+        """The name of the expression that holds a node's code or value."""
+        if node not in self._names:
+            self._names[node] = self.define(node, self._expression(self._nodes[node]))
+        return self._names[node]
+
+    def lookup(self, keys: tuple[str, ...], cells: Sequence[Label]) -> Expression:
+        """The cell of a dense table that the codes of the nodes `keys` pick."""
+        while len(keys) == 1 and isinstance(key := self._unnamed.get(keys[0]), CodeNode):
+            if not isinstance(key, Recode):
+                return self._decided(key, cells)
+            keys, cells = key.keys, [cells[code] for code in key.table]
+        return self.table(keys, cells)
+
+    def link_results(
+        self, link: Link, titles: Mapping[int, str], *, shares_only: bool = False
+    ) -> list[str]:
+        """Define the results of a link that have a title, by position, and return their names."""
+        names = {Formula(): self.name_of(score) for score in link.scores}
+        results = link.formula(list(names), Recorder(shares_only=shares_only))
+        title_of = {results[position]: title for position, title in titles.items()}
+
+        def spelt(part: Formula | float) -> Expression:
+            if not isinstance(part, Formula):
+                return self.constant(part)
+            if part.operator is None or part in names:
+                return self.reference(names[part])
+            return self.apply(part.operator, list(map(spelt, part.operands)))
+
+        for number, step in enumerate(steps(list(title_of)), 1):
+            names[step] = self.define(title_of.get(step, f"link step {number}"), spelt(step))
+        return [names[result] for result in title_of]
+
+    def output_expressions(self, outputs: Sequence[Output]) -> Iterator[Expression]:
+        """An expression for each output."""
+        linked: dict[int, dict[int, str]] = {}
+        for output in outputs:
+            if isinstance(output, LinkOutput):
+                linked.setdefault(output.target, {})[output.position] = output.name
+        for target, titles in linked.items():
+            names = self.link_results(self.program.targets[target].link, titles)
+            titles.update(zip(titles, names, strict=True))
+        for output in outputs:
+            if isinstance(output, LabelOutput):
+                yield self.lookup((output.node,), output.labels)
+            elif isinstance(output, LinkOutput):
+                yield self.reference(linked[output.target][output.position])
+            else:
+                yield self.reference(self.name_of(output.node))
+
+    def cell_number(self, keys: tuple[str, ...]) -> str:
+        """The name of the expression that counts a table's cells from 0, the last key fastest."""
+        if len(keys) == 1:
+            return self.name_of(keys[0])
+        if keys not in self._cell_numbers:
+            terms = [self.reference(self.name_of(key)) for key in keys]
+            for at in range(len(keys) - 1):
+                stride = math.prod(self.program.sizes[key] for key in keys[at + 1 :])
+                terms[at] = self.apply("*", [terms[at], self.constant(self.code_type(stride))])
+            title = f"cell of {' and '.join(keys)}"
+            self._cell_numbers[keys] = self.define(title, self.apply("sum", terms))
+        return self._cell_numbers[keys]
+
+    def _expression(self, node: AnyNode) -> Expression:
+        match node:
+            case Lookup():
+                return self.lookup(node.keys, node.table)
+            case Recode():
+                return self.lookup(node.keys, list(map(self.code_type, node.table)))
+            case Sum():
+                terms = [
+                    self._expression(self._unnamed[term])
+                    if term in self._unnamed
+                    else self.reference(self.name_of(term))
+                    for term in node.terms
+                ]
+                constant = [self.constant(node.constant)] if node.constant or not terms else []
+                return self.apply("sum", [*constant, *terms])
+            case _:
+                return self._decided(node, self._codes(node.size))
+
+    def _decided(
+        self, node: Cut | Match | Band | FirstMatch | Rank, cells: Sequence[Label]
+    ) -> Expression:
+        """The expression that finds a node's code, with `cells[code]` in the place of each code."""
+        match node:
+            case Cut() | Match():
+                return self.binned(node, cells)
+            case Band():
+                return self.by_interval(self.name_of(node.value), node.edges, cells)
+            case FirstMatch():
+                return self.first_match(node, cells)
+            case Rank():
+                return self.first_equal(*self._ranking(node), cells)
+            case _:
+                assert_never(node)
+
+    def _ranking(self, node: Rank) -> tuple[str, list[str]]:
+        """The names of the largest value and of all values, with earlier places struck out."""
+        places = self._rankings.setdefault(node.values, [])
+        while len(places) <= node.place:
+            left, codes = [self.name_of(value) for value in node.values], self._codes(node.size)
+            if places:
+                chosen = self.first_equal(*places[-1], codes)
+                taken = self.define(f"taken for place {len(places)}", chosen)
+                left = [
+                    self.define(f"{value} left", self.if_equal(taken, code, -MAX_MAGNITUDE, name))
+                    for value, code, name in zip(node.values, codes, places[-1][1], strict=True)
+                ]
+            largest = self.apply("max", list(map(self.reference, left)))
+            places.append((self.define(f"largest for place {len(places) + 1}", largest), left))
+        return places[node.place]
+
+    def _codes(self, size: int) -> list[Label]:
+        return list(map(self.code_type, range(size)))
+
+    @abstractmethod
+    def define(self, title: str, expression: Expression) -> str:
+        """Give an expression a free name that is like `title`, and return that name."""
+
+    @abstractmethod
+    def reference(self, name: str) -> Expression: ...
+
+    @abstractmethod
+    def constant(self, value: Label) -> Expression: ...
+
+    @abstractmethod
+    def apply(self, operator: Operator, operands: Sequence[Expression]) -> Expression:
+        """An operator on one or more operands: "+" from left to right, "sum" in any order."""
+
+    @abstractmethod
+    def binned(self, node: Bins, cells: Sequence[Label]) -> Expression:
+        """The cell of the bin that the node's column falls in."""
+
+    @abstractmethod
+    def by_interval(self, name: str, edges: Sequence[float], cells: Sequence[Label]) -> Expression:
+        """The cell of the interval `low <= x < high` that holds a named number."""
+
+    @abstractmethod
+    def table(self, keys: tuple[str, ...], cells: Sequence[Label]) -> Expression:
+        """The cell that the named codes of the nodes `keys` pick."""
+
+    @abstractmethod
+    def first_match(self, node: FirstMatch, cells: Sequence[Label]) -> Expression:
+        """The cell of the first rule that holds, or else the last cell."""
+
+    @abstractmethod
+    def first_equal(self, name: str, others: Sequence[str], cells: Sequence[Label]) -> Expression:
+        """The cell of the first of `others` that equals a named number, as one of them does."""
+
+    @abstractmethod
+    def if_equal(self, name: str, code: Label, then: float, otherwise: str) -> Expression:
+        """A constant where a named code is `code`, and else the named number `otherwise`."""

@@ -1,0 +1,62 @@
+"""The compiler's model: the runtime's, with its description read."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import msgspec
+
+import scorewright_runtime
+from scorewright.ir.description import Description
+from scorewright_runtime import InputError, ModelError
+from scorewright_runtime.ir.file import ModelFile
+from scorewright_runtime.ir.program import Program
+
+
+@dataclass(frozen=True, repr=False)
+class Model(scorewright_runtime.Model):
+    """A trained model, which scores, saves and is exported.
+
+    Attributes
+    ----------
+    description : Description
+        How it was made, its counts, and its tables.
+    """
+
+    description: Description = field(default_factory=Description)
+
+    @classmethod
+    def from_json(cls, encoded: bytes, source: str = "the text") -> Self:
+        return cls.described(scorewright_runtime.Model.from_json(encoded, source), source)
+
+    @classmethod
+    def described(cls, model: scorewright_runtime.Model, source: str = "the model") -> Self:
+        """A model that the runtime has loaded, with its description read and checked."""
+        try:
+            description = msgspec.json.decode(model.description.to_json(), type=Description)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise ModelError(f"{source} is not a valid model file: {error}") from None
+        return cls(model.program, description, model.version_1_sha256)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read and check a model file, and make it ready to score. No code in the file is run."""
+    return Model.read(path).prepare()
+
+
+def model_of(source: Any) -> Model:
+    """The model of a fitted estimator, or the model itself."""
+    model = getattr(source, "model_", source)
+    if not isinstance(model, scorewright_runtime.Model):
+        raise InputError(
+            f"expected a fitted scorewright estimator or a model, not {type(source).__name__}"
+        )
+    return model if isinstance(model, Model) else Model.described(model)
+
+
+def file_schema() -> dict[str, Any]:
+    """The JSON Schema of a model file."""
+    (program, description), parts = msgspec.json.schema_components([Program, Description])
+    whole = msgspec.json.schema(ModelFile)["$defs"]["ModelFile"]
+    whole["properties"] |= {"program": program, "description": description}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole, "$defs": parts}

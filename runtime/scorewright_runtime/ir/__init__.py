@@ -1,0 +1,1 @@
+"""The program and its file. specs/program.md defines them."""

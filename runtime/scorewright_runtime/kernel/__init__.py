@@ -1,0 +1,1 @@
+"""Runs a program in fixed numba kernels. Nothing is compiled for each model."""

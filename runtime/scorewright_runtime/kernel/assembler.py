@@ -1,0 +1,222 @@
+"""Turns nodes into the instruction table and the two pools of constants that the kernel runs."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, assert_never
+
+import numpy as np
+
+from scorewright_runtime.arrays import Floats, Integers
+from scorewright_runtime.ir.links import Link, Logistic, Softmax
+from scorewright_runtime.ir.nodes import (
+    AnyNode,
+    Band,
+    CodeNode,
+    Cut,
+    FirstMatch,
+    Lookup,
+    Match,
+    Rank,
+    Recode,
+    Sum,
+    operands,
+)
+from scorewright_runtime.ir.program import code_sizes
+from scorewright_runtime.kernel.indexes import guide_to
+from scorewright_runtime.kernel.kernels import EDGES_AT_ONCE, RULES_AT_ONCE, SCRATCH_REGISTERS, Op
+
+_SCRATCH = 0
+
+
+class Assembly(NamedTuple):
+    """What the kernel runs. Its sources are the `number_columns`, then the `matches`' codes."""
+
+    instructions: Integers
+    reals: Floats
+    integers: Integers
+    number_columns: list[str]
+    matches: list[Match]
+    value_registers: int
+    code_registers: int
+    value_outputs: int
+    code_outputs: int
+
+
+def assemble(
+    nodes: Sequence[AnyNode], codes: Sequence[str], values: Sequence[str], links: Sequence[Link]
+) -> Assembly:
+    """Assemble nodes whose cuts are plain.
+
+    The code outputs are `codes`; the value outputs are each link's probabilities, then `values`.
+    """
+    scores = [score for link in links for score in link.scores]
+    assembler = _Assembler(nodes, codes, [*values, *scores])
+    for node in nodes:
+        assembler.add(node)
+    output = 0
+    for link in links:
+        assembler.add_link(link, output)
+        output += link.size
+    for position, name in enumerate(values, output):
+        assembler.emit(Op.STORE_VALUE, position, assembler.register[name])
+    return Assembly(
+        np.array(assembler.instructions, dtype=np.int64).reshape(-1, 5),
+        np.array(assembler.reals, dtype=np.float64),
+        np.array(assembler.integers, dtype=np.int64),
+        list(assembler.number_sources),
+        assembler.matches,
+        assembler.value_registers,
+        assembler.code_registers,
+        output + len(values),
+        len(codes),
+    )
+
+
+class _Assembler:
+    """Keeps a block's working set small enough for the first-level cache.
+
+    A look-up is added straight into the sums that read it, and a code's register is used
+    again after its last reader.
+    """
+
+    def __init__(
+        self, nodes: Sequence[AnyNode], stored_codes: Sequence[str], kept_values: Sequence[str]
+    ) -> None:
+        self.instructions: list[tuple[int, int, int, int, int]] = []
+        self.reals: list[float] = []
+        self.integers: list[int] = []
+        columns = dict.fromkeys(node.column for node in nodes if isinstance(node, Cut))
+        self.number_sources = {column: source for source, column in enumerate(columns)}
+        self.matches: list[Match] = []
+        self.sizes = code_sizes(nodes)
+        self.register: dict[str, int] = {}
+        self.value_registers = self.code_registers = SCRATCH_REGISTERS
+        self.free_code_registers: list[int] = []
+        self.readers_left = Counter(name for node in nodes for name in operands(node))
+        self.code_outputs: defaultdict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(stored_codes):
+            self.code_outputs[name].append(position)
+        self.kept_values = set(kept_values)
+        self.sums_reading: defaultdict[str, list[int]] = defaultdict(list)
+        for node in nodes:
+            if not isinstance(node, Sum):
+                self.kept_values.update(operands(node))
+            else:
+                total = self.new_value(node.name, node.constant)
+                for term in node.terms:
+                    self.sums_reading[term].append(total)
+
+    def add(self, node: AnyNode) -> None:
+        if isinstance(node, Sum):
+            for total in self.sums_reading[node.name]:
+                self.emit(Op.ADD_VALUE, total, self.register[node.name])
+        elif isinstance(node, Lookup):
+            totals = self.sums_reading[node.name]
+            if node.name in self.kept_values:
+                totals.append(self.new_value(node.name, 0.0))
+            cell, table = self.cell(node.keys), self.pool_reals(node.table)
+            for total in totals:
+                self.emit(Op.ADD_LOOKUP, total, cell, table)
+        else:
+            out = self.new_code(node.name)
+            self.add_code(node, out)
+            for position in self.code_outputs[node.name]:
+                self.emit(Op.STORE_CODE, position, out)
+        self.readers_left.subtract(operands(node))
+        for name in dict.fromkeys((*operands(node), node.name)):
+            if name in self.sizes and not self.readers_left[name]:
+                self.free_code_registers.append(self.register[name])
+
+    def add_code(self, node: CodeNode, out: int) -> None:
+        match node:
+            case Cut():
+                self.emit(Op.LOAD_VALUE, _SCRATCH, self.number_sources[node.column])
+                # Only NaN fails to reach minus infinity, so a missing value gets code 0 for free.
+                self.add_count(out, _SCRATCH, (-math.inf, *node.edges))
+            case Band():
+                self.add_count(out, self.register[node.value], node.edges)
+            case Match():
+                self.emit(Op.LOAD_CODE, out, len(self.number_sources) + len(self.matches))
+                self.matches.append(node)
+            case Recode():
+                self.emit(Op.RECODE, out, self.cell(node.keys), self.pool_integers(node.table))
+            case FirstMatch():
+                self.add_rules(node, out)
+            case Rank():
+                registers = self.pool_integers(self.register[name] for name in node.values)
+                self.emit(Op.RANK, out, registers, node.size, node.place)
+            case _:
+                assert_never(node)
+
+    def add_count(self, out: int, value: int, edges: Sequence[float]) -> None:
+        """No value reaches NaN, so it pads the edges as far as the kernel may read."""
+        if len(edges) <= EDGES_AT_ONCE:
+            padding = [math.nan] * (EDGES_AT_ONCE - len(edges))
+            self.emit(Op.COUNT_EDGES, out, value, self.pool_reals((*edges, *padding)))
+            return
+        offset, low, high, shift, stride, starts = guide_to(edges)
+        reals = self.pool_reals((offset, low, high, *edges, *[math.nan] * 2 * stride))
+        integers = self.pool_integers((shift, stride, *starts.tolist()))
+        self.emit(Op.SEARCH_EDGES, out, value, reals, integers)
+
+    def add_rules(self, node: FirstMatch, out: int) -> None:
+        """Test many rules at once: each key's code looks up a bit for every rule that it allows."""
+        self.emit(Op.FILL_CODE, out, len(node.rules))
+        for first in reversed(range(0, len(node.rules), RULES_AT_ONCE)):
+            rules = node.rules[first : first + RULES_AT_ONCE]
+            every_rule = (1 << len(rules)) - 1
+            allowed: dict[str, Integers] = {}
+            for bit, rule in enumerate(rules):
+                for test in rule:
+                    size = self.sizes[test.key]
+                    bits = allowed.setdefault(test.key, np.full(size, every_rule))
+                    bits[~test.meets(size)] &= ~(1 << bit)
+            self.emit(Op.FILL_CODE, _SCRATCH, every_rule)
+            for key, bits in allowed.items():
+                self.emit(Op.AND_LOOKUP, _SCRATCH, self.register[key], self.pool_integers(bits))
+            self.emit(Op.FIRST_BIT, out, _SCRATCH, first)
+
+    def add_link(self, link: Link, output: int) -> None:
+        registers = [self.register[score] for score in link.scores]
+        match link:
+            case Logistic():
+                self.emit(Op.LOGISTIC, output, registers[0], link.positive)
+            case Softmax():
+                self.emit(Op.SOFTMAX, output, self.pool_integers(registers), len(registers))
+            case _:
+                assert_never(link)
+
+    def cell(self, keys: Sequence[str]) -> int:
+        """The register that holds the position of the keys' cell in a dense table."""
+        cell = self.register[keys[0]]
+        for key in keys[1:]:
+            self.emit(Op.COMBINE, _SCRATCH, cell, self.register[key], self.sizes[key])
+            cell = _SCRATCH
+        return cell
+
+    def new_value(self, name: str, initial: float) -> int:
+        self.register[name] = self.value_registers
+        self.value_registers += 1
+        self.emit(Op.FILL_VALUE, self.register[name], self.pool_reals((initial,)))
+        return self.register[name]
+
+    def new_code(self, name: str) -> int:
+        if not self.free_code_registers:
+            self.free_code_registers.append(self.code_registers)
+            self.code_registers += 1
+        self.register[name] = self.free_code_registers.pop()
+        return self.register[name]
+
+    def pool_reals(self, constants: Iterable[float]) -> int:
+        start = len(self.reals)
+        self.reals.extend(constants)
+        return start
+
+    def pool_integers(self, constants: Iterable[int]) -> int:
+        start = len(self.integers)
+        self.integers.extend(constants)
+        return start
+
+    def emit(self, op: Op, out: int, a: int, b: int = 0, c: int = 0) -> None:
+        self.instructions.append((op, out, a, b, c))

@@ -1,0 +1,156 @@
+"""Runs nodes in the kernel, over a table on several threads or over a single row."""
+
+import struct
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from scorewright_runtime.arrays import Array, Codes, Floats, Integers
+from scorewright_runtime.cells import as_number
+from scorewright_runtime.errors import InputError
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.intervals import with_plain_cuts
+from scorewright_runtime.ir.links import Link
+from scorewright_runtime.ir.nodes import AnyNode, Bins, Match, needed_for
+from scorewright_runtime.ir.program import Input
+from scorewright_runtime.kernel import kernels
+from scorewright_runtime.kernel.assembler import Assembly, assemble
+from scorewright_runtime.kernel.indexes import CategoryCoder
+from scorewright_runtime.kernel.jit import in_parallel, thread_count
+
+_MIN_CELLS_FOR_A_THREAD = 65_536  # less work than this does not repay waking a thread
+_ELEMENTS = {
+    np.dtype(np.float64): kernels.Element.FLOAT64,
+    np.dtype(np.float32): kernels.Element.FLOAT32,
+}
+
+
+class Evaluator:
+    """Computes chosen nodes and links. The nodes must be fit to stand in a `Program`.
+
+    Results are two matrices with a column for each row of input: the `codes`, and each link's
+    probabilities followed by the `values`.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        nodes: Sequence[AnyNode],
+        *,
+        codes: Sequence[str] = (),
+        values: Sequence[str] = (),
+        links: Sequence[Link] = (),
+    ) -> None:
+        wanted = (*codes, *values, *(score for link in links for score in link.scores))
+        plain = with_plain_cuts(needed_for(nodes, wanted), inputs)
+        self._assembly = assemble(plain, codes, values, links)
+        named = {column.name: column for column in inputs}
+        self._coders = [CategoryCoder(node, named[node.column]) for node in self._assembly.matches]
+        self._input_names = list(named)
+
+    def run(self, frame: Frame, threads: int | None = None) -> tuple[Codes, Floats]:
+        assembly, rows = self._assembly, frame.rows
+        # A string costs several times what a number does.
+        work = rows * (len(assembly.number_columns) + 3 * len(self._coders))
+        shares = min(thread_count(threads), work // _MIN_CELLS_FOR_A_THREAD) or 1
+        if frame.matrix is not None and not self._coders and frame.names == self._input_names:
+            sources = self._matrix_sources(frame.matrix)
+        else:
+            columns = self._columns(frame, shares)  # which must outlive their addresses
+            sources = _sources(columns)
+        codes = np.empty((assembly.code_outputs, rows), dtype=np.uint16)
+        values = np.empty((assembly.value_outputs, rows))
+
+        def run_share(share: int) -> None:
+            registers = _registers(assembly, min(kernels.BLOCK_ROWS, rows or 1))
+            span = rows * share // shares, rows * (share + 1) // shares
+            kernels.run(*assembly[:3], sources, *registers, values, codes, *span)
+
+        in_parallel(run_share, range(shares), shares)
+        return codes, values
+
+    def run_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[float]]:
+        columns, buffers = self._assembly.number_columns, self._row
+        try:
+            numbers = [row[column] for column in columns]
+            matched = [coder.code(row[coder.column]) for coder in self._coders]
+            try:
+                buffers.pack(buffers.cells, 0, *numbers, *matched)
+            except (struct.error, TypeError):  # a missing value, or something that is no number
+                buffers.pack(buffers.cells, 0, *map(as_number, numbers), *matched)
+        except KeyError as error:
+            raise InputError(f"column {error.args[0]!r} is missing") from None
+        except InputError:
+            self.run(Frame({name: [cell] for name, cell in row.items()}))  # to name the column
+            raise
+        kernels.run(*buffers.arguments)
+        return buffers.codes.tolist(), buffers.values.tolist()
+
+    def prepare(self) -> None:
+        """Load or compile the kernels, and build the indexes that they search."""
+        kernels.run(*self._row.arguments[:-1], 0)
+        for coder in self._coders:
+            coder.look_up(0, 8, 0, 0, np.empty(0, dtype=np.uint16))
+
+    def _columns(self, frame: Frame, threads: int) -> list[Array]:
+        numbers = [frame.numbers(column) for column in self._assembly.number_columns]
+        return numbers + in_parallel(frame.codes, self._coders, threads)
+
+    def _matrix_sources(self, matrix: Array) -> Integers:
+        """As `_sources` of its columns, in a time that hardly depends on their number."""
+        first_column, next_column = _source(matrix), (matrix.strides[1], 0, 0)
+        return self._positions @ np.array([first_column, next_column], dtype=np.int64)
+
+    @cached_property
+    def _positions(self) -> Integers:
+        """For each number column: 1, and its position among the inputs."""
+        position_of = {name: position for position, name in enumerate(self._input_names)}
+        rows = [(1, position_of[name]) for name in self._assembly.number_columns]
+        return np.array(rows, dtype=np.int64).reshape(-1, 2)
+
+    @cached_property
+    def _row(self) -> "_RowBuffers":
+        return _RowBuffers(self._assembly)
+
+
+def bin_codes(
+    bins: Bins, frame: Frame, threads: int | None = None, column: Input | None = None
+) -> Codes:
+    """Each row's bin, by the kernel that scores. A model's `column` brings its other spellings."""
+    is_text = isinstance(bins, Match) and any(isinstance(group[0], str) for group in bins.groups)
+    inputs = [column or Input(bins.column, "string" if is_text else "number")]
+    return Evaluator(inputs, [bins], codes=[bins.name]).run(frame, threads)[0][0]
+
+
+class _RowBuffers(threading.local):
+    """All that the kernel needs for one row, allocated once in each thread."""
+
+    def __init__(self, assembly: Assembly) -> None:
+        numbers, matches = len(assembly.number_columns), len(assembly.matches)
+        self.pack: Callable[..., None] = struct.Struct(f"{numbers}d{matches}H").pack_into
+        self.cells = np.empty(numbers + matches)
+        self.codes = np.empty(assembly.code_outputs, dtype=np.uint16)
+        self.values = np.empty(assembly.value_outputs)
+        matched = self.cells[numbers:].view(np.uint16)[:matches]
+        sources = _sources([*self.cells[:numbers, None], *matched[:, None]])
+        outputs = self.values.reshape(-1, 1), self.codes.reshape(-1, 1)
+        self.arguments = (*assembly[:3], sources, *_registers(assembly, 1), *outputs, 0, 1)
+
+
+def _sources(columns: Sequence[Array]) -> Integers:
+    """Describe columns to the kernel. The caller keeps them alive while it runs."""
+    return np.array(list(map(_source, columns)), dtype=np.int64).reshape(-1, 3)
+
+
+def _source(column: Array) -> tuple[int, int, int]:
+    return column.ctypes.data, column.strides[0], _ELEMENTS.get(column.dtype, kernels.Element.INT64)
+
+
+def _registers(assembly: Assembly, rows: int) -> tuple[Floats, Integers]:
+    return (
+        np.empty((assembly.value_registers, rows)),
+        np.empty((assembly.code_registers, rows), dtype=np.int64),
+    )

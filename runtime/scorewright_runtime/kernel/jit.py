@@ -1,0 +1,67 @@
+"""How kernels are compiled, and the threads that run them."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from typing import Any, TypeVar
+
+from numba import config, njit
+
+from scorewright_runtime.errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without reference counts, taking a row of an array costs no atomic operation; in return, a
+# kernel cannot allocate. There is no fastmath, which would fuse and reorder operations.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+_ARITHMETIC = hashlib.sha256(
+    files("scorewright_runtime.ir").joinpath("arithmetic.py").read_bytes()
+).hexdigest()
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, to run without the GIL, and keep the machine code on disk."""
+    if config.DISABLE_JIT:  # kernels use machine instructions and integers that wrap around
+        raise InputError("scorewright cannot run without numba's compiler; unset NUMBA_DISABLE_JIT")
+    compiled = njit(nogil=True, **OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
+        compiled.enable_caching()
+        # numba notices an edit to the kernel's own file alone, but the links are compiled in too.
+        index = compiled._cache._cache_file
+        index._source_stamp = index._source_stamp, _ARITHMETIC
+    return compiled
+
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def thread_count(requested: int | None) -> int:
+    """Resolve a request as `n_jobs` is resolved, except that None means every core.
+
+    `NUMBA_NUM_THREADS` stands for the number of cores; joblib sets it in its workers.
+    """
+    cores: int = config.NUMBA_NUM_THREADS
+    if not requested:
+        return cores
+    return requested if requested > 0 else max(cores + 1 + requested, 1)
+
+
+def in_parallel(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None
+) -> list[Result]:
+    """Do `work` on each task and give the results in task order. Calls must not nest."""
+    workers = thread_count(threads)
+    if workers == 1 or len(tasks) < 2:
+        return list(map(work, tasks))
+    return list(_pool(workers, os.getpid()).map(work, tasks))
+
+
+@cache
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    # A forked child inherits no threads, so each process has its own pool.
+    return ThreadPoolExecutor(workers, thread_name_prefix=f"scorewright-{process}")
