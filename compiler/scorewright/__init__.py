@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from scorewright.api import to_pmml as to_pmml
     from scorewright.api import to_sql as to_sql
     from scorewright.api import verify as verify
-    from scorewright.scorecard import Scorecard as Scorecard
+    from scorewright.ir.model import load as load
     from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
     from scorewright.trainers.cascade import CascadeBoosting as CascadeBoosting
     from scorewright.trainers.naive_bayes import NaiveBayesScore as NaiveBayesScore
     from scorewright.trainers.resampling import ProbabilityResampling as ProbabilityResampling
+    from scorewright.trainers.scorecard import Scorecard as Scorecard
     from scorewright.trainers.sequence import AdaBoostSeq as AdaBoostSeq
 
 # Names load on first use, so that the command line starts without any numeric library.
@@ -22,7 +23,8 @@ _MODULE_OF = {
     "CascadeBoosting": "scorewright.trainers.cascade",
     "NaiveBayesScore": "scorewright.trainers.naive_bayes",
     "ProbabilityResampling": "scorewright.trainers.resampling",
-    "Scorecard": "scorewright.scorecard",
+    "Scorecard": "scorewright.trainers.scorecard",
+    "load": "scorewright.ir.model",
     "to_onnx": "scorewright.api",
     "to_pmml": "scorewright.api",
     "to_sql": "scorewright.api",

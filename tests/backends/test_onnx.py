@@ -170,7 +170,9 @@ def test_sequence_gives_rows_by_positions():
 
 def test_positions_whose_labels_differ_in_type_get_an_output_each(tmp_path):
     first, second = (program := sequence(2, 2)).targets
-    program = replace(program, targets=(first, replace(second, classes=("no", "yes"))))
+    program = Program.of(
+        program.inputs, program.nodes, (first, replace(second, classes=("no", "yes")))
+    )
     outputs = names(export_onnx(Model(program)).graph.output)
     assert outputs == ["prediction_y0", "prediction_y1", "probabilities"]
     assert_exact(program, tmp_path)

@@ -9,7 +9,6 @@ from functools import cache
 import pytest
 from hypothesis import given, settings
 from lxml import etree
-from msgspec.structs import replace
 
 from scorewright.backends.pmml import export_pmml
 from scorewright.backends.pmml.document import dropped_outputs
@@ -37,6 +36,7 @@ from scorewright_runtime.ir.program import (
 from tests.conformance.checks import assert_same, run_file, run_model
 from tests.conformance.programs import STEP, programs, rows_for
 from tests.support import require, shared_path
+from tests.verifier.typical import sequence
 
 ENGINES = (JPMML, PYPMML)
 LISTS = ("list", "list with models")
@@ -157,7 +157,7 @@ def test_only_4_0_drops_outputs():
         (WITH_CUT_OFF, {"version": "4.0"}, "cut-off"),
         (two_classes(*WEIGHTS, TOTAL, cut_off=0.0), {"version": "4.0"}, "likeliest class"),
         (many_classes(5), {"version": "4.0"}, "ties among more than 4 classes"),
-        (replace(ADDITIVE, sequence=True), {"version": "4.0"}, "sequence"),
+        (sequence(2, 2), {"version": "4.0"}, "sequence"),
         (ADDITIVE, {"version": "4.0", "form": "scorecard"}, "4.0 cannot hold a Scorecard"),
         (LIST, {"version": "4.0", "form": "ruleset"}, "4.0 cannot hold a RuleSetModel"),
         (LIST_WITH_MODELS, {"version": "4.0", "form": "tree"}, "models of their own"),

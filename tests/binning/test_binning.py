@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 
-from scorewright.binning.quantiles import distinct_values, quantile_edges, short_decimal
-from scorewright.binning.supervised import (
+from scorewright.ir.bins import joined_counts
+from scorewright.trainers.binning.quantiles import distinct_values, quantile_edges, short_decimal
+from scorewright.trainers.binning.supervised import (
     category_groups,
     interval_groups,
     likeliest_trend,
     quantiles_and_steps,
     trend_groups,
 )
-from scorewright.ir.bins import joined_counts
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 

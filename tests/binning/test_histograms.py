@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from scorewright.binning.histograms import add_counts, add_subset_counts, scatter
+from scorewright.trainers.binning.histograms import add_counts, add_subset_counts, scatter
 
 
 @pytest.mark.parametrize("classes", [1, 3])

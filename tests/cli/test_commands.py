@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 import pytest
 
+from scorewright import load
 from scorewright.cli.commands import scorewright
 from scorewright.verifier.engines import JPMML
-from scorewright_runtime import load
 from tests.cli.running import run
+from tests.io.samples import read_training_table
 from tests.samples import LATER_LOANS, LOANS, loans, same_bits, table_titled
 from tests.support import require
-from tests.tables.samples import read_training_table
 
 FIT = ("fit", LOANS, "--target", "outcome", "--folds", 0)
 
@@ -252,7 +252,7 @@ def test_a_large_parquet_file_is_fitted_in_batches_to_the_same_model(tmp_path, m
     run(*fit, "--out", tmp_path / "whole.json")
     monkeypatch.setattr("scorewright.cli.large.MAX_CELLS_IN_MEMORY", 1_000)
     monkeypatch.setattr("scorewright.cli.large._SAMPLE_CELLS", 10_000)
-    monkeypatch.setattr("scorewright.tables.typed._BLOCK_CELLS", 15_000)
+    monkeypatch.setattr("scorewright.io.typed._BLOCK_CELLS", 15_000)
     assert "a held-out sample of" in run(*fit, "--out", tmp_path / "batched.json").out
     assert load(tmp_path / "batched.json").program == load(tmp_path / "whole.json").program
 

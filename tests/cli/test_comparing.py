@@ -1,7 +1,7 @@
 import polars as pl
 
+from scorewright import load
 from scorewright.methods import ESTIMATOR_NAMES
-from scorewright_runtime import load
 from tests.cli.running import run
 from tests.samples import LATER_LOANS
 

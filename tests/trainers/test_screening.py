@@ -20,11 +20,12 @@ from scorewright import (
     ProbabilityResampling,
     Scorecard,
     batches,
+    load,
 )
 from scorewright.ir.spellings import NULL_TEXTS
 from scorewright.trainers import sketches
 from scorewright.trainers.screening import special_values
-from scorewright_runtime import InputError, load
+from scorewright_runtime import InputError
 from tests.cli.running import run
 from tests.samples import LOANS, mixed_table
 

@@ -12,8 +12,8 @@ from scorewright.cli.options import DataOptions, ModelOptions
 from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import progress, say
 from scorewright.cli.verifying import NOT_VERIFIED, print_verification, user_rows
+from scorewright.io import FileOptions, check_output
 from scorewright.report import Evaluation, evaluation_of
-from scorewright.tables import FileOptions, check_output
 from scorewright.validation import at_base_rate, scored
 from scorewright.verifier import Verification, verify_files
 from scorewright_runtime import InputError

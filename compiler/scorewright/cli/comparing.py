@@ -10,9 +10,9 @@ from scorewright.cli.fitting import TOO_FEW_ROWS, held_out_results
 from scorewright.cli.options import DataOptions
 from scorewright.cli.terminal import Step, note, print_table, progress, say
 from scorewright.cli.training import LabelledRows, read_training_rows
+from scorewright.io import FileOptions, check_output, write_table
 from scorewright.ir.description import Cell, Table
 from scorewright.methods import ESTIMATOR_NAMES
-from scorewright.tables import FileOptions, check_output, write_table
 from scorewright.validation import Scored, quality
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.nodes import FirstMatch, Lookup, Recode

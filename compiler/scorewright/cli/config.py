@@ -9,11 +9,11 @@ from typing import Any
 import click
 import tomli_w
 
-from scorewright.binning.controls import Control, as_control
+from scorewright.io import check_output
 from scorewright.ir.bins import value_text
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
-from scorewright.tables import check_output
+from scorewright.trainers.binning.controls import Control, as_control
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 from scorewright_runtime.ir.nodes import Cut

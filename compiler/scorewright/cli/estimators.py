@@ -7,8 +7,8 @@ from scorewright.cli.config import read_config
 from scorewright.cli.options import DataOptions, ModelOptions
 from scorewright.cli.training import LabelledRows
 from scorewright.methods import estimator_class
-from scorewright.scorecard import Scorecard
 from scorewright.trainers.additive import AdditiveClassifier
+from scorewright.trainers.scorecard import Scorecard
 from scorewright.validation import grouped_folds
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.program import ColumnKind

@@ -6,7 +6,7 @@ from typing import Any
 
 from scorewright.backends import BACKENDS, PMML, backend_for
 from scorewright.cli.terminal import note, say
-from scorewright.tables import check_output
+from scorewright.io import check_output
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.files import write_whole
 

@@ -15,8 +15,8 @@ from scorewright.cli.options import DataOptions, ModelOptions
 from scorewright.cli.showing import print_summary
 from scorewright.cli.terminal import Step, note, progress, say
 from scorewright.cli.training import LabelledRows, read_test_rows, read_training_rows
+from scorewright.io import FileOptions, check_output
 from scorewright.ir.model import Model
-from scorewright.tables import FileOptions, check_output
 from scorewright.validation import (
     Scored,
     at_base_rate,

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from scorewright.cli.options import Weighting
 from scorewright.cli.terminal import print_table, progress, say
+from scorewright.io import FileOptions, ScoringFile, check_output, write_table
 from scorewright.ir.model import Model
 from scorewright.monitoring import Monitor
-from scorewright.tables import FileOptions, ScoringFile, check_output, write_table
 from scorewright_runtime import InputError
 
 

@@ -96,7 +96,7 @@ def export_options(command: Command) -> Command:
 
 
 def _file_options(**given: Any) -> Any:
-    from scorewright.tables import FileOptions
+    from scorewright.io import FileOptions
 
     return FileOptions(**given)
 

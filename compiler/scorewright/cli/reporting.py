@@ -7,9 +7,9 @@ import msgspec
 from scorewright.cli.options import Weighting
 from scorewright.cli.terminal import note, progress, say
 from scorewright.cli.training import read_test_rows
+from scorewright.io import FileOptions, check_output
 from scorewright.ir.model import Model
 from scorewright.report import evaluate
-from scorewright.tables import FileOptions, check_output
 from scorewright.verifier import Verification
 from scorewright_runtime import InputError
 

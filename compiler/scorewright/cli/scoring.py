@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from scorewright.cli.terminal import Step, note, progress
-from scorewright.tables import Batch, FileOptions, ScoringFile, check_output, write_batches
+from scorewright.io import Batch, FileOptions, ScoringFile, check_output, write_batches
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.ir.program import LabelOutput
 

@@ -17,7 +17,7 @@ def show(model_file: Path, title: str | None, out: Path | None) -> None:
         titles = ", ".join(repr(table.title) for table in model.description.tables[:12])
         raise InputError(f"{model_file} has no such table; it has {titles or 'none'}")
     if out:
-        from scorewright.tables import check_output, write_table
+        from scorewright.io import check_output, write_table
 
         check_output(out, [model_file])
         write_table(tables[0], out)

@@ -10,7 +10,7 @@ import polars as pl
 
 from scorewright.cli import large
 from scorewright.cli.options import DataOptions, Weighting
-from scorewright.tables import Columns, FileOptions, ScoringFile, TrainingFile, read_labels
+from scorewright.io import Columns, FileOptions, ScoringFile, TrainingFile, read_labels
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scorewright.cli.terminal import print_table, progress, say
+from scorewright.io import FileOptions, ScoringFile, check_output
+from scorewright.io.delimited import Delimited
+from scorewright.io.typed import Parquet, ParquetFolder
 from scorewright.ir.description import Cell, Table
-from scorewright.tables import FileOptions, ScoringFile, check_output
-from scorewright.tables.delimited import Delimited
-from scorewright.tables.typed import Parquet, ParquetFolder
 from scorewright.verifier import DuckDbFile, UserRows, Verification, verify_files
 from scorewright_runtime import Model
 from scorewright_runtime.files import write_whole

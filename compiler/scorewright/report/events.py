@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorewright.binning.quantiles import quantile_starts, short_decimal
 from scorewright.ir.description import Cell, Table
 from scorewright.ranking import Curve, Ranking
+from scorewright.trainers.binning.quantiles import quantile_starts, short_decimal
 from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime.arrays import Floats

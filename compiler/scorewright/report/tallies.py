@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from scorewright.binning.statistics import class_counts
 from scorewright.ir.bins import counted_labels
 from scorewright.ir.description import Cell, ColumnCounts, Table
 from scorewright.ir.model import Model
+from scorewright.trainers.binning.statistics import class_counts
 from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime.arrays import Array, Floats

@@ -15,10 +15,10 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from scorewright.binning.quantiles import quantile_edges
 from scorewright.ir.bins import BinnedColumn
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
+from scorewright.trainers.binning.quantiles import quantile_edges
 from scorewright.trainers.data import (
     TrainingSet,
     encode_labels,

@@ -10,9 +10,9 @@ import pyarrow as pa
 from msgspec import structs
 from sklearn.utils.validation import column_or_1d
 
-from scorewright.binning.statistics import class_counts
 from scorewright.ir.bins import BinnedColumn
 from scorewright.ir.builder import Outcome
+from scorewright.trainers.binning.statistics import class_counts
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.arrow import decoded
 from scorewright_runtime.cells import is_missing_value

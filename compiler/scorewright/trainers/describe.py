@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from scorewright.binning.controls import NO_CONTROL, Control
 from scorewright.ir.bins import (
     BinnedColumn,
     ordinary_codes,
 )
 from scorewright.ir.builder import Outcome
 from scorewright.ir.description import Cell, ColumnCounts, Description, Table
+from scorewright.trainers.binning.controls import NO_CONTROL, Control
 from scorewright.trainers.screening import leak_warnings
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.arithmetic import on_grid

@@ -9,8 +9,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from scorewright.binning.controls import NO_CONTROL, Control
-from scorewright.binning.quantiles import edges_before, quantile_starts
 from scorewright.ir.bins import (
     BinnedColumn,
     code_map,
@@ -20,6 +18,8 @@ from scorewright.ir.bins import (
 )
 from scorewright.ir.spellings import NULL_TEXTS
 from scorewright.trainers import screening
+from scorewright.trainers.binning.controls import NO_CONTROL, Control
+from scorewright.trainers.binning.quantiles import edges_before, quantile_starts
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.screening import LeftOut
 from scorewright.trainers.sketches import CategorySketch, NumberSketch, Sketch

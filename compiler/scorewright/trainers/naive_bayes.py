@@ -11,18 +11,18 @@ from typing import Any, Literal, Self
 import numpy as np
 from numba import uint64
 
-from scorewright.binning.controls import Control
-from scorewright.binning.statistics import (
+from scorewright.ir.bins import BinnedColumn, bin_labels, joined, joined_counts, weighted_codes
+from scorewright.ir.builder import Outcome, as_scores
+from scorewright.ir.description import Cell, Table
+from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
+from scorewright.trainers.binning.controls import Control
+from scorewright.trainers.binning.statistics import (
     class_prior,
     entry_cost,
     independence_statistic,
     mutual_information,
 )
-from scorewright.binning.supervised import following, supervised_codes
-from scorewright.ir.bins import BinnedColumn, bin_labels, joined, joined_counts, weighted_codes
-from scorewright.ir.builder import Outcome, as_scores
-from scorewright.ir.description import Cell, Table
-from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
+from scorewright.trainers.binning.supervised import following, supervised_codes
 from scorewright.trainers.data import TrainingSet, encode_labels, training_set
 from scorewright.trainers.folds import NO_FOLDS, Folds
 from scorewright.trainers.grid import Binning, Grid

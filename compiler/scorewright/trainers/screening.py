@@ -13,15 +13,15 @@ from statistics import median_low
 import numpy as np
 from scipy.special import chdtrc
 
-from scorewright.binning.controls import Category
-from scorewright.binning.statistics import (
+from scorewright.ir.bins import BinnedColumn, value_text, weighted_codes
+from scorewright.ir.builder import Outcome
+from scorewright.ir.spellings import NULL_TEXTS
+from scorewright.trainers.binning.controls import Category
+from scorewright.trainers.binning.statistics import (
     independence_statistic,
     log_likelihood,
     mutual_information,
 )
-from scorewright.ir.bins import BinnedColumn, value_text, weighted_codes
-from scorewright.ir.builder import Outcome
-from scorewright.ir.spellings import NULL_TEXTS
 from scorewright.trainers.sketches import CategorySketch, NumberSketch
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError

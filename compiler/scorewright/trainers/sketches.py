@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorewright.binning.controls import Category
-from scorewright.binning.quantiles import distinct_values, quantile_starts
+from scorewright.trainers.binning.controls import Category
+from scorewright.trainers.binning.quantiles import distinct_values, quantile_starts
 from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError

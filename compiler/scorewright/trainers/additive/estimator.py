@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scorewright.binning.controls import checked_controls
 from scorewright.ir.builder import Outcome
 from scorewright.ir.model import Model
 from scorewright.trainers.additive.fit import AdditiveFit
 from scorewright.trainers.additive.rules import ColumnRules
 from scorewright.trainers.base import Classifier
+from scorewright.trainers.binning.controls import checked_controls
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.ir.nodes import MAX_COLUMNS

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from scorewright.binning.statistics import information_value
 from scorewright.ir.bins import BinnedColumn, bin_labels
 from scorewright.ir.builder import ProgramBuilder, Weights
 from scorewright.ir.description import Table
 from scorewright.ir.model import Model
 from scorewright.trainers.additive.rules import ColumnRules
+from scorewright.trainers.binning.statistics import information_value
 from scorewright.trainers.describe import (
     constant_table,
     describe,

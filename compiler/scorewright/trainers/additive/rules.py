@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scorewright.binning.controls import NO_CONTROL, Control, as_category
-from scorewright.binning.statistics import information_value
-from scorewright.binning.supervised import Shape, shape, supervised_codes
 from scorewright.ir.bins import BinnedColumn, joined_counts, ordinary_codes
 from scorewright.ir.builder import Outcome
+from scorewright.trainers.binning.controls import NO_CONTROL, Control, as_category
+from scorewright.trainers.binning.statistics import information_value
+from scorewright.trainers.binning.supervised import Shape, shape, supervised_codes
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import MISSING, UNSEEN, Bins, Cut, Match

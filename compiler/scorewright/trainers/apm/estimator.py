@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scorewright.binning.supervised import following
 from scorewright.ir.description import Table
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
 from scorewright.trainers.apm.fitting import Stage, Stages
 from scorewright.trainers.apm.log_loss import CodedRows
 from scorewright.trainers.apm.selection import FEW_COLUMNS, best_interactions, select
 from scorewright.trainers.apm.terms import Term, collect_evidence, interaction_term
+from scorewright.trainers.binning.supervised import following
 from scorewright.trainers.describe import score_names
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError

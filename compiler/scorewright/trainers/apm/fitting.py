@@ -9,12 +9,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.sparse import csr_array, diags_array, eye_array, kron, vstack
 
-from scorewright.binning.statistics import class_prior
 from scorewright.ir.builder import as_scores
 from scorewright.trainers.apm.log_loss import CodedRows
 from scorewright.trainers.apm.selection import Interaction
 from scorewright.trainers.apm.solver import Family, Newton
 from scorewright.trainers.apm.terms import Term, smoothness
+from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.folds import Folds
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError

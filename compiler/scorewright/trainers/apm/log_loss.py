@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewright.binning.histograms import gather, scatter, scatter_pairs
 from scorewright.ir.builder import ProgramBuilder
 from scorewright.trainers.apm.terms import Term
+from scorewright.trainers.binning.histograms import gather, scatter, scatter_pairs
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
 from scorewright.trainers.source import Source

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from scorewright.binning.statistics import class_prior, entry_cost, mutual_information
 from scorewright.ir.bins import BinnedColumn, joined_counts
 from scorewright.ir.builder import as_scores
 from scorewright.trainers.apm.log_loss import CodedRows
 from scorewright.trainers.apm.terms import Term, coarse_codes, smoothness
+from scorewright.trainers.binning.statistics import class_prior, entry_cost, mutual_information
 from scorewright_runtime.arrays import Floats
 
 FEW_COLUMNS = 32  # among no more, the penalties alone keep noise harmless

@@ -11,14 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from scorewright.binning.quantiles import distinct_values, quantile_edges, quantile_groups
-from scorewright.binning.statistics import class_prior, smoothed_rates
-from scorewright.binning.supervised import (
-    category_groups,
-    following,
-    interval_groups,
-    quantiles_and_steps,
-)
 from scorewright.ir.analysis import AdditiveScores, additive_scores
 from scorewright.ir.bins import (
     BinnedColumn,
@@ -32,6 +24,14 @@ from scorewright.ir.builder import ProgramBuilder, as_scores
 from scorewright.ir.model import Model
 from scorewright.trainers.additive import ColumnRules
 from scorewright.trainers.base import Classifier
+from scorewright.trainers.binning.quantiles import distinct_values, quantile_edges, quantile_groups
+from scorewright.trainers.binning.statistics import class_prior, smoothed_rates
+from scorewright.trainers.binning.supervised import (
+    category_groups,
+    following,
+    interval_groups,
+    quantiles_and_steps,
+)
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
 from scorewright.trainers.grid import Binning

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import logit
 
-from scorewright.binning.statistics import class_prior
+from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.cascade.decision_list import Simplifier
 from scorewright.trainers.cascade.rules import (
     FOLDS,

@@ -5,9 +5,9 @@ import copy
 import numpy as np
 from sklearn.base import clone
 
-from scorewright.binning.statistics import class_prior
 from scorewright.ir.model import Model
 from scorewright.trainers.base import Classifier
+from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.cascade.boosting import Population, Settings, Stage, boost
 from scorewright.trainers.cascade.decision_list import InnerModel, Simplifier
 from scorewright.trainers.cascade.rules import FOLDS, BinnedRows, Performance, Rule, lower_bound

@@ -13,7 +13,7 @@ import numpy as np
 from numba import uint64
 from scipy.special import betaincinv
 
-from scorewright.binning.statistics import (
+from scorewright.trainers.binning.statistics import (
     PRIOR_WEIGHT,
     class_counts,
     class_prior,

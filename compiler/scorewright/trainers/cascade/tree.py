@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewright.binning.histograms import add_subset_counts
-from scorewright.binning.statistics import entry_cost
+from scorewright.trainers.binning.histograms import add_subset_counts
+from scorewright.trainers.binning.statistics import entry_cost
 from scorewright.trainers.cascade.rules import BinnedRows, Criterion, Rule, Test, loss
 from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.ir.nodes import FIRST_INTERVAL, MISSING, Cut

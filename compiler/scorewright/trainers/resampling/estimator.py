@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import logit
 from sklearn.utils import check_random_state
 
-from scorewright.binning.statistics import class_prior
 from scorewright.ir.builder import ProgramBuilder
 from scorewright.ir.model import Model
 from scorewright.trainers.base import Classifier
+from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import describe
 from scorewright.trainers.grid import Binning, bin_columns

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import logit
 
-from scorewright.binning.statistics import class_counts, entry_cost
 from scorewright.ir.bins import weighted_codes
+from scorewright.trainers.binning.statistics import class_counts, entry_cost
 from scorewright.trainers.resampling.variants import Estimate, Variant, bounded, log_loss
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.ir.nodes import Bins

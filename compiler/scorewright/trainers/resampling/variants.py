@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, expit, gammaln, logit
 
-from scorewright.binning.statistics import PRIOR_WEIGHT
 from scorewright.ir.bins import ordinary_codes
+from scorewright.trainers.binning.statistics import PRIOR_WEIGHT
 from scorewright.trainers.newton import fit_logistic
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.ir.nodes import Bins, Cut

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from scorewright.binning.histograms import add_counts
-from scorewright.binning.statistics import class_counts, entry_cost
+from scorewright.trainers.binning.histograms import add_counts
+from scorewright.trainers.binning.statistics import class_counts, entry_cost
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.kernel.jit import in_parallel, kernel
 

@@ -3,7 +3,7 @@
 import polars as pl
 import xlsxwriter
 
-from scorewright.tables import Columns, FileOptions, ScoringFile, TrainingFile
+from scorewright.io import Columns, FileOptions, ScoringFile, TrainingFile
 from scorewright_runtime.ir.links import Logistic
 from scorewright_runtime.ir.nodes import Band, Cut, Match, Sum
 from scorewright_runtime.ir.program import (

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from scorewright.binning.controls import Control
-from scorewright.binning.quantiles import quantile_groups, quantile_starts
-from scorewright.binning.statistics import class_prior, log_likelihood, smoothed_rates
 from scorewright.ir.bins import code_map, joined_counts, ordinary_codes, weighted_codes
+from scorewright.trainers.binning.controls import Control
+from scorewright.trainers.binning.quantiles import quantile_groups, quantile_starts
+from scorewright.trainers.binning.statistics import class_prior, log_likelihood, smoothed_rates
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import Bins, Cut

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from scorewright.tables.levels import Spellings
+from scorewright.io.levels import Spellings
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.program import Program
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from scorewright.tables.formats import open_source
-from scorewright.tables.levels import CategoryReader, Spellings
-from scorewright.tables.numbers import NumberReader, is_off_by_a_hundred, tidy
-from scorewright.tables.source import NO_OPTIONS, Block, FileOptions, FilePath, Source
+from scorewright.io.formats import open_source
+from scorewright.io.levels import CategoryReader, Spellings
+from scorewright.io.numbers import NumberReader, is_off_by_a_hundred, tidy
+from scorewright.io.source import NO_OPTIONS, Block, FileOptions, FilePath, Source
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import Cut

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from scorewright.tables.source import Source
+from scorewright.io.source import Source
 from scorewright_runtime.ir.program import Input
 
 GAP_MARKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", r"\n"]

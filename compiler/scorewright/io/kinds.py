@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from scorewright.tables.numbers import parse, tidy
+from scorewright.io.numbers import parse, tidy
 
 _STRAY_SHARE = 0.05
 _MIXED_SHARE = 0.2

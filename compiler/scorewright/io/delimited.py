@@ -19,8 +19,8 @@ import polars as pl
 import pyarrow as pa
 import webencodings
 
-from scorewright.tables.layout import HEAD_ROWS, Grid, Header, empty_rows, find_header
-from scorewright.tables.source import FileOptions, numbered
+from scorewright.io.layout import HEAD_ROWS, Grid, Header, empty_rows, find_header
+from scorewright.io.source import FileOptions, numbered
 from scorewright_runtime.errors import InputError
 
 _SEPARATORS = ",;\t|"

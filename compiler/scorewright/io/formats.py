@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scorewright.tables.delimited import Delimited, packed_name
-from scorewright.tables.source import FileOptions, FilePath, Source
+from scorewright.io.delimited import Delimited, packed_name
+from scorewright.io.source import FileOptions, FilePath, Source
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import MAX_COLUMNS
 
@@ -32,15 +32,15 @@ def open_source(path: FilePath, options: FileOptions, wanted: Sequence[str]) -> 
 def _open(path: Path, options: FileOptions, wanted: Sequence[str]) -> Source:
     suffix = path.suffix.lower()
     if path.is_dir() or suffix in PARQUET_SUFFIXES:
-        from scorewright.tables.typed import Parquet, ParquetFolder
+        from scorewright.io.typed import Parquet, ParquetFolder
 
         return (ParquetFolder if path.is_dir() else Parquet)(path, options)
     if suffix in _STATISTICAL_SUFFIXES:
-        from scorewright.tables.typed import Statistical
+        from scorewright.io.typed import Statistical
 
         return Statistical(path, options)
     if suffix in _WORKBOOK_SUFFIXES:
-        from scorewright.tables.workbook import Workbook
+        from scorewright.io.workbook import Workbook
 
         return Workbook(path, options, wanted)
     if suffix in _OTHER_SUFFIXES:

@@ -15,8 +15,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scorewright.tables.numbers import narrow
-from scorewright.tables.source import Block, FileOptions, Source, numbered
+from scorewright.io.numbers import narrow
+from scorewright.io.source import Block, FileOptions, Source, numbered
 from scorewright_runtime.errors import InputError
 
 _BLOCK_CELLS = 2**22

@@ -5,9 +5,9 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from scorewright.tables import delimited, read_labels
+from scorewright.io import delimited, read_labels
 from scorewright_runtime.errors import InputError
-from tests.tables.samples import (
+from tests.io.samples import (
     NUMBER,
     program_reading,
     read_scoring_batches,

@@ -5,12 +5,12 @@ import io
 import polars as pl
 import pytest
 
-from scorewright.tables import FileOptions, delimited
-from scorewright.tables.formats import open_source
+from scorewright.io import FileOptions, delimited
+from scorewright.io.formats import open_source
 from scorewright_runtime.errors import InputError
 from tests.cli.running import run
+from tests.io.samples import NUMBER, save, scored, trained, workbook
 from tests.support import load_data_set
-from tests.tables.samples import NUMBER, save, scored, trained, workbook
 
 NUMBERS = {"a": NUMBER, "b": NUMBER}
 MISSING = (None, None)

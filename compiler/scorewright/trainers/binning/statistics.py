@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import xlogy
 
-from scorewright.binning.histograms import add_counts
+from scorewright.trainers.binning.histograms import add_counts
 from scorewright_runtime.arrays import Array, Floats
 
 PRIOR_WEIGHT = 10.0

@@ -1,24 +1,163 @@
-"""The scorecard estimator."""
+"""From an additive model to a scorecard: points, a cut-off and reason codes."""
 
 import math
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.special import logit
 from sklearn.base import clone
 
-from scorewright.ir.builder import Outcome
-from scorewright.ir.description import Table
+from scorewright.ir.builder import Outcome, ProgramBuilder
+from scorewright.ir.description import Cell, Table
 from scorewright.ir.model import Model
-from scorewright.scorecard.card import Card
-from scorewright.scorecard.reasons import Baseline, Merits, reason_outputs
-from scorewright.scorecard.scale import Scale
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, Source, SourceClassifier
 from scorewright.trainers.apm import AdjustedProbability
+from scorewright.trainers.describe import as_count
+from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import on_grid
-from scorewright_runtime.ir.program import Label, Output, ValueOutput
+from scorewright_runtime.ir.nodes import Rank
+from scorewright_runtime.ir.program import Label, LabelOutput, Output, ValueOutput
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`points` at good-to-bad `odds`, and `pdo` more each time that the odds double.
+
+    Points are rounded first and the weights are made from them, so that the printed points
+    are the model. Scores here are log odds of the bad class.
+    """
+
+    points: float
+    odds: float
+    pdo: float
+    whole: bool
+
+    @property
+    def unit(self) -> float:
+        """What points are multiples of. A power of two prints exactly in a few digits.
+
+        >>> Scale(600, 50, 20, whole=False).unit
+        0.0625
+        """
+        return 1.0 if self.whole else min(1.0, 2.0 ** math.floor(math.log2(self.pdo / 256)))
+
+    @property
+    def step(self) -> float:
+        """The log odds of one point. On the grid, equal whole points give equal probabilities."""
+        step = math.log(2) / self.pdo
+        return float(on_grid(step)) if self.whole else step
+
+    def points_of(self, weights: Floats) -> Floats:
+        return np.round(-weights / self.step / self.unit) * self.unit + 0.0
+
+    def weights_of(self, points: Floats) -> Floats:
+        return -points * self.step
+
+    @property
+    def score_at_zero(self) -> float:
+        return self.points * self.step - math.log(self.odds)
+
+
+Baseline: TypeAlias = Literal["best", "mean"]
+
+NO_REASON = ""
+
+
+class Merits(NamedTuple):
+    """A table's cells: what each earns, higher being safer, and its training weight."""
+
+    title: str
+    keys: tuple[str, ...]
+    earned: Floats
+    rows: Floats
+    wording: str
+
+    def baseline(self, kind: Baseline) -> float:
+        if kind == "best":
+            return float(self.earned[self.rows > 0].max())
+        return float(np.average(self.earned, weights=self.rows))
+
+
+def reason_outputs(
+    builder: ProgramBuilder, tables: Sequence[Merits], count: int, baseline: Baseline
+) -> list[Output]:
+    """`reason_1` to `reason_<count>`. Of equal losses, the earlier table's comes first."""
+    losses = [
+        builder.lookup(
+            f"loss in {table.title}", table.keys, table.baseline(baseline) - table.earned
+        )
+        for table in tables
+    ]
+    # These zeros come first and so win a tie: a table that lost nothing is never a reason.
+    ranked = (*[builder.sum("no loss", ())] * count, *losses)
+    labels = (*[NO_REASON] * count, *(table.wording for table in tables))
+    return [
+        LabelOutput(
+            f"reason_{place + 1}", builder.add(Rank(f"reason {place + 1}", ranked, place)), labels
+        )
+        for place in range(count)
+    ]
+
+
+class Card:
+    """A fit whose weights stand for rounded points. Without a scale, log odds take their place."""
+
+    def __init__(self, fit: AdditiveFit, scale: Scale | None) -> None:
+        self._scale = scale
+        self._to_bad = to_bad = 1.0 if fit.rules.outcome.positive else -1.0
+        self.base = float(on_grid(to_bad * fit.constant[0]))
+        if scale:
+            base = scale.points_of(to_bad * fit.constant - scale.score_at_zero)
+            tables = [
+                replace(table, weights=to_bad * scale.weights_of(self._earned(table.weights)))
+                for table in fit.tables
+            ]
+            constant = to_bad * (scale.weights_of(base) + scale.score_at_zero)
+            fit, self.base = replace(fit, constant=constant, tables=tables), float(base[0])
+        self.fit = fit.settled()
+
+    def merits(self, keys: Sequence[tuple[str, ...]]) -> list[Merits]:
+        """What each table earns, given the nodes that key it."""
+        return [
+            Merits(
+                table.title,
+                own_keys,
+                self._earned(table.weights[:, 0]),
+                table.counts.sum(axis=1),
+                self.fit.rules.control(table.title).reason or table.title,
+            )
+            for table, own_keys in zip(self.fit.tables, keys, strict=True)
+        ]
+
+    def table(self) -> Table:
+        outcome = self.fit.rules.outcome
+        noun = "points" if self._scale else "weight"
+        header = ("column", "bin", "rows", f"rate of {outcome.classes[outcome.positive]}", noun)
+        note = f"Add the constant and one entry for each column to get a row's {noun} exactly."
+        return Table("Scorecard", header, tuple(self._rows()), note)
+
+    def _rows(self) -> Iterator[tuple[Cell, ...]]:
+        def line(title: str, label: str, counts: Floats, entry: float) -> tuple[Cell, ...]:
+            total = float(counts.sum())
+            rate = float(counts[self.fit.rules.outcome.positive]) / total if total else None
+            shown = int(entry) if self._scale and self._scale.whole else float(entry) + 0.0
+            return title, label, as_count(total), rate, shown
+
+        yield line("(constant)", "", self.fit.totals, self.base)
+        for table in self.fit.tables:
+            entries = self._earned(table.weights[:, 0]) * (1 if self._scale else -1)
+            cells = zip(self.fit.labels(table), table.counts, entries, strict=True)
+            for sides, counts, entry in cells:
+                yield line(table.title, " & ".join(sides), counts, entry)
+
+    def _earned(self, weights: Floats) -> Floats:
+        """Points, or else log odds of the good class."""
+        of_bad = self._to_bad * weights
+        return self._scale.points_of(of_bad) if self._scale else on_grid(-of_bad)
+
 
 MAX_REASONS = 20
 

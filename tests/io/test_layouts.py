@@ -18,10 +18,9 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scorewright.tables import Columns, FileOptions, TrainingFile, delimited
+from scorewright.io import Columns, FileOptions, TrainingFile, delimited
 from scorewright_runtime.errors import InputError
-from tests.support import data_set_names, load_data_set
-from tests.tables.samples import (
+from tests.io.samples import (
     NUMBER,
     program_reading,
     read_scoring_batches,
@@ -31,6 +30,7 @@ from tests.tables.samples import (
     trained,
     workbook,
 )
+from tests.support import data_set_names, load_data_set
 
 CLEAN = "age,job,y\n34.5,café,1\n,nurse,0\n27,clerk,1\n"
 VALUES = {"age": [34.5, None, 27.0], "job": ["café", "nurse", "clerk"], "y": [1, 0, 1]}
@@ -274,7 +274,7 @@ def test_public_data_needs_no_option(name):
 
 
 def test_import_is_light():
-    script = "import sys, scorewright.tables; print(*sys.modules)"
+    script = "import sys, scorewright.io; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pandas", "sklearn", "numba"} & set(loaded)
 

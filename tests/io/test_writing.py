@@ -8,11 +8,11 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from scorewright.tables import check_output, write_batches
+from scorewright.io import check_output, write_batches
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.files import replacing
+from tests.io.samples import read_training_table
 from tests.support import require
-from tests.tables.samples import read_training_table
 
 NAMES = ["out.csv", "out.tsv", "out.csv.gz", "out.tsv.gz", "out.parquet", "OUT.XLSX"]
 TABLE = pl.DataFrame(
@@ -109,7 +109,7 @@ def command_that_writes(tmp_path, name, before="pass", between="pass"):
     script = f"""
 import os, resource, signal, polars as pl
 from scorewright.cli import main, scorewright
-from scorewright.tables import write_batches
+from scorewright.io import write_batches
 
 def batches():
     yield pl.DataFrame({{"a": range(5000)}})

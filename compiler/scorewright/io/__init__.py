@@ -1,9 +1,9 @@
 """Reads tables as people save them, and writes results. All cleaning of cells happens here."""
 
-from scorewright.tables.scoring import Batch, ScoringFile, read_labels
-from scorewright.tables.source import FileOptions
-from scorewright.tables.training import Columns, TrainingFile
-from scorewright.tables.writing import check_output, write_batches, write_table
+from scorewright.io.scoring import Batch, ScoringFile, read_labels
+from scorewright.io.source import FileOptions
+from scorewright.io.training import Columns, TrainingFile
+from scorewright.io.writing import check_output, write_batches, write_table
 
 __all__ = [
     "Batch",

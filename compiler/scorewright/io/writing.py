@@ -16,8 +16,8 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from scorewright.io.source import FilePath
 from scorewright.ir.description import Cell, Table
-from scorewright.tables.source import FilePath
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.files import replacing
 from scorewright_runtime.ir.nodes import Namespace

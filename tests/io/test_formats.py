@@ -15,9 +15,7 @@ import xlsxwriter
 
 from scorewright_runtime.errors import InputError
 from tests.cli.running import run
-from tests.samples import LOANS
-from tests.support import shared_path
-from tests.tables.samples import (
+from tests.io.samples import (
     NUMBER,
     program_reading,
     read_scoring_batches,
@@ -25,6 +23,8 @@ from tests.tables.samples import (
     scored,
     trained,
 )
+from tests.samples import LOANS
+from tests.support import shared_path
 
 DAY = date(2015, 12, 1)
 TABLE = pl.DataFrame({"x": [1.5, None], "job": [None, "café"], "day": [DAY, None], "y": [0, 1]})

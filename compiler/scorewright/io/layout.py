@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from scorewright.tables.levels import fold
-from scorewright.tables.source import Block, FileOptions, Source
+from scorewright.io.levels import fold
+from scorewright.io.source import Block, FileOptions, Source
 from scorewright_runtime.errors import InputError
 
 HEAD_ROWS = 100  # the header is looked for among this many rows

@@ -13,9 +13,9 @@ from lxml import etree
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
-from scorewright.tables.layout import HEAD_ROWS, Grid, find_header
-from scorewright.tables.numbers import narrow
-from scorewright.tables.source import Block, FileOptions, numbered
+from scorewright.io.layout import HEAD_ROWS, Grid, find_header
+from scorewright.io.numbers import narrow
+from scorewright.io.source import Block, FileOptions, numbered
 from scorewright_runtime.errors import InputError
 
 _MAX_EMPTY_CELLS = 5_000_000  # calamine holds a whole rectangle, however few cells are filled
