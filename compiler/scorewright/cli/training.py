@@ -1,20 +1,51 @@
-"""Reads the labelled rows that a command was given."""
+"""Reads the labelled rows that a command was given: all of them, or a sample of a large file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from scorewright.cli import large
+from scorewright import batches
 from scorewright.cli.options import DataOptions, Weighting
 from scorewright.io import Columns, FileOptions, ScoringFile, TrainingFile, read_labels
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Flags, Floats
 from scorewright_runtime.ir.program import ColumnKind, Label, Program
+
+MAX_CELLS_IN_MEMORY = 50_000_000
+_SAMPLE_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class LargeFile:
+    """Training rows that `read` yields anew on each call. `cells` is the size of them all."""
+
+    read: Callable[[], Iterator[pl.DataFrame]]
+    cells: int
+    target: str
+    weight: str | None
+
+    def sample(self) -> pl.DataFrame:
+        return pl.concat(
+            (batch.filter(chosen) for batch, chosen in self._marked()), how="vertical_relaxed"
+        )
+
+    def fit(self, estimator: Any, *, without_sample: bool = False) -> Any:
+        def others() -> Iterator[pl.DataFrame]:
+            return (batch.filter(~chosen) for batch, chosen in self._marked())
+
+        tables = others if without_sample else self.read
+        return batches.fit(estimator, tables, self.target, weight=self.weight)
+
+    def _marked(self) -> Iterator[tuple[pl.DataFrame, Flags]]:
+        random = np.random.default_rng(0)
+        for batch in self.read():
+            yield batch, random.random(len(batch)) < _SAMPLE_CELLS / self.cells
 
 
 @dataclass(frozen=True)
@@ -25,7 +56,7 @@ class LabelledRows:
     outcome: pl.Series | pl.DataFrame
     weights: Floats | None
     groups: pl.Series | None = None
-    sample_of: large.LargeFile | None = None  # where these are not all of the file's rows
+    sample_of: LargeFile | None = None  # where these are not all of the file's rows
     file: TrainingFile | None = None
 
     @property
@@ -67,8 +98,8 @@ def read_training_rows(
     # A target that is declared as text holds classes, however many or rare they are.
     declared = [pl.col(t).cast(pl.Categorical) for t in targets if columns.kinds.get(t) == "string"]
     needs_all_rows = data.weighting.survey or data.group or not may_stream
-    if file.cells > large.MAX_CELLS_IN_MEMORY and not needs_all_rows:
-        sample_of = large.LargeFile(
+    if file.cells > MAX_CELLS_IN_MEMORY and not needs_all_rows:
+        sample_of = LargeFile(
             lambda: (batch.with_columns(declared) for batch in file.batches()),
             file.cells,
             targets[0],

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from scorewright.io.formats import open_source
-from scorewright.io.kinds import holds_numbers
 from scorewright.io.levels import MISSING_MARKS, fold, respellings
-from scorewright.io.numbers import NumberReader, narrow, tidy
+from scorewright.io.numbers import NumberReader, holds_numbers, narrow, tidy
 from scorewright.io.source import Block, FileOptions, FilePath, Source
 from scorewright.ir.spellings import with_spellings
 from scorewright_runtime.errors import InputError
