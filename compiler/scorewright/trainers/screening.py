@@ -166,7 +166,8 @@ def categories_are_dates(sketch: CategorySketch) -> bool:
 
 def numbers_are_dates(values: Floats, weights: Floats) -> bool:
     """Whether rising numbers spell dates, as 20151201 and 201512 do."""
-    if not len(values) or not _DATE.fullmatch(value_text(float(values[len(values) // 2]))):
+    median = values.item(len(values) // 2) if len(values) else 0.0
+    if median % 1 or not _DATE.fullmatch(value_text(median)):
         return False
     step = len(values) // _SAMPLE + 1
     return _are_dates(zip(values[::step].tolist(), weights[::step].tolist(), strict=True))
@@ -204,6 +205,8 @@ def special_values(values: Floats, weights: Floats) -> tuple[float, ...]:
     >>> special_values(np.r_[-2.0:9], np.full(11, 50.0))
     ()
     """
+    if weights.max(initial=0) < _MIN_CODE_ROWS:
+        return ()
     min_weight = max(_MIN_CODE_ROWS, _MIN_CODE_SHARE * weights.sum())
     low = _codes_at_start(values, weights, min_weight)
     high = _codes_at_start(values[low:][::-1], weights[low:][::-1], min_weight)
