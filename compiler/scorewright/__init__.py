@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from scorewright.api import to_pmml as to_pmml
     from scorewright.api import to_sql as to_sql
     from scorewright.api import verify as verify
+    from scorewright.building import build as build
+    from scorewright.io import read_table as read_table
     from scorewright.ir.model import load as load
     from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
     from scorewright.trainers.cascade import CascadeBoosting as CascadeBoosting
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from scorewright.trainers.resampling import ProbabilityResampling as ProbabilityResampling
     from scorewright.trainers.scorecard import Scorecard as Scorecard
     from scorewright.trainers.sequence import AdaBoostSeq as AdaBoostSeq
+
+    __version__: str
 
 # Names load on first use, so that the command line starts without any numeric library.
 _MODULE_OF = {
@@ -24,7 +28,9 @@ _MODULE_OF = {
     "NaiveBayesScore": "scorewright.trainers.naive_bayes",
     "ProbabilityResampling": "scorewright.trainers.resampling",
     "Scorecard": "scorewright.trainers.scorecard",
+    "build": "scorewright.building",
     "load": "scorewright.ir.model",
+    "read_table": "scorewright.io",
     "to_onnx": "scorewright.api",
     "to_pmml": "scorewright.api",
     "to_sql": "scorewright.api",
@@ -35,10 +41,12 @@ __all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, "__version__"})

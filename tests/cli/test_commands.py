@@ -250,8 +250,8 @@ def test_a_large_parquet_file_is_fitted_in_batches_to_the_same_model(tmp_path, m
     pl.read_csv(LOANS).write_parquet(tmp_path / "loans.parquet")
     fit = ("fit", tmp_path / "loans.parquet", "--target", "outcome", "--method", "naive-bayes")
     run(*fit, "--out", tmp_path / "whole.json")
-    monkeypatch.setattr("scorewright.cli.training.MAX_CELLS_IN_MEMORY", 1_000)
-    monkeypatch.setattr("scorewright.cli.training._SAMPLE_CELLS", 10_000)
+    monkeypatch.setattr("scorewright.labelled.MAX_CELLS_IN_MEMORY", 1_000)
+    monkeypatch.setattr("scorewright.labelled.MAX_SAMPLE_CELLS", 10_000)
     monkeypatch.setattr("scorewright.io.typed._BLOCK_CELLS", 15_000)
     assert "a held-out sample of" in run(*fit, "--out", tmp_path / "batched.json").out
     assert load(tmp_path / "batched.json").program == load(tmp_path / "whole.json").program

@@ -111,9 +111,9 @@ def test_types_come_from_all_the_rows(tmp_path, cells, dtype, values):
     assert (column.dtype, column.to_list()) == (dtype, values)
 
 
-def test_a_gap_mark_does_not_become_a_class_by_chance(tmp_path):
+def test_a_missing_value_mark_does_not_become_a_class_by_chance(tmp_path):
     path = save(tmp_path, "x,y\n1,good\n2,NA\n3,bad\n")
-    with pytest.raises(InputError, match="'y', row 3: 'NA' may be a gap"):
+    with pytest.raises(InputError, match="'y', row 3: 'NA' may be a missing value"):
         trained(path)
     assert read_training_table(path, required=["y"], kinds={"y": "string"})["y"][1] == "NA"
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from scorewright.io import FileOptions, delimited
-from scorewright.io.formats import open_source
+from scorewright.io.reading import open_source
 from scorewright_runtime.errors import InputError
 from tests.cli.running import run
 from tests.io.samples import NUMBER, save, scored, trained, workbook

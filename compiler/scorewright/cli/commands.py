@@ -56,7 +56,7 @@ def build(**given: Any) -> int:
       scorewright build loans.csv --target outcome --out out
       scorewright build loans.csv --target outcome --positive bad --points 600 --reasons 4 --out out
     """
-    from scorewright.cli.building import build
+    from scorewright.cli.fitting import build
 
     return build(**given)
 
@@ -92,7 +92,7 @@ def export(model_file: Path, out: Path, **given: Any) -> None:
       scorewright export model.json --out model.pmml --pmml-version 4.2
       scorewright export model.json --out model.sql --dialect postgres --table applicants --keep id
     """
-    from scorewright.cli.exporting import export
+    from scorewright.cli.models import export
 
     options = {name: value for name, value in given.items() if value not in (None, ())}
     export(model_file, out, options)
@@ -111,7 +111,7 @@ def verify(**given: Any) -> int:
     Example:
       scorewright verify model.json model.onnx model.pmml --data loans.csv
     """
-    from scorewright.cli.verifying import verify
+    from scorewright.cli.checking import verify
 
     return verify(**given)
 
@@ -148,7 +148,7 @@ def show(**given: Any) -> None:
       scorewright show model.json
       scorewright show model.json --table Scorecard --out card.xlsx
     """
-    from scorewright.cli.showing import show
+    from scorewright.cli.models import show
 
     show(**given)
 
@@ -167,7 +167,7 @@ def report(**given: Any) -> None:
     Example:
       scorewright report model.json later_loans.csv --out report.html
     """
-    from scorewright.cli.reporting import report
+    from scorewright.cli.checking import report
 
     report(**given)
 
@@ -185,7 +185,7 @@ def drift(**given: Any) -> None:
     Example:
       scorewright drift model.json later_loans.csv
     """
-    from scorewright.cli.monitoring import drift
+    from scorewright.cli.checking import drift
 
     drift(**given)
 
@@ -201,7 +201,7 @@ def compare(**given: Any) -> None:
     Example:
       scorewright compare loans.csv --target outcome
     """
-    from scorewright.cli.comparing import compare
+    from scorewright.cli.fitting import compare
 
     compare(**given)
 
@@ -216,6 +216,6 @@ def bins(**given: Any) -> None:
     Example:
       scorewright bins model.json --out bins.toml
     """
-    from scorewright.cli.config import write_bins
+    from scorewright.cli.models import bins
 
-    write_bins(**given)
+    bins(**given)

@@ -1,121 +1,152 @@
-"""The `fit` command: from options to a validated model."""
+"""The commands that fit: `build`, `fit` and `compare`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import fmean
+from timeit import repeat, timeit
+from typing import Any
 
-from msgspec import structs
-from sklearn.base import clone
+from numba.core import event
 
-from scorewright.cli.compiling import saying_if_compiling
-from scorewright.cli.estimators import Recipe
-from scorewright.cli.options import DataOptions, ModelOptions
-from scorewright.cli.showing import print_summary
-from scorewright.cli.terminal import Step, note, progress, say
-from scorewright.cli.training import LabelledRows, read_test_rows, read_training_rows
-from scorewright.io import FileOptions, check_output
-from scorewright.ir.model import Model
-from scorewright.validation import (
-    Scored,
-    at_base_rate,
-    cross_validated,
-    quality,
-    scored,
+from scorewright.building import (
+    FILES,
+    TOO_FEW_ROWS,
+    build_in,
+    estimator_for,
+    fit_and_validate,
+    held_out_results,
 )
+from scorewright.cli.checking import NOT_VERIFIED, print_verification
+from scorewright.cli.models import print_summary
+from scorewright.cli.terminal import Step, note, print_table, progress, say
+from scorewright.io import FileOptions, check_output, name_of, write_table
+from scorewright.ir.description import Cell, Table
+from scorewright.labelled import DataOptions, LabelledRows, read_training_rows
+from scorewright.methods import Recipe
+from scorewright.trainers import ESTIMATOR_NAMES
+from scorewright.validation import Scored, quality
 from scorewright_runtime import InputError
-from scorewright_runtime.errors import CellError
+from scorewright_runtime.ir.nodes import FirstMatch, Lookup, Recode
 
-TOO_FEW_ROWS = "a class has too few rows for quality to be measured by folds"
-
-
-class Fitted(NamedTuple):
-    """A model, the rows that it was fitted to, and its results on rows that it has not seen."""
-
-    model: Model
-    rows: LabelledRows
-    held_out: Scored | None
-    later: LabelledRows | None  # the rows of `held_out`, if they are not training rows
+_HEADER = (
+    "method",
+    *("AUC", "log loss", "accuracy"),
+    *("columns", "table cells", "rules"),
+    *("fit, ms", "rows scored a second"),
+)
 
 
-def fit(out: Path, data: DataOptions, chosen: ModelOptions, reading: FileOptions) -> None:
-    check_output(out, input_files(data, chosen))
-    with progress() as step:
-        model = fit_and_validate(data, chosen, reading, step).model
-    model.save(out)
-    print_summary(model)
+def build(
+    out: Path, data: DataOptions, recipe: Recipe, validation: Path | None, reading: FileOptions
+) -> int:
+    with progress() as step, event.install_listener("numba:compile", _CompilingNotice()):
+        built = build_in(out, data, recipe, validation, reading, step)
+    print_summary(built.model)
+    _print_missing_texts(built.missing_texts)
+    print_verification(built.verification)
+    for name in built.verification.files_not_run:
+        command = shlex.join(["scorewright", "verify", str(out / "model.json"), str(out / name)])
+        say(f"Once an engine is installed, run: {command}")
+    say(f"Wrote {', '.join(FILES)} in {out}")
+    return NOT_VERIFIED if built.verification.disagreed else 0
+
+
+def fit(
+    out: Path, data: DataOptions, recipe: Recipe, validation: Path | None, reading: FileOptions
+) -> None:
+    check_output(out, [data.table, recipe.config, validation])
+    with progress() as step, event.install_listener("numba:compile", _CompilingNotice()):
+        fitted = fit_and_validate(data, recipe, validation, reading, step)
+    fitted.model.save(out)
+    print_summary(fitted.model)
+    _print_missing_texts(fitted.missing_texts)
     say(f"Wrote {out}")
 
 
-def input_files(data: DataOptions, chosen: ModelOptions) -> list[Path | None]:
-    return [data.path, chosen.config, chosen.validation]
+def compare(data: DataOptions, out: Path | None, reading: FileOptions) -> None:
+    if data.folds < 2:
+        raise InputError("--folds must be 2 or more to compare methods")
+    check_output(out, [data.table])
+    is_sequence = len(data.targets) > 1
+    methods = ["sequence"] if is_sequence else list(ESTIMATOR_NAMES)
+    lines, refusals = [], {}
+    with progress() as step:
+        step(f"reading {name_of(data.table)}")
+        rows = read_training_rows(data, reading, methods[0], kinds={})
+        for method in methods:
+            estimator = estimator_for(Recipe(method), rows, data)
+            try:
+                held_out = _validated(estimator, rows, data, step)
+            except InputError as error:
+                refusals[method] = error
+                continue
+            step(f"{method}: timing")
+            lines.append((method, *_quality(held_out), *_size_and_speed(estimator, rows)))
+    if not lines:
+        raise InputError(f"{data.table}: {next(iter(refusals.values()))}")
+
+    means = " Quality is the mean over the positions." if is_sequence else ""
+    remark = f"Size and speed are those of a fit to all rows, on this machine.{means}"
+    table = Table(f"Methods, from {held_out.basis}", _HEADER, tuple(lines), remark)
+    print_table(table)
+    for method, refusal in refusals.items():
+        note(f"note: {method} is left out: {refusal}")
+    if out:
+        write_table(table, out)
+        say(f"Wrote {out}")
 
 
-def fit_and_validate(
-    data: DataOptions, chosen: ModelOptions, reading: FileOptions, step: Step
-) -> Fitted:
-    if data.folds == 1:
-        raise InputError("--folds must be 0, or 2 or more")
-    recipe = Recipe(chosen)
-    step(f"reading {data.path.name}")
-    rows = read_training_rows(
-        data, reading, chosen.method, recipe.kinds, may_stream=recipe.is_additive
+def _validated(estimator: Any, rows: LabelledRows, data: DataOptions, step: Step) -> Scored:
+    def own_step(text: str) -> None:
+        step(f"{estimator.method}: {text}")
+
+    own_step("fitting")
+    if (held_out := held_out_results(estimator.fit(*rows.to_fit), rows, data, own_step)) is None:
+        raise InputError(TOO_FEW_ROWS)
+    return held_out
+
+
+def _quality(held_out: Scored) -> tuple[Cell, ...]:
+    measured = quality(held_out)
+    areas = [own.auc for own in measured if own.auc is not None]
+    return (
+        fmean(areas) if areas else None,
+        fmean(own.log_loss for own in measured),
+        fmean(own.accuracy for own in measured),
     )
-    estimator = recipe.estimator(rows, data)
-    step("fitting")
-    with saying_if_compiling(), _naming_the_file(data.path, rows):
-        model = _fitted(estimator, rows)
-    if rows.file:
-        model = replace(model, program=rows.file.recorded_in(model.program))
-
-    held_out = later = None
-    if chosen.validation:
-        later = read_test_rows(chosen.validation, model.program, reading, data.weighting)
-        basis = f"{len(later.outcome):,} rows of {chosen.validation.name}"
-        held_out = scored(model, *later.to_fit, basis)
-    elif data.folds:
-        held_out = held_out_results(estimator, rows, data, step)
-        if held_out is None:
-            note(f"warning: {TOO_FEW_ROWS}")
-        else:
-            held_out = at_base_rate(held_out, chosen.card.get("base_rate"))
-    measured = quality(held_out) if held_out else ()
-    model = replace(model, description=structs.replace(model.description, quality=measured))
-    return Fitted(model, rows, held_out, later)
 
 
-def held_out_results(
-    estimator: Any, rows: LabelledRows, data: DataOptions, step: Step
-) -> Scored | None:
-    """By folds or, of a large file, by a second fit that leaves the sample out."""
-    if rows.sample_of is None:
-        return cross_validated(
-            estimator,
-            *rows.to_fit,
-            groups=rows.groups,
-            folds=data.folds,
-            random_state=data.seed,
-            progress=step,
-        )
-    step("validating")
-    model = rows.sample_of.fit(clone(estimator), without_sample=True).model_
-    return scored(model, *rows.to_fit, f"a held-out sample of {len(rows.outcome):,} rows")
+def _size_and_speed(estimator: Any, rows: LabelledRows) -> tuple[Cell, ...]:
+    """Times a second fit, as the first also loads or compiles the method's kernels."""
+    fitting = timeit(lambda: estimator.fit(*rows.to_fit), number=1)
+    scoring = min(repeat(lambda: estimator.predict_proba(rows.features), number=1, repeat=3))
+    program = estimator.model_.program
+    return (
+        len(program.used_inputs),
+        sum(len(node.table) for node in program.nodes if isinstance(node, Lookup | Recode)),
+        sum(len(node.rules) for node in program.nodes if isinstance(node, FirstMatch)),
+        round(1_000 * fitting),
+        int(float(f"{len(rows.features) / scoring:.2g}")),
+    )
 
 
-def _fitted(estimator: Any, rows: LabelledRows) -> Model:
-    if rows.sample_of is None:
-        return estimator.fit(*rows.to_fit).model_
-    return rows.sample_of.fit(estimator).model_
+def _print_missing_texts(texts: Mapping[str, Sequence[str]]) -> None:
+    for column, marks in texts.items():
+        say(f"Read as a missing value in column {column!r}: {', '.join(map(repr, marks))}")
+    if texts:
+        say()
 
 
-@contextmanager
-def _naming_the_file(path: Path, rows: LabelledRows) -> Iterator[None]:
-    try:
-        yield
-    except CellError as error:
-        # In a batch, a row's number is not its number in the file.
-        at = f", row {rows.file.row_in_file(error.row)}" if rows.file and not rows.sample_of else ""
-        raise InputError(f"{path}, column {error.column!r}{at}: {error.complaint}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+class _CompilingNotice(event.Listener):
+    """Explains the wait when numba finds a kernel missing from its cache."""
+
+    is_said = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.is_said:
+            say("Compiling kernels for this machine. Later runs start sooner.")
+        self.is_said = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass

@@ -1,15 +1,16 @@
 """The options that several commands share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import click
 
 from scorewright.backends import BACKENDS
-from scorewright.methods import ESTIMATOR_NAMES
+from scorewright.trainers import ESTIMATOR_NAMES
 
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
@@ -17,44 +18,6 @@ Decorator: TypeAlias = Callable[[Command], Command]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 TABLE = click.Path(exists=True, path_type=Path)  # a file, or a folder of Parquet files
 NEW_PATH = click.Path(path_type=Path)
-
-
-@dataclass(frozen=True)
-class Weighting:
-    """The column of weights, if there is one, and whether those are a survey's."""
-
-    weight: str | None
-    survey: bool
-
-    def __post_init__(self) -> None:
-        if self.survey and not self.weight:
-            raise click.UsageError("--survey needs --weight")
-
-
-@dataclass(frozen=True)
-class DataOptions:
-    """The training file, the roles of its columns, and how its rows are split."""
-
-    path: Path
-    targets: Sequence[str]
-    positive: str | None
-    ignore: Sequence[str]
-    kinds: Sequence[str]
-    weighting: Weighting
-    group: str | None
-    folds: int
-    seed: int
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    """The method and its settings. `card` holds the scorecard's options that were given."""
-
-    method: str
-    settings: Sequence[str]
-    config: Path | None
-    validation: Path | None
-    card: Mapping[str, Any]
 
 
 def _gathered(
@@ -95,10 +58,34 @@ def export_options(command: Command) -> Command:
     return command
 
 
-def _file_options(**given: Any) -> Any:
-    from scorewright.io import FileOptions
+def _instance_of(name: str) -> Callable[..., Any]:
+    """A class that is imported only when a command runs."""
+    return lambda **given: resolve_name(name)(**given)
 
-    return FileOptions(**given)
+
+def _parse_kinds(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for assignment in given:
+        name, _equals, kinds[name] = assignment.rpartition("=")
+        if not name or kinds[name] not in ("number", "string"):
+            raise click.UsageError(f"--kind takes COL=number or COL=string, not {assignment!r}")
+    return kinds
+
+
+def _parse_setting(assignment: str) -> tuple[str, Any]:
+    """Read NAME=VALUE, where the value is TOML or a bare word.
+
+    >>> [_parse_setting(text)[1] for text in ("a=10", "a=False", "a=none", "a=cv", "a=['x']")]
+    [10, False, None, 'cv', ['x']]
+    """
+    name, equals, text = assignment.partition("=")
+    if not equals:
+        raise click.UsageError(f"--set takes NAME=VALUE, not {assignment!r}")
+    name, words = name.strip().replace("-", "_"), {"none": None, "true": True, "false": False}
+    try:
+        return name, tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name, words.get(text.lower(), text)
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -107,7 +94,7 @@ def _given(**options: Any) -> dict[str, Any]:
 
 file_options = _gathered(
     "reading",
-    _file_options,
+    _instance_of("scorewright.io:FileOptions"),
     ("separator", "decimal", "encoding", "sheet", "header_row", "no_header"),
     click.option("--separator", metavar="CHAR", help="What stands between the cells of a CSV."),
     click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
@@ -119,17 +106,17 @@ file_options = _gathered(
 
 weight_options = _gathered(
     "weighting",
-    Weighting,
-    Weighting.__annotations__,
+    _instance_of("scorewright.io:Weighting"),
+    ("weight", "survey"),
     click.option("--weight", metavar="COL", help="A column of weights: 3 counts as three rows."),
     click.option("--survey", is_flag=True, help="The weights are a survey's, not frequencies."),
 )
 
 data_options = _gathered(
     "data",
-    DataOptions,
-    DataOptions.__annotations__,
-    click.argument("path", metavar="DATA", type=TABLE),
+    _instance_of("scorewright.labelled:DataOptions"),
+    ("table", "targets", "positive", "ignore", "kinds", "weighting", "group", "folds", "seed"),
+    click.argument("table", metavar="DATA", type=TABLE),
     click.option(
         "--target",
         "targets",
@@ -144,6 +131,7 @@ data_options = _gathered(
         "--kind",
         "kinds",
         metavar="COL=KIND",
+        callback=_parse_kinds,
         multiple=True,
         help="Read a column as 'number' or 'string'. Repeatable.",
     ),
@@ -203,9 +191,9 @@ _card_options = _gathered(
 )
 
 model_options = _gathered(
-    "chosen",
-    ModelOptions,
-    ModelOptions.__annotations__,
+    "recipe",
+    _instance_of("scorewright.methods:Recipe"),
+    ("method", "settings", "config", "card"),
     click.option(
         "--method", type=click.Choice(list(ESTIMATOR_NAMES)), default="apm", show_default=True
     ),
@@ -213,6 +201,7 @@ model_options = _gathered(
         "--set",
         "settings",
         metavar="NAME=VALUE",
+        callback=lambda _, __, given: dict(map(_parse_setting, given)),
         multiple=True,
         help="A parameter of the method, such as pairs=10 or max_columns=12. Repeatable.",
     ),

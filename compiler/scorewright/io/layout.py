@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from scorewright.io.levels import fold
+from scorewright.io.categories import fold
 from scorewright.io.source import Block, FileOptions, Source
 from scorewright_runtime.errors import InputError
 

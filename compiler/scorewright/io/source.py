@@ -6,15 +6,19 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import polars as pl
+import pyarrow as pa
 
-from scorewright.io.levels import Spellings
+from scorewright.io.categories import Spellings
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.program import Program
 
 FilePath: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = FilePath | pa.Table
+
+_USERS_OPTIONS = ("separator", "decimal", "encoding", "sheet", "header_row", "no_header")
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,28 @@ class FileOptions:
         if self.header_row is not None and self.header_row < 1:
             raise InputError(f"--header-row counts from 1, so it cannot be {self.header_row}")
 
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From the keywords of a public function, which may be misspelt."""
+        if unknown := options.keys() - _USERS_OPTIONS:
+            known = ", ".join(_USERS_OPTIONS)
+            raise InputError(f"there is no option {min(unknown)!r}; those for a file are {known}")
+        return cls(**options)
+
 
 NO_OPTIONS = FileOptions()
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The column of weights, if there is one, and whether those are a survey's."""
+
+    weight: str | None
+    survey: bool
+
+    def __post_init__(self) -> None:
+        if self.survey and not self.weight:
+            raise InputError("--survey needs --weight")
 
 
 class Block(NamedTuple):
@@ -117,3 +141,8 @@ class Source(ABC):
 
 def numbered(first: int, count: int) -> pl.Series:
     return pl.Series(range(first, first + count), dtype=pl.Int64)
+
+
+def name_of(data: Data) -> str:
+    """What messages and reports call a table."""
+    return "the data frame" if isinstance(data, pa.Table) else Path(data).name

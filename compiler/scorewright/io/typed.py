@@ -1,4 +1,4 @@
-"""Reads the formats whose columns bring their own names and types: Parquet, SAS, SPSS and Stata."""
+"""Reads tables whose columns have names and types: Parquet, SAS, SPSS, Stata and data frames."""
 
 import io
 import os
@@ -6,6 +6,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scorewright.io.numbers import narrow
-from scorewright.io.source import Block, FileOptions, Source, numbered
+from scorewright.io.source import Block, FileOptions, Source, name_of, numbered
 from scorewright_runtime.errors import InputError
+from scorewright_runtime.frames import Frame
 
 _BLOCK_CELLS = 2**22
 _MAX_DIGITS = 38  # of a decimal in polars
@@ -35,6 +37,7 @@ _STATA_PERIODS_IN_A_YEAR = {"%tw": 52, "%tm": 12, "%tq": 4, "%th": 2}
 class _Typed(Source):
     format_name: str
     _schema: pa.Schema
+    _first_row = 1
 
     def __init__(self, path: Path, options: FileOptions) -> None:
         self.path, self.options = path, options
@@ -53,7 +56,7 @@ class _Typed(Source):
         names = [self.names[position] for position in positions]
         distinct = list(dict.fromkeys(names))
         read = self.names if self.options.for_fitting else distinct
-        row = 1
+        row = self._first_row
         with self._reading():
             batches = self._batches(read, _BLOCK_CELLS // (len(read) + 1))
             for batch in batches if self.rows else [self._schema.empty_table()]:
@@ -168,6 +171,40 @@ class Statistical(_Typed):
 
     def _batches(self, names: list[str], size: int) -> list[pa.RecordBatch]:
         return self._table.select(names).to_batches(size)
+
+
+class InMemory(_Typed):
+    """A data frame. As everywhere in Python, its rows count from 0, and none is passed over."""
+
+    format_name = "a table"
+    _first_row = 0
+
+    def __init__(self, table: pa.Table, options: FileOptions) -> None:
+        self._table = table
+        super().__init__(Path(name_of(table)), replace(options, for_fitting=False))
+        self.cells = 0  # nothing is gained by reading it in batches
+
+    def _describe(self) -> tuple[pa.Schema, int]:
+        return self._table.schema, len(self._table)
+
+    def _batches(self, names: list[str], size: int) -> list[pa.RecordBatch]:
+        return self._table.select(names).to_batches(size)
+
+
+def as_arrow(table: Any) -> pa.Table:
+    """Any table that an estimator takes, with each column as the estimator would see it."""
+    frame = Frame(table)
+    if isinstance(table, pa.Table | pl.DataFrame):
+        return table if isinstance(table, pa.Table) else table.to_arrow()
+
+    def column(name: str, position: int) -> Any:
+        try:
+            cells = table.iloc[:, position] if hasattr(table, "iloc") else table[name]
+            return pa.array(cells, from_pandas=True)
+        except (pa.ArrowException, LookupError, OverflowError, TypeError):  # as of mixed cells
+            return frame.strings(name) if frame.kind(name) == "string" else frame.numbers(name)
+
+    return pa.table([column(name, at) for at, name in enumerate(frame.names)], frame.names)
 
 
 def _partition_columns(files: Sequence[str], root: Path, stored: Collection[str]) -> pa.Schema:

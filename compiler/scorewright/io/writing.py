@@ -3,6 +3,7 @@
 import gzip
 import io
 import math
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -27,7 +28,7 @@ _Writer: TypeAlias = Callable[[Iterator[pl.DataFrame], Any], None]
 _FORMULA = re.compile(r"(?![-+]?[\d.]*$)\s*[-=+@]")
 
 
-def check_output(path: FilePath | None, inputs: Iterable[FilePath | None]) -> None:
+def check_output(path: FilePath | None, inputs: Iterable[object]) -> None:
     """Refuse an output that cannot be written, or that would replace one of the inputs."""
     if path is None:
         return
@@ -38,7 +39,7 @@ def check_output(path: FilePath | None, inputs: Iterable[FilePath | None]) -> No
         raise InputError(f"cannot write {path}: it is not a regular file")
     if not path.resolve().parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.resolve().parent}")
-    for given in map(Path, filter(None, inputs)):
+    for given in (Path(given) for given in inputs if isinstance(given, str | os.PathLike)):
         if given.is_dir() and path.resolve().is_relative_to(given.resolve()):
             raise InputError(f"cannot write {path}: it would become part of the input {given}")
         if path.exists() and given.exists() and path.samefile(given):

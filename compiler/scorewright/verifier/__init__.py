@@ -1,7 +1,7 @@
 """Runs exported files in real engines and compares their bits with the model's."""
 
 from scorewright.verifier.cases import Count, Coverage, GeneratedCases, generate_cases
-from scorewright.verifier.feeding import DuckDbFile, UserRows
+from scorewright.verifier.feeding import UserRows
 from scorewright.verifier.results import Difference, EngineResult, FileResult, Verification
 from scorewright.verifier.verify import verify_files
 
@@ -9,7 +9,6 @@ __all__ = [
     "Count",
     "Coverage",
     "Difference",
-    "DuckDbFile",
     "EngineResult",
     "FileResult",
     "GeneratedCases",

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from scorewright.io import Data, FileOptions, ScoringFile
+from scorewright.io.delimited import Delimited
+from scorewright.io.typed import Parquet, ParquetFolder
 from scorewright.verifier.cases.probes import arrow_table
 from scorewright.verifier.engines import Engine, Runner
 from scorewright.verifier.engines.onnx import OnnxRuntime
@@ -47,8 +50,23 @@ class UserRows:
         }
         return cls(arrow_table(values, frame.rows), arrow_table(values | texts, frame.rows))
 
-    def in_file(self, file: DuckDbFile | None) -> "UserRows":
-        return replace(self, file=file)
+    @classmethod
+    def read(cls, program: Program, path: Data, options: FileOptions) -> "UserRows":
+        """A file's rows as `score` reads them, as they are written, and as DuckDB loads them."""
+        file = ScoringFile(path, program, options)
+        (values, cells, *_), source = file.whole(as_written=True), file.source
+        rows = cls.of(program, values, cells)
+        if isinstance(source, Delimited) and not source.is_aligned:
+            header_row = source.header_row
+            csv = {
+                "sep": source.separator,
+                "skiprows": max(header_row - 1, 0),
+                "header": header_row > 0,
+            }
+            return replace(rows, file=DuckDbFile(source.path, csv, file.positions))
+        if isinstance(source, Parquet | ParquetFolder):
+            return replace(rows, file=DuckDbFile(source.path, None, file.positions))
+        return rows
 
     @cached_property
     def in_duckdb(self) -> pa.Table | None:

@@ -1,24 +1,52 @@
-"""Reads the labelled rows that a command was given: all of them, or a sample of a large file."""
+"""Reads labelled rows and sorts their columns by role: all rows, or a sample of a large file."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from scorewright import batches
-from scorewright.cli.options import DataOptions, Weighting
-from scorewright.io import Columns, FileOptions, ScoringFile, TrainingFile, read_labels
+from scorewright.io import (
+    Columns,
+    Data,
+    FileOptions,
+    ScoringFile,
+    TrainingFile,
+    Weighting,
+    read_labels,
+)
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Flags, Floats
 from scorewright_runtime.ir.program import ColumnKind, Label, Program
 
 MAX_CELLS_IN_MEMORY = 50_000_000
-_SAMPLE_CELLS = 4_000_000
+MAX_SAMPLE_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The training table, the roles of its columns, and how its rows are split."""
+
+    table: Data
+    targets: Sequence[str]
+    positive: Label | None
+    ignore: Sequence[str]
+    kinds: Mapping[str, ColumnKind]
+    weighting: Weighting
+    group: str | None
+    folds: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not self.targets:
+            raise InputError("no target is given")
+        if self.folds < 0 or self.folds == 1:
+            raise InputError("--folds must be 0, or 2 or more")
 
 
 @dataclass(frozen=True)
@@ -45,14 +73,14 @@ class LargeFile:
     def _marked(self) -> Iterator[tuple[pl.DataFrame, Flags]]:
         random = np.random.default_rng(0)
         for batch in self.read():
-            yield batch, random.random(len(batch)) < _SAMPLE_CELLS / self.cells
+            yield batch, random.random(len(batch)) < MAX_SAMPLE_CELLS / self.cells
 
 
 @dataclass(frozen=True)
 class LabelledRows:
     """A file's columns by their role. A sequence's `outcome` has a column for each position."""
 
-    features: pl.DataFrame
+    features: pl.DataFrame | pa.Table
     outcome: pl.Series | pl.DataFrame
     weights: Floats | None
     groups: pl.Series | None = None
@@ -60,18 +88,18 @@ class LabelledRows:
     file: TrainingFile | None = None
 
     @property
-    def to_fit(self) -> tuple[pl.DataFrame, pl.Series | pl.DataFrame, Floats | None]:
+    def to_fit(self) -> tuple[pl.DataFrame | pa.Table, pl.Series | pl.DataFrame, Floats | None]:
         return self.features, self.outcome, self.weights
 
-    def label(self, text: str | None) -> Label | None:
+    def label(self, text: Label | None) -> Label | None:
         """The class that the user means by `text`."""
         if text is None:
             return None
         outcome = self.outcome if isinstance(self.outcome, pl.Series) else self.outcome.to_series()
         classes = outcome.drop_nulls().unique().sort().to_list()
         if text in classes:
-            return text
-        if len(alike := [label for label in classes if _spells(text, label)]) == 1:
+            return classes[classes.index(text)]
+        if len(alike := [label for label in classes if _spells(str(text), label)]) == 1:
             return alike[0]
         listed = ", ".join(map(repr, classes[:10]))
         raise InputError(f"--positive {text!r} is not a class of {outcome.name!r}: {listed}")
@@ -93,8 +121,8 @@ def read_training_rows(
     if len(targets) > 1 and not is_sequence:
         raise InputError("several targets need --method sequence")
     filled = roles[len(targets) :] if is_sequence else roles  # a sequence may end early
-    columns = Columns(roles, filled, weight, data.ignore, {**kinds, **_parse_kinds(data.kinds)})
-    file, sample_of = TrainingFile(data.path, reading, columns), None
+    columns = Columns(roles, filled, weight, data.ignore, {**kinds, **data.kinds})
+    file, sample_of = TrainingFile(data.table, reading, columns), None
     # A target that is declared as text holds classes, however many or rare they are.
     declared = [pl.col(t).cast(pl.Categorical) for t in targets if columns.kinds.get(t) == "string"]
     needs_all_rows = data.weighting.survey or data.group or not may_stream
@@ -107,9 +135,15 @@ def read_training_rows(
         )
     table = sample_of.sample() if sample_of else file.whole().with_columns(declared)
     if table.width == len(roles):
-        raise InputError(f"{data.path} has no column to predict from")
+        raise InputError(f"{file.source.path} has no column to predict from")
+    features = table.drop(pl.selectors.by_name(roles))
+    if isinstance(given := data.table, pa.Table):  # polars has no categories that are numbers
+        read = {given.column_names[at] for at in file.source.find(list(columns.kinds))}
+        features = pa.table(
+            {c.name: c.to_arrow() if c.name in read else given[c.name] for c in features}
+        )
     return LabelledRows(
-        table.drop(pl.selectors.by_name(roles)),
+        features,
         table[list(targets)] if is_sequence else table[targets[0]],
         _as_frequencies(
             table[weight].cast(pl.Float64).to_numpy() if weight else None, data.weighting
@@ -121,7 +155,7 @@ def read_training_rows(
 
 
 def read_test_rows(
-    path: Path, program: Program, reading: FileOptions, weighting: Weighting
+    path: Data, program: Program, reading: FileOptions, weighting: Weighting
 ) -> LabelledRows:
     """Read labelled rows for a model that exists, whose kinds and classes rule."""
     reading = replace(reading, program=program)
@@ -129,15 +163,6 @@ def read_test_rows(
     inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
     outcome = pl.DataFrame(labels) if program.sequence else labels[0]
     return LabelledRows(inputs, outcome, _as_frequencies(weights, weighting))
-
-
-def _parse_kinds(assignments: Iterable[str]) -> dict[str, ColumnKind]:
-    kinds: dict[str, Any] = {}
-    for assignment in assignments:
-        name, _, kinds[name] = assignment.rpartition("=")
-        if not name or kinds[name] not in ("number", "string"):
-            raise InputError(f"--kind takes COL=number or COL=string, not {assignment!r}")
-    return kinds
 
 
 def _as_frequencies(weights: Floats | None, weighting: Weighting) -> Floats | None:

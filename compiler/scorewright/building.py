@@ -1,0 +1,295 @@
+"""The main job: fit, validate, export, verify and report.
+
+This module is not named `build`, as importing it would then hide the function `scorewright.build`.
+"""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from msgspec import structs
+from sklearn.base import clone
+
+from scorewright.backends import backend_for
+from scorewright.io import Data, FileOptions, Weighting, as_data, check_output, name_of
+from scorewright.ir.model import Model
+from scorewright.labelled import DataOptions, LabelledRows, read_test_rows, read_training_rows
+from scorewright.methods import Recipe
+from scorewright.report import Evaluation, evaluation_of
+from scorewright.trainers.scorecard import Scorecard
+from scorewright.validation import (
+    Scored,
+    at_base_rate,
+    cross_validated,
+    grouped_folds,
+    quality,
+    scored,
+)
+from scorewright.verifier import UserRows, Verification, verify_files
+from scorewright_runtime import InputError
+from scorewright_runtime.errors import CellError
+from scorewright_runtime.files import replacing
+from scorewright_runtime.ir.program import ColumnKind, Label
+
+Step = Callable[[str], None]
+
+TOO_FEW_ROWS = "a class has too few rows for quality to be measured by folds"
+MAX_ROWS_IN_SLOW_ENGINES = 2_000
+_EXPORTS = ("model.onnx", "model.pmml")
+FILES = ("model.json", *_EXPORTS, "verification.json", "report.html")
+
+
+@dataclass(frozen=True)
+class Build:
+    """What `build` made and found.
+
+    Attributes
+    ----------
+    model : Model
+        The model, as in model.json.
+    verification : Verification
+        What each engine made of the exported files, as in verification.json.
+    evaluation : Evaluation
+        The figures of report.html.
+    missing_texts : dict of str to tuple of str
+        For each column of text, the texts that were read as missing values, such as R's ``NA``.
+    """
+
+    model: Model
+    verification: Verification
+    evaluation: Evaluation
+    missing_texts: dict[str, tuple[str, ...]]
+
+
+class Fitted(NamedTuple):
+    """A model, the rows that it was fitted to, and its results on rows that it has not seen."""
+
+    model: Model
+    rows: LabelledRows
+    held_out: Scored | None
+    later: LabelledRows | None  # the rows of `held_out`, if they are not training rows
+
+    @property
+    def missing_texts(self) -> dict[str, tuple[str, ...]]:
+        return self.rows.file.missing_texts if self.rows.file else {}
+
+
+def build(
+    data: Any,
+    target: str | Sequence[str],
+    out: str | os.PathLike[str],
+    estimator: Any = None,
+    *,
+    method: str | None = None,
+    positive: Label | None = None,
+    ignore: str | Sequence[str] = (),
+    kinds: Mapping[str, ColumnKind] | None = None,
+    weight: str | None = None,
+    survey: bool = False,
+    group: str | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    validation: Any = None,
+    config: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Build:
+    """Fit, validate, export, verify and report, as the command ``scorewright build`` does.
+
+    Writes model.json, model.onnx, model.pmml, verification.json and report.html. No file is
+    replaced until all five are written.
+
+    Parameters
+    ----------
+    data : path or data frame
+        A file that the commands read, or a pandas, polars or Arrow table. It holds the target.
+    target : str or sequence of str
+        The column to predict. For a sequence, a column for each position, in order.
+    out : path
+        The folder to write to. It is made if it does not exist.
+    estimator : estimator, optional
+        Any scorewright estimator, such as ``Scorecard(points=600)``. A copy of it is fitted.
+    method : {"apm", "naive-bayes", "resampling", "cascade", "sequence"}, optional
+        A method with its default settings, instead of `estimator`. The default is "apm".
+    positive : label, optional
+        The event, or bad class, of two.
+    ignore : str or sequence of str, optional
+        Columns to leave out.
+    kinds : dict of str to {"number", "string"}, optional
+        How to read the columns whose kind is not to be worked out.
+    weight : str, optional
+        A column of weights: 3 counts as three rows.
+    survey : bool, default False
+        Whether the weights are a survey's, and not frequencies.
+    group : str, optional
+        A column whose rows of one value stay in one fold.
+    folds : int, default 5
+        Folds for measuring quality; 0 measures none.
+    seed : int, default 0
+        Seeds every shuffle, but for those of an estimator with its own `random_state`.
+    validation : path or data frame, optional
+        Labelled rows, such as later ones, on which to measure quality instead of by folds.
+    config : path, optional
+        A TOML file of settings for columns.
+    **options
+        Parameters of `Scorecard`, such as ``points=600`` or ``reasons=4``, and the file options
+        of `read_table`, such as ``decimal=","``.
+
+    Returns
+    -------
+    Build
+        The model, its verification and its evaluation.
+
+    Raises
+    ------
+    InputError
+        If the rows or the options cannot be used. Nothing is written then.
+
+    Warns
+    -----
+    RuntimeWarning
+        If an engine disagrees with the model. The files are written, and say where.
+    """
+    if estimator is not None and method is not None:
+        raise InputError("give either an estimator or a method")
+    of_card = Scorecard().get_params(deep=False).keys() - {"estimator", "n_jobs"}
+    card = {name: options.pop(name) for name in list(options) if name in of_card}
+    chosen = (method or "apm") if estimator is None else estimator
+    recipe = Recipe(chosen, config=Path(config) if config else None, card=card)
+    roles = _names(target), positive, _names(ignore), kinds or {}, Weighting(weight, survey), group
+    training = DataOptions(as_data(data), *roles, folds, seed)
+    later = None if validation is None else as_data(validation)
+    built = build_in(Path(out), training, recipe, later, FileOptions.of(**options))
+    if built.verification.disagreed:
+        where = Path(out, "verification.json")
+        warnings.warn(f"an engine disagrees with the model; see {where}", RuntimeWarning, 2)
+    return built
+
+
+def build_in(
+    out: Path,
+    data: DataOptions,
+    recipe: Recipe,
+    validation: Data | None,
+    reading: FileOptions,
+    step: Step = lambda _: None,
+) -> Build:
+    """Do the work of `build`, and tell `step` of each step in a short line."""
+    if out.is_dir():
+        for name in FILES:
+            check_output(out / name, [data.table, recipe.config, validation])
+    elif not (nearest := next(p for p in (out, *out.absolute().parents) if p.exists())).is_dir():
+        raise InputError(f"cannot write to {out}: {nearest} is not a folder")
+
+    model, rows, *_ = fitted = fit_and_validate(data, recipe, validation, reading, step)
+    step("exporting")
+    contents = {name: backend_for(name).export(model) for name in _EXPORTS}
+    with TemporaryDirectory() as scratch:
+        drafts = [Path(scratch, name) for name in _EXPORTS]
+        for draft in drafts:
+            draft.write_bytes(contents[draft.name])
+        is_whole = isinstance(data.table, Path) and not rows.sample_of
+        cells = UserRows.read(model.program, data.table, reading) if is_whole else rows.features
+        found = verify_files(model, drafts, cells, sample=MAX_ROWS_IN_SLOW_ENGINES, progress=step)
+    step("writing the report")
+    evaluation = _evaluation(fitted, found, recipe.base_rate)
+    contents["report.html"] = evaluation.to_html()
+    _write_together(
+        out, contents | {"model.json": model.to_json(), "verification.json": found.to_json()}
+    )
+    return Build(model, found, evaluation, fitted.missing_texts)
+
+
+def fit_and_validate(
+    data: DataOptions, recipe: Recipe, validation: Data | None, reading: FileOptions, step: Step
+) -> Fitted:
+    """Fit a model, and measure it on the `validation` rows or else by folds."""
+    step(f"reading {name_of(data.table)}")
+    rows = read_training_rows(
+        data, reading, recipe.method, recipe.kinds, may_stream=recipe.is_additive
+    )
+    estimator = estimator_for(recipe, rows, data)
+    step("fitting")
+    model = _fitted(estimator, rows)
+
+    held_out = later = None
+    cautions = model.description.warnings
+    if validation is not None:
+        later = read_test_rows(validation, model.program, reading, data.weighting)
+        basis = f"{len(later.outcome):,} rows of {name_of(validation)}"
+        held_out = scored(model, *later.to_fit, basis)
+    elif data.folds:
+        held_out = held_out_results(estimator, rows, data, step)
+        if held_out is None:
+            cautions = (*cautions, TOO_FEW_ROWS)
+        else:
+            held_out = at_base_rate(held_out, recipe.base_rate)
+    measured = quality(held_out) if held_out else ()
+    description = structs.replace(model.description, quality=measured, warnings=cautions)
+    return Fitted(replace(model, description=description), rows, held_out, later)
+
+
+def estimator_for(recipe: Recipe, rows: LabelledRows, data: DataOptions) -> Any:
+    """The recipe's estimator, with what the options say of the rows."""
+    offered: dict[str, Any] = {"random_state": data.seed}
+    if rows.groups is not None:
+        offered["cv"] = grouped_folds(rows.groups, random_state=data.seed)
+    return recipe.estimator(rows.label(data.positive), **offered)
+
+
+def held_out_results(
+    estimator: Any, rows: LabelledRows, data: DataOptions, step: Step
+) -> Scored | None:
+    """By folds or, of a large file, by a second fit that leaves the sample out."""
+    if rows.sample_of is None:
+        return cross_validated(
+            estimator,
+            *rows.to_fit,
+            groups=rows.groups,
+            folds=data.folds,
+            random_state=data.seed,
+            progress=step,
+        )
+    step("validating")
+    model = rows.sample_of.fit(clone(estimator), without_sample=True).model_
+    return scored(model, *rows.to_fit, f"a held-out sample of {len(rows.outcome):,} rows")
+
+
+def _fitted(estimator: Any, rows: LabelledRows) -> Model:
+    """The model, with what the reader did to the cells. An error names the file."""
+    file, large = rows.file, rows.sample_of
+    assert file is not None
+    try:
+        model = (large.fit(estimator) if large else estimator.fit(*rows.to_fit)).model_
+    except CellError as error:
+        # In a batch, a row's number is not its number in the file.
+        at = "" if large else f", row {file.row_in_file(error.row)}"
+        column = f"column {error.column!r}{at}"
+        raise InputError(f"{file.source.path}, {column}: {error.complaint}") from None
+    except InputError as error:
+        raise InputError(f"{file.source.path}: {error}") from None
+    return replace(model, program=file.recorded_in(model.program))
+
+
+def _evaluation(fitted: Fitted, found: Verification, base_rate: float | None) -> Evaluation:
+    model, rows, results, later = fitted
+    if results is None:
+        basis = "the training rows (none was held out, so the model looks too good)"
+        results = at_base_rate(scored(model, *rows.to_fit, basis), base_rate)
+    return evaluation_of(model, results, later.features if later else None, found)
+
+
+def _write_together(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Replace no file until all are written, so that a full disk leaves an earlier build whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as drafts:
+        for name, data in contents.items():
+            drafts.enter_context(replacing(folder / name)).write_bytes(data)
+
+
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

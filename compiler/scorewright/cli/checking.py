@@ -1,0 +1,120 @@
+"""The commands that check a model: `verify`, `report` and `drift`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from scorewright.cli.terminal import note, print_table, progress, say
+from scorewright.io import FileOptions, ScoringFile, Weighting, check_output, write_table
+from scorewright.ir.description import Cell, Table
+from scorewright.ir.model import Model
+from scorewright.monitoring import Monitor
+from scorewright.verifier import UserRows, Verification, verify_files
+from scorewright_runtime import InputError
+from scorewright_runtime.files import write_whole
+
+NOT_VERIFIED = 1
+
+
+def verify(
+    model_file: Path,
+    files: Sequence[Path],
+    data: Path | None,
+    out: Path | None,
+    reading: FileOptions,
+) -> int:
+    check_output(out, [model_file, *files, data])
+    model = Model.read(model_file)
+    with progress() as step:
+        rows = UserRows.read(model.program, data, reading) if data else None
+        found = verify_files(model, files, rows, progress=step)
+    if out:
+        write_whole(out, found.to_json())
+    print_verification(found)
+    return 0 if found.passed else NOT_VERIFIED
+
+
+def print_verification(found: Verification) -> None:
+    rows: list[tuple[Cell, ...]] = []
+    for file in found.files:
+        for run in file.engines:
+            counts = (
+                (None, None) if run.status == "not run" else (run.rows_compared, run.rows_differed)
+            )
+            status = "altered" if file.fault and run.status == "agreed" else run.status
+            rows.append((file.file, run.title, *counts, status))
+    cases = found.files[0].coverage
+    note = (
+        f"The rows include {cases.rows:,} test cases, which hold every cut and category and "
+        f"reach {cases.cells.reached:,} of {cases.cells.total:,} table cells"
+        + (
+            f" and {cases.rules.reached} of {cases.rules.total} rules."
+            if cases.rules.total
+            else "."
+        )
+    )
+    header = ("file", "engine", "rows compared", "rows differed", "result")
+    print_table(Table("Verification", header, tuple(rows), note))
+    for file in found.files:
+        for remark in file.remarks:
+            say(remark)
+    for name in found.files_not_run:
+        say(f"{name} was not run in any engine, so it is not verified.")
+
+
+def report(
+    model_file: Path,
+    data: Path,
+    out: Path,
+    verification: Path | None,
+    weighting: Weighting,
+    reading: FileOptions,
+) -> None:
+    # These load scikit-learn, which the other commands here do without.
+    from scorewright.labelled import read_test_rows
+    from scorewright.report import evaluate
+
+    check_output(out, [model_file, data, verification])
+    model = Model.read(model_file)
+    found = _read_verification(verification) if verification else None
+    with progress() as step:
+        step(f"reading {data.name}")
+        rows = read_test_rows(data, model.program, reading, weighting)
+        step("writing the report")
+        evaluation = evaluate(model, *rows.to_fit, name=data.name, verification=found)
+        evaluation.save(out)
+    for warning in evaluation.warnings:
+        note(f"warning: {warning}")
+    say(f"Wrote {out}, from {evaluation.basis}")
+
+
+def _read_verification(path: Path) -> Verification:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Verification)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not a verification: {error}") from None
+
+
+def drift(
+    model_file: Path, data: Path, out: Path | None, weighting: Weighting, reading: FileOptions
+) -> None:
+    check_output(out, [model_file, data])
+    model = Model.read(model_file)
+    monitor = Monitor(model)
+    with progress() as step:
+        step(f"reading {data.name}")
+        # Shares do not depend on the scale of the weights, so a survey's need no conversion.
+        for batch in ScoringFile(data, model.program, reading, weight=weighting.weight).batches():
+            if batch.weights is None or batch.weights.any():
+                monitor.add(batch.inputs, batch.weights)
+    try:
+        found = monitor.result()
+    except InputError as error:
+        raise InputError(f"{data}: {error}") from None
+    if out:
+        write_table(found.details(), out)
+    print_table(replace(found.summary(), title=f"Stability of {found.rows:,} rows of {data.name}"))
+    if out:
+        say(f"Wrote {out}")

@@ -1,0 +1,109 @@
+"""The commands that need only a model's file: `show`, `export` and `bins`."""
+
+import re
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+import tomli_w
+
+from scorewright.backends import BACKENDS, PMML, backend_for
+from scorewright.cli.terminal import note, print_table, say
+from scorewright.ir.bins import value_text
+from scorewright.ir.description import ColumnCounts, Table
+from scorewright.ir.model import Model
+from scorewright_runtime import InputError
+from scorewright_runtime.files import write_whole
+from scorewright_runtime.ir.nodes import Cut
+
+_NUMBER = re.compile(r"[^a-zA-Z]*[0-9][^a-zA-Z]*")
+
+
+def show(model_file: Path, title: str | None, out: Path | None) -> None:
+    model = Model.read(model_file)
+    tables = model.description.tables
+    if title is not None:
+        tables = tuple(table for table in tables if table.title.casefold() == title.casefold())
+    if not tables and (title or out):
+        titles = ", ".join(repr(table.title) for table in model.description.tables[:12])
+        raise InputError(f"{model_file} has no such table; it has {titles or 'none'}")
+    if out:
+        from scorewright.io import check_output, write_table
+
+        check_output(out, [model_file])
+        write_table(tables[0], out)
+        return
+    if title is None:
+        print_summary(model)
+    for table in tables:
+        print_table(table, exact=table.header[-1:] == ("points",))
+
+
+def print_summary(model: Model) -> None:
+    program, description = model.program, model.description
+    targets = ", ".join(target.name for target in program.targets)
+    say(
+        f"A model of {targets} by method {description.method}, "
+        f"from {description.total_weight:,.0f} rows, "
+        f"using {len(program.used_inputs)} of {len(program.inputs)} columns"
+    )
+    first = program.targets[0]
+    if first.positive is not None:
+        say(f"The positive class is {first.classes[first.positive]!r}.")
+    say()
+    if description.left_out:
+        print_table(
+            Table("Left out", ("column", "because it"), tuple(description.left_out.items()))
+        )
+    if description.quality:
+        rows = tuple((q.target, q.auc, q.log_loss, q.accuracy) for q in description.quality)
+        title = f"Quality, from {description.quality[0].basis}"
+        print_table(Table(title, ("target", "AUC", "log loss", "accuracy"), rows))
+    for warning in description.warnings:
+        note(f"warning: {warning}")
+
+
+def export(model_file: Path, out: Path, options: Mapping[str, Any]) -> None:
+    _check_output(out, model_file)
+    backend, model = backend_for(out), Model.read(model_file)
+    for option in (option for other in BACKENDS for option in other.options):
+        if option.name in options and option not in backend.options:
+            raise InputError(f"{option.flag} does not apply to a {backend.suffix} file")
+    write_whole(out, backend.export(model, options))
+    if backend is PMML:
+        from scorewright.backends.pmml.document import dropped_outputs
+
+        if dropped := dropped_outputs(model.program, version := options.get("version", "")):
+            note(f"warning: PMML {version} cannot hold these outputs: {', '.join(dropped)}")
+    say(f"Wrote {out}")
+
+
+def bins(model_file: Path, out: Path | None) -> None:
+    columns = Model.read(model_file).description.columns
+    text = tomli_w.dumps({"columns": {c.bins.column: _settings(c) for c in columns}})
+    if out is None:
+        click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
+        return
+    _check_output(out, model_file)
+    write_whole(out, text.encode())
+
+
+def _settings(column: ColumnCounts) -> dict[str, Any]:
+    """The column's bins, with those of its earlier settings that fixed bins leave open."""
+    settled = ("type", "cuts", "groups", "min_bin_size", "max_bins")
+    kept = {name: value for name, value in column.settings.items() if name not in settled}
+    if isinstance(column.bins, Cut):
+        found = {value_text(value): value for value in column.bins.specials}
+        return {"cuts": column.bins.edges, **({"specials": found} if found else {}), **kept}
+    # Said of words, the type would keep apart the spellings that the first fit joined.
+    texts = [value for value in chain(*column.bins.groups) if isinstance(value, str)]
+    is_text = column.settings.get("type") == "string" or any(map(_NUMBER.fullmatch, texts))
+    return {**({"type": "string"} if is_text else {}), "groups": column.bins.groups, **kept}
+
+
+def _check_output(out: Path, model_file: Path) -> None:
+    from scorewright.io import check_output  # which loads polars, as printing need not
+
+    check_output(out, [model_file])
