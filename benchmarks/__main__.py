@@ -3,9 +3,11 @@
 import platform
 import warnings
 from importlib import import_module
+from itertools import tee
 
 import click
 
+from benchmarks.publishing import PAGES, publish
 from benchmarks.timing import THREADS
 
 SUITES = {
@@ -20,17 +22,22 @@ MODULES = {name: f"benchmarks.{kind}.{name}" for kind, names in SUITES.items() f
 
 @click.command()
 @click.argument("suites", type=click.Choice(list(MODULES)), nargs=-1)
-def main(suites: tuple[str, ...]) -> None:
+@click.option("--publish", "to_docs", is_flag=True, help="Write the CSVs and charts in docs/.")
+def main(suites: tuple[str, ...], to_docs: bool) -> None:
     """Measure scorewright beside its peers, in one run on equal threads.
 
-    Without SUITES, `interfaces` is run: every method through every interface.
+    Without SUITES, `interfaces` is run: every method through every interface. With --publish,
+    so is `accuracy`: those two have a CSV and a chart in the manual.
     """
     warnings.simplefilter("ignore")
     click.echo(f"{platform.platform()}, Python {platform.python_version()}, {THREADS} threads")
-    for name in suites or ["interfaces"]:
+    for name in suites or (PAGES if to_docs else ["interfaces"]):
         for results in import_module(MODULES[name]).results():
-            for line in results.markdown():
+            printed, kept = tee(results.lines)
+            for line in results._replace(lines=printed).markdown():
                 click.echo(line)
+            if to_docs and name in PAGES:
+                publish(name, results._replace(lines=kept))
 
 
 if __name__ == "__main__":

@@ -35,9 +35,9 @@ def repayments(rows: int, positions: int = 10, seed: int = 0) -> tuple[np.ndarra
 
 
 def customers(rows: int, columns: int, strings: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Levels, then amounts, counts and ratios; and five months' outcomes, which persist.
+    """Categories, then amounts, counts and ratios; and five months' outcomes, which persist.
 
-    A column of strings has 3 to 100 levels of uneven sizes. The weights of the columns fall
+    A column of strings has 3 to 100 categories of uneven sizes. The weights of the columns fall
     off slowly, and every third column is noise. `seed` draws the rows, not the population.
     """
     population, random = np.random.default_rng(columns), np.random.default_rng(seed)
@@ -48,8 +48,10 @@ def customers(rows: int, columns: int, strings: int, seed: int) -> tuple[pd.Data
         score += (rank % 3 < 2) * 1.6 / (1 + rank) ** 0.7 * np.sin(bend * latent + turn)
         if number < strings:
             edges = np.sort(population.normal(size=round(2 * 50 ** population.random())))
-            levels = pa.array([f"level {code:02} of {number}" for code in range(len(edges) + 1)])
-            table[f"x{number}"] = levels.take(np.searchsorted(edges, latent)).to_pandas()
+            categories = pa.array(
+                [f"level {code:02} of {number}" for code in range(len(edges) + 1)]
+            )
+            table[f"x{number}"] = categories.take(np.searchsorted(edges, latent)).to_pandas()
         else:
             scale, digits = [(2_000, 2), (3, 0), (0.2, 4)][number % 3]
             table[f"x{number}"] = (scale * np.exp(0.7 * latent)).round(digits)

@@ -52,14 +52,14 @@ def tree(leaves: int) -> DecisionTreeClassifier:
 
 
 def binned(model: Model, table: Table, classifier: object = None) -> Pipeline:
-    """One-hot levels and as many bins as `model` has, then by default logistic regression."""
+    """One-hot categories and as many bins as `model` has, then by default logistic regression."""
     sizes = {n.column: len(n.edges) + 1 for n in model.program.nodes if isinstance(n, Cut)}
     numbers = [column.name for column in model.program.inputs if column.kind == "number"]
     # Quantiles coincide in a column of mostly zeros, and the peer would then drop those bins.
     bins = KBinsDiscretizer([max(sizes.get(name, 0), 2) for name in numbers], strategy="uniform")
     if strings := string_columns(table):
-        levels = OneHotEncoder(handle_unknown="ignore")
-        bins = ColumnTransformer([("numbers", bins, numbers), ("strings", levels, strings)])
+        categories = OneHotEncoder(handle_unknown="ignore")
+        bins = ColumnTransformer([("numbers", bins, numbers), ("strings", categories, strings)])
     return make_pipeline(bins, classifier or LogisticRegression(max_iter=300))
 
 
@@ -71,7 +71,7 @@ def boosting_machine(**settings: object):
 
 
 class Optbinning:
-    """optbinning's scorecard, with its automatic trends and with gaps at their observed rate."""
+    """optbinning's scorecard, with automatic trends, and missing values at their observed rate."""
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
@@ -80,8 +80,8 @@ class Optbinning:
         from optbinning import BinningProcess, Scorecard
 
         frame, self.classes_ = _named(table), np.unique(y)
-        levels = string_columns(frame)
-        bins = BinningProcess(list(frame), categorical_variables=levels, n_jobs=self.threads)
+        categories = string_columns(frame)
+        bins = BinningProcess(list(frame), categorical_variables=categories, n_jobs=self.threads)
         scale = {"pdo": 20, "odds": 50, "scorecard_points": 600}
         self.card = Scorecard(bins, LogisticRegression(max_iter=500), "pdo_odds", scale)
         self.card.fit(frame, (y == self.classes_[1]).astype(int), metric_missing="empirical")
@@ -91,7 +91,7 @@ class Optbinning:
         return self.card.predict_proba(_named(table))
 
 
-class LevelNumbers:
+class CategoryNumbers:
     """Makes a matrix of a data frame's columns, for the peers that take nothing else.
 
     Strings must be the first columns. A matrix passes through.
@@ -99,12 +99,12 @@ class LevelNumbers:
 
     def __init__(self, table: Table) -> None:
         self._table, self.columns = table, list(_named(table))
-        self._levels = {
+        self._categories = {
             name: pc.unique(pa.array(table[name])).sort() for name in string_columns(table)
         }
         self._numbers = {
-            name: {level: number for number, level in enumerate(levels.to_pylist())}
-            for name, levels in self._levels.items()
+            name: {category: number for number, category in enumerate(categories.to_pylist())}
+            for name, categories in self._categories.items()
         }
 
     def of_table(self, table: Table) -> np.ndarray:
@@ -113,7 +113,7 @@ class LevelNumbers:
             return table
         matrix = np.empty((len(self.columns), len(table)))
         for lane, name in zip(matrix, self.columns, strict=True):
-            cells, known = table[name].values, self._levels.get(name)
+            cells, known = table[name].values, self._categories.get(name)
             lane[:] = pc.index_in(pa.array(cells), known).fill_null(-1) if known else cells
         return matrix.T
 
@@ -127,9 +127,9 @@ class LevelNumbers:
         if isinstance(self._table, np.ndarray):
             return make_pipeline(fitted)
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
-        numbers = self.columns[len(self._levels) :]
+        numbers = self.columns[len(self._categories) :]
         columns = ColumnTransformer(
-            [("levels", encoder, list(self._levels)), ("numbers", "passthrough", numbers)]
+            [("categories", encoder, list(self._categories)), ("numbers", "passthrough", numbers)]
         )
         return make_pipeline(columns.fit(self._table), fitted)
 

@@ -42,7 +42,7 @@ def _characteristic(bins: Bins, table: tuple[float, ...]):
     else:
         tests = [
             E.SimpleSetPredicate(
-                E.Array(" ".join(f'"{level}"' for level in group), type="string"),
+                E.Array(" ".join(f'"{category}"' for category in group), type="string"),
                 field=bins.column,
                 booleanOperator="isIn",
             )

@@ -1,6 +1,5 @@
 import faulthandler
 import os
-from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
@@ -23,8 +22,7 @@ def pytest_sessionstart():
     faulthandler.disable()
 
 
-def pytest_runtest_logreport(report):
-    """List the tests that skip in the file DEFERRED_TESTS, for .ci/run to run them later."""
-    if report.skipped and (path := os.environ.get("DEFERRED_TESTS")):
-        with Path(path).open("a", encoding="utf-8") as deferred:
-            print(report.nodeid, file=deferred)
+def pytest_terminal_summary(terminalreporter, config):
+    # With several workers, pytest does not count the tests that it deselects.
+    if config.option.markexpr == "not slow":
+        terminalreporter.write_line("Tests marked slow were left out. `pytest -m slow` runs them.")

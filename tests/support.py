@@ -23,11 +23,9 @@ def require(present, reason):
     pytest.skip(reason, allow_module_level=True)
 
 
-def require_extra(package):
-    """Require a package of the `slow` extra. CI adds that later, and then runs what skipped."""
-    if not find_spec(package) and os.environ.get("DEFERRED_TESTS"):
-        pytest.skip(f"{package} is not installed yet")
-    require(find_spec(package), f"{package} is not installed; it comes with the extra 'slow'")
+def require_extra(package, extra="slow"):
+    """Require a package that the extra `test` lacks. Only a test marked `slow` may do so."""
+    require(find_spec(package), f"{package} is not installed; it comes with the extra {extra!r}")
 
 
 def shared_path(*parts):

@@ -12,6 +12,8 @@ from scorewright.methods import estimator_class
 from tests.engines import assert_engines_agree
 from tests.support import data_set_names, load_data_set
 
+pytestmark = pytest.mark.slow
+
 # The Java engines take minutes over every row, so by default they get a sample.
 JAVA_ROWS = None if os.environ.get("SCOREWRIGHT_ALL_ROWS") else 300
 # What an explainable boosting machine with main effects reaches on the same folds.
@@ -32,17 +34,28 @@ EBM_AUC = {
 EBM_ACCURACY = {"splice": 0.962, "car": 0.933}
 
 
-@pytest.mark.parametrize("method", ["apm", "naive-bayes", "resampling", "cascade"])
-@pytest.mark.parametrize("name", data_set_names("binary", "multiclass"))
-def test_no_bit_differs_in_any_engine(name, method, tmp_path):
+def exports():
+    """Each data set and method with its formats. Those that take minutes are a case apart."""
+    is_long = pytest.mark.skipif(
+        bool(JAVA_ROWS), reason="takes minutes: set SCOREWRIGHT_ALL_ROWS=1"
+    )
+    multiclass = data_set_names("multiclass")
+    for name in data_set_names("binary", "multiclass"):
+        for method in ("apm", "naive-bayes", "resampling", "cascade"):
+            # Re-sampling has ten trees for each class, and letter has 26 classes.
+            if method != "resampling" or name not in multiclass:
+                yield name, method, "onnx+pmml+sql"
+            else:
+                quick, long = ("onnx", "pmml+sql") if name == "letter" else ("onnx+pmml", "sql")
+                yield name, method, quick
+                yield pytest.param(name, method, long, marks=is_long)
+
+
+@pytest.mark.parametrize(("name", "method", "formats"), list(exports()))
+def test_no_bit_differs_in_any_engine(name, method, formats, tmp_path):
     data = load_data_set(name)
     model = estimator_class(method)().fit(data.features, data.outcome).model_
-    formats = ["onnx", "pmml", "sql"]
-    if method == "resampling" and JAVA_ROWS:
-        # With ten trees for each of many classes, DuckDB and then the Java engines take minutes.
-        classes = len(model.program.targets[0].classes)
-        formats = formats[: 3 if classes == 2 else 2 if classes < 10 else 1]
-    assert_engines_agree(model, data.features, tmp_path, JAVA_ROWS, formats)
+    assert_engines_agree(model, data.features, tmp_path, JAVA_ROWS, formats.split("+"))
 
 
 def cross_validated(estimator, name, prepare=lambda table: table):

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -56,25 +57,16 @@ FOR_TWO_CLASSES = ("scorecard", "sequence", "optbinning")
 
 def results() -> Iterator[Results]:
     if public_names("binary"):
-        yield Results("AUC / log loss / kB", ("data", *MODELS), lines())
+        header = ("data", "task", "model", "auc", "log_loss", "kilobytes")
+        yield Results("Means over five folds", header, lines())
 
 
-def lines() -> Iterator[tuple[str, ...]]:
-    of_two_classes = []
-    for name in public_names("binary"):
-        of_two_classes.append([cross_validated(m, *public_table(name)) for m in MODELS.values()])
-        yield name, *map(as_text, of_two_classes[-1])
-    yield "**mean of those**", *map(as_text, np.mean(of_two_classes, axis=0))
-    for name in public_names("multiclass"):
-        yield (
-            name,
-            *(
-                ""
-                if model in FOR_TWO_CLASSES
-                else as_text(cross_validated(make, *public_table(name)))
-                for model, make in MODELS.items()
-            ),
-        )
+def lines() -> Iterator[tuple]:
+    for task in ("binary", "multiclass"):
+        for name, (model, make) in product(public_names(task), MODELS.items()):
+            if task == "binary" or model not in FOR_TWO_CLASSES:
+                auc, loss, size = cross_validated(make, *public_table(name))
+                yield name, task, model, round(auc, 4), round(loss, 4), round(size)
 
 
 def cross_validated(make: Callable, frame: pd.DataFrame, y: pd.Series) -> np.ndarray:
@@ -90,8 +82,3 @@ def cross_validated(make: Callable, frame: pd.DataFrame, y: pd.Series) -> np.nda
         saved = fitted.model_.to_json() if hasattr(fitted, "model_") else pickle.dumps(fitted)
         by_fold.append((auc, log_loss(truth, found, labels=fitted.classes_), len(saved) / 1e3))
     return np.mean(by_fold, axis=0)
-
-
-def as_text(measures: np.ndarray) -> str:
-    auc, loss, size = measures
-    return f"{auc:.3f} / {loss:.3f}".replace("0.", ".") + f" / {size:,.0f}"

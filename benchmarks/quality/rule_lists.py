@@ -47,7 +47,7 @@ def tuned_tree(x: np.ndarray, y: np.ndarray) -> DecisionTreeClassifier:
 
 
 def count_conditions(cascade: CascadeBoosting) -> int:
-    """An interval with two ends counts twice, and a set of levels once."""
+    """An interval with two ends counts twice, and a set of categories once."""
     nodes = {node.name: node for node in cascade.model_.program.nodes}
     (rules,) = (node for node in nodes.values() if isinstance(node, FirstMatch))
     count = 0
@@ -76,7 +76,7 @@ def _fitted_models(table: pd.DataFrame, y: np.ndarray, train: np.ndarray) -> Ite
     listed = min(depths[labels == 0], depths[labels == 1], key=np.sum)
     yield "that tree as a list of labels", np.eye(2)[tree.predict(x)], len(listed) + 1, listed.sum()
 
-    # imodels takes no gaps, so they become a number below every other.
+    # imodels takes no missing values, so they become a number below every other.
     x = np.where(np.isnan(x), np.nanmin(x, axis=0) - 1, x)
     greedy = _tuned(GreedyRuleListClassifier(), {"max_depth": [4, 8, 16]}, x[train], y[train], _auc)
     for peer in (greedy, FastFrugalTreeClassifier().fit(x[train], y[train])):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import polars as pl
 from benchmarks import engines, peers
 from benchmarks.data import customers
 from benchmarks.plain_scorecard import plain_scorecard
-from benchmarks.results import Results, duration, times
+from benchmarks.results import Results
 from benchmarks.speed.lineup import Lineup, Peer, Sample, TreePeer
 from benchmarks.timing import Cost, Job, command_cost, cost
 from scorewright import to_pmml, to_sql
@@ -27,7 +28,8 @@ SHAPES = {  # the columns, and how many of them hold strings
     "Wide, mostly strings": (500, 400),
 }
 ROWS = (1, 1_000, 1_000_000)
-MOST_CELLS = int(float(os.environ.get("MOST_CELLS", 2e7)))  # a wide table gets fewer rows
+FITTED_ROWS = 20_000
+MAX_CELLS = int(float(os.environ.get("MAX_CELLS", 2e7)))  # a wide table gets fewer rows
 _SHARE_FOR_JPMML = 1 / 50  # of those cells: it is that much slower, and works row by row
 
 
@@ -37,18 +39,21 @@ class Race(NamedTuple):
     ours: Cost
     theirs: Mapping[str, Cost]
 
-    def __str__(self) -> str:
+    def cells(self) -> tuple:
+        """Our cost; then the fastest peer, its cost and its time over ours, if there is a peer."""
         if not self.theirs:
-            return _cost_text(self.ours)
+            return *_rounded(self.ours), None, None, None, None
         name, fastest = min(self.theirs.items(), key=lambda peer: peer[1])
-        ratio = times(fastest.seconds / self.ours.seconds)
-        return f"**{ratio}** {_cost_text(self.ours)}; {name} {_cost_text(fastest)}"
+        ratio = round(fastest.seconds / self.ours.seconds, 3)
+        return *_rounded(self.ours), name, *_rounded(fastest), ratio
 
 
 def results() -> Iterator[Results]:
-    for title, shape in SHAPES.items():
-        with TemporaryDirectory() as folder:
-            yield Results(title, ("job", "rows", *ESTIMATOR_NAMES), lines(*shape, Path(folder)))
+    header = ("table", "job", "rows", "method", "seconds", "megabytes")
+    header += ("peer", "peer_seconds", "peer_megabytes", "ratio")
+    with TemporaryDirectory() as folder:
+        found = ((t, *line) for t, shape in SHAPES.items() for line in lines(*shape, Path(folder)))
+        yield Results("Every method through every interface", header, found)
 
 
 def lines(columns: int, strings: int, folder: Path) -> Iterator[tuple]:
@@ -56,14 +61,14 @@ def lines(columns: int, strings: int, folder: Path) -> Iterator[tuple]:
     def sample(rows: int, seed: int = 2) -> Sample:
         return Sample(*customers(rows, columns, strings, seed))
 
-    fitted_rows = 20_000 if columns < 100 else 10_000
+    fitted_rows = FITTED_ROWS if columns < 100 else FITTED_ROWS // 2
     races = Races(Lineup(sample(fitted_rows, seed=0), sample(fitted_rows, seed=1)), folder)
-    sizes = [min(rows, MOST_CELLS // columns) for rows in ROWS]
+    sizes = [min(rows, MAX_CELLS // columns) for rows in ROWS]
     jobs = {
         "fit": (races.fit, sizes[1:]),
         "estimator": (races.estimator, sizes),
         "runtime": (races.runtime, sizes),
-        "`score_row`": (races.score_row, sizes[:1]),
+        "score_row": (races.score_row, sizes[:1]),
         "command line": (races.command_line, sizes),
         "onnxruntime": (races.onnxruntime, sizes),
         "DuckDB": (races.duckdb, sizes),
@@ -72,8 +77,8 @@ def lines(columns: int, strings: int, folder: Path) -> Iterator[tuple]:
         most = max(round(sizes[-1] * _SHARE_FOR_JPMML), ROWS[1])
         jobs["JPMML"] = races.jpmml, sorted({min(rows, most) for rows in sizes})
     for job, (race, own_sizes) in jobs.items():
-        for rows in own_sizes:
-            yield job, f"{rows:,}", *(race(method, sample(rows)) for method in ESTIMATOR_NAMES)
+        for rows, method in product(own_sizes, ESTIMATOR_NAMES):
+            yield job, rows, method, *race(method, sample(rows)).cells()
 
 
 class Races:
@@ -180,5 +185,5 @@ class Races:
         return self._known[key]
 
 
-def _cost_text(spent: Cost) -> str:
-    return duration(spent.seconds) + f", {spent.megabytes:,.0f} MB" * (spent.megabytes >= 1)
+def _rounded(spent: Cost) -> tuple[float, int]:
+    return float(f"{spent.seconds:.3g}"), round(spent.megabytes)

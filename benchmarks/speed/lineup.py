@@ -61,8 +61,8 @@ class TreePeer(Peer):
         return self._table.loc[:, peers.columns_used(self.refit(self._table, self._y))]
 
     @cached_property
-    def _levels(self) -> peers.LevelNumbers:
-        return peers.LevelNumbers(self._used)
+    def _categories(self) -> peers.CategoryNumbers:
+        return peers.CategoryNumbers(self._used)
 
     @cached_property
     def fitted(self):
@@ -70,13 +70,17 @@ class TreePeer(Peer):
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return self._levels.before(self.fitted)
+        return self._categories.before(self.fitted)
 
     def refit(self, table: peers.Table, y: np.ndarray):
-        return super().refit(peers.LevelNumbers(table).of_table(table), y)
+        return super().refit(peers.CategoryNumbers(table).of_table(table), y)
 
     def coding(self, table: peers.Table, row: dict | None) -> Callable[[], np.ndarray]:
-        return partial(self._levels.of_row, row) if row else partial(self._levels.of_table, table)
+        return (
+            partial(self._categories.of_row, row)
+            if row
+            else partial(self._categories.of_table, table)
+        )
 
     def scoring(self, table: peers.Table, row: dict | None) -> Job:
         score, as_matrix = peers.without_checks(self.fitted), self.coding(table, row)
@@ -122,8 +126,8 @@ class Lineup:
     def _stumps(self, fitted, training: Sample) -> Peer:
         """As many stumps as equal a model's log loss; for a sequence, at its first position."""
         is_sequence, found = fitted.method == "sequence", fitted.predict_proba(self._test.table)
-        levels = peers.LevelNumbers(training.table)
-        sides = ((levels.of_table(s.table), s.outcome("apm")) for s in (training, self._test))
+        categories = peers.CategoryNumbers(training.table)
+        sides = ((categories.of_table(s.table), s.outcome("apm")) for s in (training, self._test))
         stumps = peers.stumps_as_good_as(found[0] if is_sequence else found, *sides)
         model = MultiOutputClassifier(stumps) if is_sequence else stumps
         given = training.table, training.outcome(fitted.method)

@@ -16,15 +16,15 @@ from benchmarks.timing import Cost, command_cost
 _WRITTEN_CELLS = 10_000_000
 
 
-def write_table(path: Path, rows: int, columns: int = 20, levels: int = 0) -> None:
-    """Write generated rows as Parquet, a part at a time. With `levels`, two columns are strings."""
+def write_table(path: Path, rows: int, columns: int = 20, categories: int = 0) -> None:
+    """Write generated rows as Parquet, in parts. With `categories`, two columns are strings."""
 
     def part(seed: int) -> pl.DataFrame:
         x, y = numeric_table(min(rows, _WRITTEN_CELLS // columns), columns, seed)
         table = pl.DataFrame(x.round(4)).with_columns(y=y)
-        if levels:
-            as_level = (pl.nth(0, 1).rank() * levels / len(y)).ceil().cast(pl.String)
-            table = table.with_columns(as_level)
+        if categories:
+            as_category = (pl.nth(0, 1).rank() * categories / len(y)).ceil().cast(pl.String)
+            table = table.with_columns(as_category)
         return table
 
     first = part(0).to_arrow()
@@ -46,10 +46,10 @@ def costs(folder: Path) -> Iterator[tuple[str, Cost]]:
     write_table(data, 10_000)
     fit()  # fills the kernels' cache
     shapes = [(100_000, 50, 0), (100_000, 500, 0), (500_000, 20, 300), (500_000, 20, 3_000)]
-    for rows, columns, levels in [*shapes, (2_000_000, 20, 0), (20_000_000, 20, 0)]:
-        write_table(data, rows, columns, levels)
-        of_levels = f", two of {levels:,} levels" if levels else ""
-        yield f"fit {rows:,} rows by {columns} columns{of_levels}", fit()
+    for rows, columns, categories in [*shapes, (2_000_000, 20, 0), (20_000_000, 20, 0)]:
+        write_table(data, rows, columns, categories)
+        of_categories = f", two of {categories:,} categories" if categories else ""
+        yield f"fit {rows:,} rows by {columns} columns{of_categories}", fit()
     for rows in (5_000_000, 50_000_000):
         write_table(data, rows)
         yield f"score {rows:,} rows by 20 columns", command_cost("score", model, data, "--out", out)

@@ -122,6 +122,7 @@ def test_with_three_percent_bad_the_list_ranks_as_well_as_a_tuned_tree():
     assert mean_auc(CascadeBoosting().fit) >= mean_auc(tuned_tree)
 
 
+@pytest.mark.slow
 def test_floors_on_the_public_two_class_sets():
     results = []
     for name in data_set_names("binary"):

@@ -292,6 +292,7 @@ class NaiveBayesScore(AdditiveClassifier):
         Bins to use as they are, such as another estimator's `bins_`.
     reference : dict, optional
         For some columns, a value whose bin is the reference in `classification_functions_`.
+        By default it is the commonest bin.
     columns, monotone, min_iv, max_columns
         Control of the bins and of which columns are used; see `AdditiveClassifier`.
     positive : label, optional

@@ -173,13 +173,15 @@ class Scorecard(SourceClassifier):
         A row gets `points` at `odds` good to one bad, and `pdo` more where the odds double.
         Points turn on the estimator's `monotone` unless it is False. None gives no points.
     whole_points : bool
-        Make every entry of the table a whole number.
+        Make every entry of the table a whole number. Equal points then give equal probabilities.
     reasons : int
-        How many reason codes to give, as outputs `reason_1` and so on.
+        How many reason codes to give, up to 20, as outputs `reason_1` and so on, largest loss
+        first. A column that lost nothing is never a reason.
     baseline : "best" or "mean"
         A column's loss is counted from its best bin, or from its mean over the training rows.
     contributions : bool
-        Give each column's points, or without points its log odds, as an output.
+        Give each column's points, or without points its log odds, as an output
+        `points_<column>` or `contribution_<column>`.
     cutoff : float
         The probability of the bad class beyond which that class is predicted.
     base_rate : float, optional

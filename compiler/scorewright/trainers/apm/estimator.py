@@ -34,7 +34,7 @@ class AdjustedProbability(AdditiveClassifier):
         Select among many columns, and correct each bin's weight under a smoothness penalty.
         False is the published model.
     pairs : int
-        The maximum number of pairwise interactions to find and add.
+        The maximum number of pairwise interactions to find and add. 20 suits most tables.
     evidence : sequence, optional
         The items to use in place of every column. An item is a column's name (another
         system's score, say), a pair of names, or a scorewright model or classifier.

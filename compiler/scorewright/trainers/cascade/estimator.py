@@ -61,9 +61,10 @@ class CascadeBoosting(Classifier):
     black_box : classifier or its method's name, optional
         Fitted at each stage. The rules then say which stage's model answers.
     criterion : "log_loss" or "errors"
-        What pruning and simplifying lower. Counting errors is the published way.
+        What pruning and simplifying lower. Counting errors is the published way, and finds no
+        rules for a rare class.
     penalty : "auto", "cv" or float
-        The loss that a rule must save. A larger one gives a shorter list.
+        The loss that a rule must save. For a shorter list, double the fitted `penalty_`.
     max_depth, max_stages : int, optional
         By default 6 and 15, or 3 and 6 with a black box.
     max_bins : int

@@ -39,15 +39,16 @@ class ProbabilityResampling(Classifier):
         Join two nodes at a time, three, or whichever fits better, in an order that the data
         choose. Or the tree itself, such as `[["age", "income"], "job"]`, whose joins are all made.
     variant : "repaired", "unbinned" or "literal"
-        A join is a table of smoothed counts, a smooth surface, or a table of raw frequencies.
+        A join is a table of smoothed counts, a smooth surface, or a table of raw frequencies,
+        which overfit.
     bags : int
         The number of trees to average. A single tree is fitted to all rows.
     subsample : float
         The share of the rows that each of several trees is fitted to.
     max_bins : int
-        The number of quantiles at which a numeric column is cut.
+        The number of quantiles at which a numeric column is cut, up to 256.
     probability_bins : int, optional
-        The maximum number of bins of a node's estimates.
+        The maximum number of bins of a node's estimates: up to 128, or 32 with joins of three.
         By default 16, or 32 for unbinned joins of two.
     positive : label, optional
         The class, of two, whose log odds the `score` output is. By default, `classes_[1]`.

@@ -46,12 +46,13 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
     stumps : "real" or "discrete"
         Whether each side of a stump has a vote of its own size, or both have one, as published.
     rounds : int
-        The maximum number of stumps at a position.
+        The maximum number of stumps at a position. File size and scoring time do not grow with it.
     min_gain : float
         Stop when no stump gains more than this, on the scale of a chi-square statistic.
-        0 runs every round.
+        A column's first stump must gain more. 0 runs every round.
     xi : float or "cv"
         The weight, up to 1, of a position's own loss against that of the earlier positions.
+        "cv" chooses it.
     chain : "predicted", "observed" or None
         The earlier labels that a position is trained on. None fits independent positions.
     known_outcomes : bool
