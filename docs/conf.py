@@ -14,6 +14,7 @@ default_role = "literal"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_mock_imports = ["pyspark"]
+strip_signature_backslash = True  # or `model_` would lose its underscore
 napoleon_use_ivar = True
 napoleon_use_param = False
 

@@ -6,8 +6,9 @@ import pytest
 
 from scorewright import Scorecard
 from scorewright.ir.model import file_schema
-from scorewright_runtime import ModelError, limits, load
+from scorewright_runtime import ModelError, load
 from scorewright_runtime.files import replacing
+from scorewright_runtime.ir.nodes import MAX_MODEL_BYTES
 from scorewright_runtime.model import Model
 from tests.runtime.fuzz import SEED_MODEL, fuzz
 from tests.samples import loans, same_bits
@@ -72,7 +73,7 @@ def test_a_damaged_file_is_refused_with_its_cause(contents, message):
 
 def test_an_oversized_file_is_refused_before_it_is_read(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
-        file.truncate(limits.MAX_MODEL_BYTES + 1)
+        file.truncate(MAX_MODEL_BYTES + 1)
     with pytest.raises(ModelError, match="over the limit"):
         load(tmp_path / "huge.json")
 

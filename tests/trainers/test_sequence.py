@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import scorewright
 from scorewright import AdaBoostSeq
-from scorewright.trainers import builder
+from scorewright.ir import builder
 from scorewright.verifier import verify_files
 from scorewright.verifier.engines import ENGINES
 from scorewright_runtime import InputError

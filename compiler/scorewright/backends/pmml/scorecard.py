@@ -1,12 +1,14 @@
 """Scorecards: one for each sum over single columns, then a classifier that reads their totals."""
 
+from typing import assert_never
+
 from scorewright.backends.pmml.document import Document, beyond_4_0
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element
 from scorewright.backends.pmml.predicates import Predicates
 from scorewright.backends.pmml.regression import regression_model
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import Bins, Lookup, Namespace, Sum
+from scorewright_runtime.ir.nodes import Bins, CodeNode, Lookup, Namespace, Sum
 
 
 def scorecard_model(document: Document) -> Element:
@@ -48,6 +50,8 @@ class _Writer:
                 pending += reversed(node.terms)
             elif isinstance(node, Lookup):
                 terms.append(node)
+            elif not isinstance(node, CodeNode):
+                assert_never(node)
         return initial, terms
 
     def column_of(self, term: Lookup) -> str | None:
