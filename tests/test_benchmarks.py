@@ -35,6 +35,7 @@ def test_a_pages_table_is_that_of_its_csv(suite, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")  # the peers' own
 def test_every_suite_imports_and_every_race_runs_on_a_tiny_table(tmp_path, monkeypatch):
     require_extra("lightgbm", "bench")
     require_extra("pyspark")
@@ -44,9 +45,12 @@ def test_every_suite_imports_and_every_race_runs_on_a_tiny_table(tmp_path, monke
         job()
         return Cost(1.0, 0.0)
 
+    def not_started(*_, **__):
+        return Cost(1.0, 0.0)
+
     tiny = {"SHAPES": {"Narrow": (4, 2)}, "ROWS": (1, 300), "FITTED_ROWS": 500}
-    costs = {"cost": untimed, "command_cost": lambda *_, **__: Cost(1.0, 0.0)}
-    for name, value in (tiny | costs).items():
+    monkeypatch.setattr("benchmarks.engines.process_cost", not_started)
+    for name, value in (tiny | {"cost": untimed, "command_cost": not_started}).items():
         monkeypatch.setattr(suites["interfaces"], name, value)
     docs = shutil.copytree(DOCS, tmp_path / "docs")
     for results in suites["interfaces"].results():

@@ -4,6 +4,7 @@ import pickle
 import jsonschema
 import pytest
 
+import scorewright
 from scorewright import Scorecard
 from scorewright.ir.model import file_schema
 from scorewright_runtime import ModelError, load
@@ -24,7 +25,8 @@ def model():
 
 def test_a_saved_model_comes_back_whole(model, tmp_path):
     model.save(tmp_path / "model.json")
-    for copy in (load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+    assert load(tmp_path / "model.json").to_json() == model.to_json()
+    for copy in (scorewright.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
         assert copy == model
         assert copy.to_json() == model.to_json()
         assert same_bits(copy.score(loans()[0]), model.score(loans()[0]))
