@@ -1,9 +1,11 @@
 """The product in the surroundings that it is really run in."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -32,6 +34,75 @@ def test_a_wheel_runs_the_main_job_in_a_clean_environment(tmp_path):
     assert "model.pmml was not run" in printed  # the Java engines are extras
     assert "agreed" in printed
     assert (tmp_path / "out" / "report.html").exists()
+
+
+SCORING_ALONE = """
+import json, sys
+from importlib.util import find_spec
+import numpy as np, scorewright_runtime
+from numba.core.event import install_recorder
+
+rows = json.load(sys.stdin)
+model = scorewright_runtime.load(sys.argv[1])
+with install_recorder("numba:compiler_lock") as waits:  # taken to compile, or to read the cache
+    scores = {"row": [model.score_row(row)["probability_bad"] for row in rows]}
+assert not waits.buffer, "the model was not ready to score"
+
+columns = {name: [row[name] for row in rows] for name in rows[0]}
+matrix = [list(row.values()) for row in rows]
+tables = {"rows": rows, "columns": columns, "lists": matrix, "numpy": np.array(matrix, object)}
+for library in filter(find_spec, ["pandas", "polars"] if sys.argv[2:] else []):
+    tables[library] = __import__(library).DataFrame(columns)
+scores |= {name: model.score(table)["probability_bad"].tolist() for name, table in tables.items()}
+assert "pyarrow" not in sys.modules
+print(json.dumps(scores))
+"""
+
+
+def scores_of_the_runtime(python, folder, *arguments, **options):
+    """The scores of each kind of table, which must be those of the estimator."""
+    features, outcome = loans()
+    estimator = AdjustedProbability().fit(features, outcome)
+    estimator.model_.save(folder / "model.json")
+    rows = json.dumps(features.head(200).to_dicts())
+    command = (python, "-c", SCORING_ALONE, folder / "model.json", *arguments)
+    scores = json.loads(checked(*command, input=rows, **options))
+    expected = estimator.model_.score(features.head(200))["probability_bad"].tolist()
+    assert scores == dict.fromkeys(scores, expected)
+    return scores
+
+
+def test_a_loaded_model_is_ready_and_scores_without_importing_pyarrow(tmp_path):
+    assert "numpy" in scores_of_the_runtime(sys.executable, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_runtime_installs_alone_and_scores_data_frames_without_pyarrow(tmp_path):
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    checked(sys.executable, "-m", "venv", "--without-pip", venv := tmp_path / "venv")
+    python = venv / ("Scripts" if os.name == "nt" else "bin") / "python"
+    pip = (sys.executable, "-m", "pip", "--python", python)
+    checked(*pip, "install", ROOT / "runtime", env=clean)
+    installed = {
+        own["name"] for own in json.loads(checked(*pip, "list", "--format=json", env=clean))
+    }
+    assert installed == {"scorewright-runtime", "llvmlite", "msgspec", "numba", "numpy"}
+    files = (file for file in venv.rglob("*") if file.is_file() and not file.is_symlink())
+    assert sum(file.stat().st_size for file in files) < 300e6
+
+    checked(*pip, "install", "--no-compile", "pandas", "polars", env=clean)
+    scores = scores_of_the_runtime(python, tmp_path, "frames", env=clean)
+    assert {"pandas", "polars"} <= scores.keys()
+
+
+def test_the_two_distributions_agree():
+    whole, runtime = (
+        tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+        for folder in (ROOT, ROOT / "runtime")
+    )
+    assert runtime["version"] == whole["version"]
+    assert runtime["requires-python"] == whole["requires-python"]
+    assert set(runtime["dependencies"]) <= set(whole["dependencies"])
 
 
 def test_scoring_needs_no_folder_to_cache_kernels_in(tmp_path):

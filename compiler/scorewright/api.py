@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from scorewright.backends import backend_for
 from scorewright.ir.model import model_of
 from scorewright_runtime import InputError
 
@@ -26,14 +27,44 @@ _File: TypeAlias = str | os.PathLike[str]
 def to_onnx(
     model: Any, *, inputs: "Layout" = "columns", float32: bool = False
 ) -> "onnx.ModelProto":
-    """Compile to ONNX, with an input for each column or, with `inputs="matrix"`, one for all."""
+    """Compile a model to ONNX.
+
+    Parameters
+    ----------
+    model : estimator or Model
+        A fitted estimator, or a model from `load` or `build`.
+    inputs : {"columns", "matrix"}, default "columns"
+        Whether the graph takes a vector for each column, or the columns together as a matrix.
+    float32 : bool, default False
+        Whether it takes numbers as float32. It then scores as the model does on those values.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Save it with ``onnx.save``.
+    """
     from scorewright.backends.onnx import export_onnx
 
     return export_onnx(model_of(model), inputs=inputs, float32=float32)
 
 
 def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") -> str:
-    """Compile to PMML. Save the text as UTF-8."""
+    """Compile a model to PMML.
+
+    Parameters
+    ----------
+    model : estimator or Model
+        A fitted estimator, or a model from `load` or `build`.
+    version : {"4.4", "4.2", "4.0"}, default "4.4"
+        The version of PMML. An older one may not hold every output.
+    form : {"auto", "regression", "scorecard", "tree", "ruleset"}, default "auto"
+        The model element. "auto" is "tree" for a decision list, and otherwise "regression".
+
+    Returns
+    -------
+    str
+        The document. Save it as UTF-8.
+    """
     from scorewright.backends.pmml import export_pmml
 
     return export_pmml(model_of(model), version=version, form=form)
@@ -42,33 +73,75 @@ def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") ->
 def to_sql(
     model: Any, dialect: "Dialect" = "duckdb", table: str = "rows", *, keep: Sequence[str] = ()
 ) -> str:
-    """Compile to one SELECT over `table`, which passes the `keep` columns through."""
+    """Compile a model to one SQL query.
+
+    Parameters
+    ----------
+    model : estimator or Model
+        A fitted estimator, or a model from `load` or `build`.
+    dialect : {"duckdb", "postgres", "sqlite", "spark"}, default "duckdb"
+        The database.
+    table : str, default "rows"
+        The table or view to score.
+    keep : sequence of str, optional
+        Columns to pass through, such as an identifier.
+
+    Returns
+    -------
+    str
+        A SELECT that gives the kept columns and the model's outputs.
+    """
     from scorewright.backends.sql import export_sql
 
     return export_sql(model_of(model), dialect=dialect, table=table, keep=keep)
 
 
 def verify(
-    model: Any, *files: _File | Sequence[_File], data: Any = None, sample: int | None = None
+    model: Any,
+    *files: _File | Sequence[_File],
+    data: Any = None,
+    sample: int | None = None,
+    **options: Any,
 ) -> "Verification":
     """Run exported files in every installed engine, and compare their bits with the model's.
 
-    Without `files`, the model's default ONNX and PMML are run. The rows are generated edge rows
-    and those of `data`, of which slow engines get at most `sample`. The result's `passed` is
-    true only if every file was run and no bit differed.
-    """
-    from scorewright.verifier import verify_files
+    Parameters
+    ----------
+    model : estimator or Model
+        A fitted estimator, or a model from `load` or `build`.
+    *files : path
+        Files that were exported from it. Without any, its default ONNX and PMML are run.
+    data : path or table, optional
+        Rows to compare beside the generated test cases. Of a file, each engine is fed the cells
+        as they are written, as by ``scorewright verify --data``.
+    sample : int, optional
+        The most rows of `data` that a slow engine gets. By default it gets all.
+    **options
+        How to read the file `data`, as for `read_table`.
 
+    Returns
+    -------
+    Verification
+        Its `passed` is true only if every file was run and no bit differed.
+    """
+    from scorewright.io import FileOptions
+    from scorewright.verifier import UserRows, verify_files
+
+    model, reading = model_of(model), FileOptions.of(**options)
     paths: list[Any] = []
     for file in files:
         paths += file if isinstance(file, list | tuple) else [file]
     if others := [file for file in paths if not isinstance(file, str | os.PathLike)]:
         given = type(others[0]).__name__
         raise InputError(f"expected a file's path, not a {given}; rows are given as data=")
+    if isinstance(data, str | os.PathLike):
+        data = UserRows.read(model.program, data, reading)
+    elif options:
+        raise InputError(f"{min(options)} applies only where data is a file's path")
     if files:
-        return verify_files(model_of(model), paths, data, sample=sample)
+        return verify_files(model, paths, data, sample=sample)
     with TemporaryDirectory() as folder:
-        onnx_file, pmml_file = Path(folder, "model.onnx"), Path(folder, "model.pmml")
-        onnx_file.write_bytes(to_onnx(model).SerializeToString())
-        pmml_file.write_bytes(to_pmml(model).encode())
-        return verify(model, onnx_file, pmml_file, data=data, sample=sample)
+        paths = [Path(folder, "model.onnx"), Path(folder, "model.pmml")]
+        for path in paths:
+            path.write_bytes(backend_for(path).export(model))
+        return verify_files(model, paths, data, sample=sample)

@@ -67,7 +67,7 @@ def test_without_java_build_succeeds_and_verify_fails(tmp_path, monkeypatch):
     assert {engine["status"] for engine in statuses} == {"not run"}
 
 
-@pytest.mark.parametrize("change", ["cut", "weight", "level"])
+@pytest.mark.parametrize("change", ["cut", "weight", "category"])
 def test_verify_names_the_row_and_output_of_the_smallest_change(built, change, tmp_path):
     require(not JPMML.why_unavailable(), JPMML.why_unavailable())
     text = (built[0] / "model.pmml").read_text(encoding="utf-8")
@@ -76,12 +76,12 @@ def test_verify_names_the_row_and_output_of_the_smallest_change(built, change, t
     old, new = {
         "cut": (f'Margin="{cut}"', f'Margin="{math.nextafter(float(cut), math.inf)!r}"'),
         "weight": (f'binValue="{weight}"', f'binValue="{float(weight) + 2**-32!r}"'),
-        "level": (">rent<", ">Rent<"),
+        "category": (">rent<", ">Rent<"),
     }[change]
     (tmp_path / "model.pmml").write_text(text.replace(old, new), encoding="utf-8")
     result = run("verify", built[0] / "model.json", tmp_path / "model.pmml")
     assert result.status == 1
-    assert re.search(r"row \d+, output '\w+': expected", result.out)
+    assert re.search(r"test case \d+, output '\w+': expected", result.out)
 
 
 def test_verify_compares_every_row_of_given_data(built):
@@ -103,7 +103,7 @@ def test_scores_read_back_exactly(model_file, name, tmp_path):
     assert same_bits(table.drop("loan_id").to_dict(), load(model_file).score(loans()[0]))
 
 
-def test_unseen_levels_are_counted(model_file, tmp_path):
+def test_unseen_categories_are_counted(model_file, tmp_path):
     rows = loans()[0].head(4).with_columns(purpose=pl.Series(["boat", "boat", None, " CAR"]))
     rows.write_csv(tmp_path / "new.csv")
     assert re.fullmatch(
@@ -243,7 +243,8 @@ def test_help_imports_no_numeric_library():
 
 
 def test_scoring_imports_nothing_that_only_fitting_needs(model_file):
-    assert not loaded_by("score", model_file, LATER_LOANS) & {"sklearn", "pandas", "onnx", "lxml"}
+    unneeded = {"sklearn", "pandas", "onnx", "lxml", "sqlglot"}
+    assert not loaded_by("score", model_file, LATER_LOANS) & unneeded
 
 
 def test_a_large_parquet_file_is_fitted_in_batches_to_the_same_model(tmp_path, monkeypatch):

@@ -24,11 +24,15 @@ def read_scoring_batches(*arguments, **options):
 
 
 def program_reading(columns):
-    """A program that reads each column as a `NUMBER`, or as a string with the listed levels."""
-    inputs = [Input(name, "string" if levels else "number") for name, levels in columns.items()]
+    """A program that reads each column as a `NUMBER`, or as a string with the listed categories."""
+    inputs = [
+        Input(name, "string" if categories else "number") for name, categories in columns.items()
+    ]
     bins = [
-        Match(f"bins {name}", name, (tuple(levels),)) if levels else Cut(f"bins {name}", name, ())
-        for name, levels in columns.items()
+        Match(f"bins {name}", name, (tuple(categories),))
+        if categories
+        else Cut(f"bins {name}", name, ())
+        for name, categories in columns.items()
     ]
     nodes = (*bins, Sum("score", ()), Band("decision", "score", (0.0,)))
     return Program.of(

@@ -4,8 +4,9 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
-from scorewright.io import delimited, read_labels
+from scorewright.io import delimited, read_labels, typed
 from scorewright_runtime.errors import InputError
 from tests.io.samples import (
     NUMBER,
@@ -195,3 +196,20 @@ def test_labels_match_known_classes(tmp_path, cells, classes, labels):
 def test_an_unknown_label_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"row 3: '0\.5' is none of the model's classes"):
         read_labels(save_column(tmp_path, ["1", "0.5"]), "x", [0, 1])
+
+
+def test_rows_without_a_number_do_not_settle_a_unit(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1)
+    path = save_column(tmp_path, ["NA", "0"] * 100 + ["52%"])
+    assert scored(path, {"x": NUMBER})["x"][-1] == 0.52
+
+
+def test_one_large_value_in_a_last_batch_is_not_taken_for_another_scale(tmp_path, monkeypatch):
+    monkeypatch.setattr(typed, "_BLOCK_CELLS", 20)
+    program = program_reading({"x": NUMBER})
+    cut, *others = program.nodes
+    inputs = (replace(program.inputs[0], unit="%"),)
+    program = replace(program, inputs=inputs, nodes=(replace(cut, edges=(0.05,)), *others))
+    pl.DataFrame({"x": [0.04] * 10 + [0.9]}).write_parquet(tmp_path / "rows.parquet")
+    batches = read_scoring_batches(tmp_path / "rows.parquet", program)
+    assert [len(batch.inputs) for batch in batches] == [10, 1]

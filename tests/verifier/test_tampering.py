@@ -1,4 +1,4 @@
-"""The smallest change to any cut, weight or level of a file must show in the edge rows."""
+"""The smallest change to any cut, weight or category of a file must show in the test cases."""
 
 import math
 
@@ -9,8 +9,8 @@ from onnx import numpy_helper
 
 from scorewright.backends.onnx import export_onnx
 from scorewright.verifier import generate_cases, verify_files
-from scorewright.verifier.comparison import differing
 from scorewright.verifier.engines.onnx import OnnxRuntime
+from scorewright.verifier.verify import differing
 from scorewright_runtime import Model
 from scorewright_runtime.ir.arithmetic import GRID_STEP
 from scorewright_runtime.ir.nodes import Cut, Lookup
@@ -100,4 +100,4 @@ def test_verification_names_the_row_and_the_output(kind, tmp_path):
         assert result.status == "differed"
         assert first.inputs == {name: repr(value) for name, value in row.items()}
         assert first.expected == repr(model.score_row(row)[first.output]) != first.got
-        assert f"edge row {first.row}, output '{first.output}'" in str(first)
+        assert f"test case {first.row}, output '{first.output}'" in str(first)

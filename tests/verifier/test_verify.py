@@ -94,7 +94,7 @@ def test_a_users_row_is_named_by_its_number_and_not_copied(path, monkeypatch):
         assert rows.num_rows <= 10
         return {**outputs, "score": outputs["score"] + (rows["x0"].to_numpy() == 77)}
 
-    monkeypatch.setattr(verify, "BATCH_ROWS", 10)
+    monkeypatch.setattr(verify, "MAX_BATCH_ROWS", 10)
     data = {"x0": np.arange(100), "x1": np.zeros(100), "s0": ["secret"] * 100}
     verification = verify_files(MODEL, [path], data, engines=[Altered(after=spoil)])
     result = only_result(verification)
@@ -108,7 +108,7 @@ def test_a_fault_in_single_rows_alone_is_found(path):
         return {**outputs, "score": outputs["score"] + (rows.num_rows == 1)}
 
     result = only_result(verify_files(MODEL, [path], engines=[Altered(after=spoil)]))
-    assert result.rows_differed == verify.ROWS_ALONE
+    assert result.rows_differed == verify.MAX_ROWS_ALONE
     assert [difference.alone for difference in result.differences] == [True] * 5
 
 

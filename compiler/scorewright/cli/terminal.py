@@ -16,7 +16,7 @@ from scorewright.ir.description import Cell, Table
 Step = Callable[[str], None]
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_GAP = "   "
+_GUTTER = "   "
 _PIPE_WIDTH = 1_000_000  # a file or a pipe gets lines that are not wrapped
 
 
@@ -36,7 +36,7 @@ def print_table(table: Table, *, exact: bool = False) -> None:
     lines = [[*map(_cell_text, cells), _cell_text(last, exact)] for *cells, last in table.rows]
     is_text = [any(isinstance(row[j], str) for row in table.rows) for j in range(len(header))]
     widths = [max(map(cell_len, column)) for column in zip(header, *lines, strict=True)]
-    total = sum(widths) + len(_GAP) * (len(widths) - 1)
+    total = sum(widths) + len(_GUTTER) * (len(widths) - 1)
     if total <= console.width or not lines:
         first, *others = (_aligned(line, widths, is_text) for line in (header, *lines))
         body = [first, ("-" if console.options.ascii_only else "─") * total, *others]
@@ -63,15 +63,17 @@ def progress(*, shown: bool = True) -> Iterator[Step]:
 def _aligned(cells: list[str], widths: list[int], is_text: list[bool]) -> str:
     paddings = (" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
     padded = (c + p if text else p + c for c, p, text in zip(cells, paddings, is_text, strict=True))
-    return _GAP.join(padded).rstrip()
+    return _GUTTER.join(padded).rstrip()
 
 
 def _record(header: list[str], cells: list[str], longest: int, width: int) -> list[str]:
     """A row that is too wide: its cells up to the longest text, and below those the others."""
     others = zip(header[longest + 1 :], cells[longest + 1 :], strict=True)
     details = "; ".join(f"{name}: {cell}" for name, cell in others if cell)
-    wrap = partial(textwrap.wrap, width=width, subsequent_indent=2 * _GAP, break_on_hyphens=False)
-    return wrap(_GAP.join(cells[: longest + 1])) + wrap(details, initial_indent=2 * _GAP)
+    wrap = partial(
+        textwrap.wrap, width=width, subsequent_indent=2 * _GUTTER, break_on_hyphens=False
+    )
+    return wrap(_GUTTER.join(cells[: longest + 1])) + wrap(details, initial_indent=2 * _GUTTER)
 
 
 def _console(stderr: bool = False) -> Console:

@@ -25,21 +25,17 @@ def fold(texts: Sequence[str] | pl.Series) -> pl.Series:
     return plain.str.to_uppercase().str.to_lowercase()
 
 
-class Spellings:
-    """Known texts, which a text matches exactly or, failing that, when both are folded."""
+def places_among(known: Sequence[str], names: Sequence[str]) -> list[list[int]]:
+    """For each name, where it stands among `known`: exactly or, failing that, once folded.
 
-    def __init__(self, known: Sequence[str]) -> None:
-        self._known = known
-        self._exact: dict[str, list[int]] = defaultdict(list)
-        self._folded: dict[str, list[int]] = defaultdict(list)
-        for position, (text, key) in enumerate(zip(known, fold(known), strict=True)):
-            self._exact[text].append(position)
-            self._folded[key].append(position)
-
-    def candidates(self, texts: Sequence[str]) -> list[list[int]]:
-        """For each text, the positions of the known texts that it matches."""
-        pairs = zip(texts, fold(texts), strict=True)
-        return [self._exact.get(text) or self._folded.get(key, []) for text, key in pairs]
+    >>> places_among(["Age", "age", "Sex "], ["age", "AGE", "sex", "pay"])
+    [[1], [0, 1], [2], []]
+    """
+    exact, folded = defaultdict(list), defaultdict(list)
+    for position, (name, key) in enumerate(zip(known, fold(known), strict=True)):
+        exact[name].append(position)
+        folded[key].append(position)
+    return [exact[name] or folded[key] for name, key in zip(names, fold(names), strict=True)]
 
 
 class CategoryReader:
@@ -61,17 +57,17 @@ class CategoryReader:
 
     def read(self, cells: pl.Series) -> pl.Series:
         """The cells, with each one that is like only one category spelt as that category."""
-        strange = cells.filter(~cells.is_in(self._listed))
-        if strange.is_empty():
+        unlisted = cells.filter(~cells.is_in(self._listed))
+        if unlisted.is_empty():
             return cells
-        texts, changes = strange.unique().to_list(), {}
+        texts, changes = unlisted.unique().to_list(), {}
         for text, key in zip(texts, self._keys(texts), strict=True):
             if text.strip() in self._meanings:
                 changes[text] = self._meanings[text.strip()]
             elif len(self._alike.get(key, ())) == 1:
                 [changes[text]] = self._alike[key]
-        matched = int(strange.is_in(list(changes)).sum())
-        self.respelt, self.unseen = self.respelt + matched, self.unseen + len(strange) - matched
+        matched = int(unlisted.is_in(list(changes)).sum())
+        self.respelt, self.unseen = self.respelt + matched, self.unseen + len(unlisted) - matched
         return cells.replace(changes) if changes else cells
 
     def _keys(self, texts: Sequence[str]) -> list[str]:

@@ -11,32 +11,32 @@ import polars as pl
 from scorewright.io.source import Source
 from scorewright_runtime.ir.program import Input
 
-GAP_MARKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", r"\n"]
-TRUTHS = {"false": 0.0, "true": 1.0}
+_MISSING_MARKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", r"\n"]
+_TRUTHS = {"false": 0.0, "true": 1.0}
 
-_OTHER = {".": ",", ",": "."}
-_SAMPLE = 1000
-_SHOWS = {
+_OTHER_MARK = {".": ",", ",": "."}
+_MAX_SAMPLE_CELLS = 1000
+_SHOWS_DECIMAL_MARK = {
     mark: rf"[{mark}](?:\d\d?|\d{{4,}})(?:[^\d.,]|$)"  # not three digits after it
     rf"|(?:^\D*0?|\d{{4}}|[{other}'\u2019\s]\d{{3}})[{mark}]\d"  # no first group before it
     rf"|[{mark}]\d+[eE][-+]?\d"  # an exponent after it
     rf"|[{other}]\d+[{other}]\d"  # the other mark twice
-    for mark, other in _OTHER.items()
+    for mark, other in _OTHER_MARK.items()
 }
 _CURRENCY = r"(?:\p{Sc}|usd|eur|gbp|chf)"
 _SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
-_STRAY_SHARE = 0.05
-_MIXED_SHARE = 0.2
-_FEW_WORDS = 10
-_MANY_NUMBERS = 20
+_MAX_STRAY_SHARE = 0.05  # of words in a column of few different numbers
+_MAX_MIXED_SHARE = 0.2  # and in one of many
+_MAX_STRAY_WORDS = 10
+_MAX_NUMBERS_AS_CATEGORIES = 20
 
 _CODE = r"^(?:0[0-9]+|[0-9]{16,})$"  # a float64 would lose the zeros, or the last digits
 
 
 def tidy(cells: pl.Series) -> pl.Series:
-    """Trim and lower the cells, and make every mark of a gap null."""
+    """Trim and lower the cells, and make every missing-value mark null."""
     text = cells.str.strip_chars().str.to_lowercase()
-    return text.set(text.is_in(GAP_MARKS).fill_null(False), None)
+    return text.set(text.is_in(_MISSING_MARKS).fill_null(False), None)
 
 
 def parse(text: pl.Series, decimal: str) -> pl.Series:
@@ -45,7 +45,7 @@ def parse(text: pl.Series, decimal: str) -> pl.Series:
     >>> parse(pl.Series(["1.234,5 €", "(7)", "1,1%", "1.5"]), ",").to_list()
     [1234.5, -7.0, 0.011, None]
     """
-    group = rf"[{_OTHER[decimal]}'\u2019\s]"
+    group = rf"[{_OTHER_MARK[decimal]}'\u2019\s]"
     # The last groups have three digits; India writes those before them in twos.
     whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
     signed = (
@@ -56,7 +56,7 @@ def parse(text: pl.Series, decimal: str) -> pl.Series:
     )
     valid = signed.str.contains(rf"^[-+]?(?:{whole}(?:[{decimal}][0-9]*)?(?:e[-+]?[0-9]+)?|inf.*)$")
     plain = signed.set(~valid, None).str.replace_all(group, "").str.replace(",", ".", literal=True)
-    truths = text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
+    truths = text.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
     return plain.cast(pl.Float64, strict=False).fill_null(truths)
 
 
@@ -98,14 +98,14 @@ class NumberReader:
             if cells.dtype == pl.Decimal:
                 numbers[name] = text.cast(pl.Float64)
                 continue
-            mark = self._marks.get(name) or self._settle(name, text, columns, rows)
-            values = _parse_plain(text, mark)
-            units = pl.repeat("", len(text), eager=True)
+            mark = self._marks.get(name) or self._settle_mark(name, text, columns, rows)
+            values, units = _parse_plain(text, mark), None
             if values.null_count() > text.null_count():
                 places = (values.is_null() & text.is_not_null()).arg_true()
                 values = values.scatter(places, self._parse(name, text[places], mark, rows[places]))
-                units = units.scatter(places, _units(text[places]))
-            self._hold_to_one_unit(name, text, values, units, rows)
+                if (found := _units(text[places])).ne("").any():
+                    units = pl.repeat("", len(text), eager=True).scatter(places, found)
+            self._require_one_unit(name, text, values, units, rows)
             numbers[name] = values
         return numbers
 
@@ -120,25 +120,36 @@ class NumberReader:
         text = tidy(cells)
         parsed = parse(text, mark)
         if len(failed := (parsed.is_null() & text.is_not_null()).arg_true()):
-            fits_other = parse(text[failed[:1]], _OTHER[mark]).count()
+            fits_other = parse(text[failed[:1]], _OTHER_MARK[mark]).count()
             advice = f" with {mark!r} as the --decimal mark" if fits_other else self._advice
             complaint = f"{cells[failed[0]][:60]!r} is not a number{advice.format(name)}"
             raise self._source.cell_error(name, rows[failed[0]], complaint)
         self._missing[name].update(cells.filter(text.is_null()).unique())
         return parsed
 
-    def _hold_to_one_unit(
-        self, name: str, cells: pl.Series, values: pl.Series, units: pl.Series, rows: pl.Series
+    def _require_one_unit(
+        self,
+        name: str,
+        cells: pl.Series,
+        values: pl.Series,
+        units: pl.Series | None,
+        rows: pl.Series,
     ) -> None:
-        """Percentages are all marked as such. Amounts may leave their one currency out."""
+        """Percentages are all marked as such. Amounts may leave their one currency out.
+
+        `units` is None if no cell has one. Only the first cell in each unit is looked at.
+        """
+        if units is None and self.units.get(name, "%") != "%":
+            return
         trained = self._trained[name].unit if name in self._trained else None
         expected = self.units.get(name, trained)
-        if expected != "%" and (units == "").all():
-            self.units[name] = expected or ""
-            return
-        has_size = (values.fill_nan(None) != 0).fill_null(False)  # 0 is 0 in any unit
-        for place in (units.set(~has_size, None).is_first_distinct() & has_size).arg_true():
-            unit = units[place]
+        has_size = values.abs().is_between(0, math.inf, closed="right")  # 0 is 0 in any unit
+        if units is None:
+            firsts = {} if (first := has_size.index_of(True)) is None else {"": first}
+        else:
+            places = has_size.arg_true()
+            firsts = {units[place]: place for place in places.gather(units[places].arg_unique())}
+        for unit, place in firsts.items():
             pair = {unit, expected}
             if expected is not None and len(pair) > 1 and ("%" in pair or "" not in pair):
                 whose = "the cells above" if trained != expected else "the training cells"
@@ -147,11 +158,11 @@ class NumberReader:
                 raise self._source.cell_error(name, rows[place], complaint)
             self.units[name] = expected = unit or expected or ""
 
-    def _settle(
+    def _settle_mark(
         self, name: str, cells: pl.Series, columns: Mapping[str, pl.Series], rows: pl.Series
     ) -> str:
         """Find a column's decimal mark, and remember it unless no cell needs one."""
-        mark = _shown_mark(cells.head(_SAMPLE))
+        mark = _shown_mark(cells.head(_MAX_SAMPLE_CELLS))
         if mark is None:
             places = cells.str.contains(r"[.,][0-9]").arg_true()
             if places.is_empty():
@@ -169,7 +180,9 @@ class NumberReader:
     ) -> str | None:
         """The mark for cells that can be read in two ways, if anything else settles it."""
         texts = {other: cells for other, cells in columns.items() if cells.dtype == pl.String}
-        shown = {other: _shown_mark(cells.head(_SAMPLE)) for other, cells in texts.items()}
+        shown = {
+            other: _shown_mark(cells.head(_MAX_SAMPLE_CELLS)) for other, cells in texts.items()
+        }
         marks = {other: mark for other, mark in (shown | self._marks).items() if mark}
         trained = {other: column.decimal for other, column in self._trained.items()}
         has_comma, favours_point = marked.str.contains(",").any(), self._source.favours_point
@@ -183,7 +196,7 @@ class NumberReader:
         return min(marks.values()) if len(set(marks.values())) == 1 else None
 
 
-def is_off_by_a_hundred(values: pl.Series, cuts: Sequence[float], factor: float) -> bool:
+def is_scaled_by(values: pl.Series, cuts: Sequence[float], factor: float) -> bool:
     """Whether a column's typical size is nearer to `factor` times its cuts' than to theirs."""
     sizes, typical = values.fill_nan(None).abs(), [abs(cut) for cut in cuts if cut]
     size = sizes.filter(sizes > 0).median()
@@ -206,7 +219,9 @@ def _parse_plain(cells: pl.Series, decimal: str) -> pl.Series:
 
 def _shown_mark(cells: pl.Series) -> str | None:
     """The decimal mark of most of the cells that can be read in only one way."""
-    counts = {mark: cells.str.contains(pattern).sum() for mark, pattern in _SHOWS.items()}
+    counts = {
+        mark: cells.str.contains(pattern).sum() for mark, pattern in _SHOWS_DECIMAL_MARK.items()
+    }
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
@@ -234,10 +249,10 @@ def holds_numbers(cells: pl.Series) -> bool:
     if _are_codes(numbers):
         return False
     share = strays / max(len(numbers) + strays, 1)
-    if numbers.n_unique() > _MANY_NUMBERS:
-        return share <= _MIXED_SHARE or len(words) <= _FEW_WORDS
-    never_repeat = strays == len(words) <= _FEW_WORDS
-    return len(numbers) > strays and (share <= _STRAY_SHARE or never_repeat)
+    if numbers.n_unique() > _MAX_NUMBERS_AS_CATEGORIES:
+        return share <= _MAX_MIXED_SHARE or len(words) <= _MAX_STRAY_WORDS
+    never_repeat = strays == len(words) <= _MAX_STRAY_WORDS
+    return len(numbers) > strays and (share <= _MAX_STRAY_SHARE or never_repeat)
 
 
 def _are_codes(text: pl.Series) -> bool:

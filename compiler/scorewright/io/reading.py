@@ -16,9 +16,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from scorewright.io.categories import MISSING_MARKS, CategoryReader, Spellings, fold, respellings
+from scorewright.io.categories import MISSING_MARKS, CategoryReader, fold, places_among, respellings
 from scorewright.io.delimited import Delimited, packed_name
-from scorewright.io.numbers import NumberReader, holds_numbers, is_off_by_a_hundred, narrow, tidy
+from scorewright.io.numbers import NumberReader, holds_numbers, is_scaled_by, narrow, tidy
 from scorewright.io.source import NO_OPTIONS, Block, Data, FileOptions, FilePath, Source
 from scorewright.ir.spellings import NULL_TEXTS, with_spellings
 from scorewright_runtime.arrays import Floats
@@ -42,8 +42,8 @@ def read_table(path: FilePath, **options: Any) -> pl.DataFrame:
 
     Categories stay exactly as they are spelt, as a data frame cannot tell a model that two
     spellings were joined. In a column of text, only empty cells and the marks that every model
-    takes for a missing value, such as R's ``NA``, can become null. To have spellings joined and
-    units such as % recorded in the model, give the path itself to `build`.
+    takes for a missing value, such as R's ``NA``, can become null. Give `build` the path itself
+    to have spellings joined, and the model record how the file writes its numbers.
 
     Parameters
     ----------
@@ -199,11 +199,10 @@ class TrainingFile:
         source, (cells, rows) = self.source, block
         if rows.is_empty():
             raise InputError(f"{source.path} has a header but no rows")
-        table, numeric, texts = {}, {}, dict[str, str | None]()
+        table, numeric, texts = {}, {}, {}
         for (position, name), column in zip(self._names.items(), cells, strict=True):
-            kind, is_required = self._kinds.get(position), name in self._columns.required
-            is_text = column.dtype == pl.String
-            is_untyped = is_text and not source.has_types
+            kind = self._kinds.get(position)
+            is_untyped = column.dtype == pl.String and not source.has_types
             if not name:
                 _require_empty(source, position, column, rows)
             elif kind == "number" or (kind is None and is_untyped and holds_numbers(column)):
@@ -212,28 +211,27 @@ class TrainingFile:
                 table[name] = source.text(name, column)
             else:
                 table[name] = column
-                texts |= {name: kind} if is_untyped else {}
+                if is_untyped:
+                    texts[name] = kind == "string"
         for name, numbers in self._numbers.read(numeric, rows).items():
             table[name] = _narrowed(numbers.fill_nan(None), numeric[name])
         of_numbers = {
             mark.strip() for name in numeric for mark in self._numbers.as_read(name).missing
         }
         has_blanks = any(column.has_nulls() for column in cells)
-        for name, kind in texts.items():
+        for name, is_declared in texts.items():
             is_required = name in self._columns.required
             marks = [] if is_required else _missing_marks(table[name], of_numbers, has_blanks)
-            if not self._columns.respell:
-                is_missing = table[name].is_in(["", *(m for m in marks if m in NULL_TEXTS)])
-                table[name] = table[name].set(is_missing.fill_null(False), None)
-                continue
-            changes = self._respellings[name] = respellings(
-                table[name], marks, keep_case=bool(kind)
-            )
-            if len(changes):
-                table[name] = table[name].replace(changes["text"], changes["new"])
-            if is_required and not kind:
+            table[name] = self._respelt(name, table[name], marks, keep_case=is_declared)
+            if is_required and not is_declared:
                 _refuse_missing_marks(source, name, table[name], rows)
         return pl.DataFrame(table)
+
+    def _respelt(self, name: str, cells: pl.Series, marks: list[str], keep_case: bool) -> pl.Series:
+        if not self._columns.respell:
+            return cells.replace(["", *set(marks).intersection(NULL_TEXTS)], None)
+        changes = self._respellings[name] = respellings(cells, marks, keep_case=keep_case)
+        return cells.replace(changes["text"], changes["new"]) if len(changes) else cells
 
 
 def _missing_marks(cells: pl.Series, of_numbers: set[str], has_blanks: bool) -> list[str]:
@@ -340,14 +338,15 @@ class ScoringFile:
             for column in map(program.input_named.__getitem__, numbers)
             if not (as_written or column.unit == "%" or column.decimal == ",")
         }
-        positions = [*self.positions.values(), *self._other_positions]
-        for columns, rows in _read_ahead(
-            source.blocks(positions, plain - {*self._other_positions})
-        ):
+        positions, unchecked = [*self.positions.values(), *self._other_positions], list(numbers)
+        blocks = source.blocks(positions, plain - {*self._other_positions})
+        for columns, rows in _read_ahead(blocks):
             cells = dict(zip(self.positions, columns, strict=False))
             inputs = cells | self._numbers.read({name: cells[name] for name in numbers}, rows)
-            for name in numbers:
+            # Once for a column: the few rows of a later batch say nothing of the file's scale.
+            for name in [name for name in unchecked if inputs[name].fill_nan(None).count()]:
                 self._check_scale(program.input_named[name], cells[name], inputs[name])
+                unchecked.remove(name)
             for name, reader in self._categories.items():
                 inputs[name] = reader.read(source.text(name, cells[name]))
             absent = (column for column in program.used_inputs if column.name not in cells)
@@ -393,7 +392,7 @@ class ScoringFile:
             return
         nodes = (node for node in self._program.nodes if isinstance(node, Cut))
         cuts = [edge for node in nodes if node.column == column.name for edge in node.edges]
-        if is_off_by_a_hundred(values, cuts, factor):
+        if is_scaled_by(values, cuts, factor):
             raise InputError(f"{self.source.path}: column {column.name!r} {complaint}")
 
 
@@ -411,11 +410,11 @@ def read_labels(
     else:
         numbers = NumberReader(source, options.decimal).read({column: cells}, rows)
         labels = numbers[column].fill_nan(None)
-    strange = (~labels.is_in(known.cast(labels.dtype).implode())).arg_true()
-    if len(strange):
+    unknown = (~labels.is_in(known.cast(labels.dtype).implode())).arg_true()
+    if len(unknown):
         listed = ", ".join(map(repr, classes[:10]))
-        complaint = f"{cells[strange[0]]!r} is none of the model's classes ({listed})"
-        raise source.cell_error(column, rows[strange[0]], complaint)
+        complaint = f"{cells[unknown[0]]!r} is none of the model's classes ({listed})"
+        raise source.cell_error(column, rows[unknown[0]], complaint)
     return labels.cast(known.dtype).alias(column)
 
 
@@ -431,7 +430,7 @@ def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
 def _positions(source: Source, program: Program) -> dict[str, int]:
     """Where each of the model's columns stands, but for the optional ones that are absent."""
     used = [column.name for column in program.used_inputs]
-    found = zip(used, Spellings(source.names).candidates(used), strict=True)
+    found = zip(used, places_among(source.names, used), strict=True)
     names = [name for name, places in found if places or name not in program.optional_inputs]
     positions = source.find(names)
     for position, name in zip(positions, names, strict=True):

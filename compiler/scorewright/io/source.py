@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import polars as pl
 import pyarrow as pa
 
-from scorewright.io.categories import Spellings
+from scorewright.io.categories import places_among
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.program import Program
 
@@ -95,9 +95,8 @@ class Source(ABC):
 
     def find(self, wanted: Sequence[str]) -> list[int]:
         """Where each name stands: spelled exactly, or else in the only way that is like it."""
-        spellings = Spellings(self.names)
         positions = []
-        for name, found in zip(wanted, spellings.candidates(wanted), strict=True):
+        for name, found in zip(wanted, places_among(self.names, wanted), strict=True):
             if len(found) > 1:
                 places = " and ".join(str(position + 1) for position in found)
                 raise InputError(f"{self.path}: columns {places} are each named {name!r}")

@@ -10,14 +10,14 @@ from msgspec import Struct
 from scorewright.verifier.cases import Coverage
 
 Status: TypeAlias = Literal["agreed", "differed", "failed", "not run"]
-Origin: TypeAlias = Literal["edge", "data"]
+Origin: TypeAlias = Literal["edge", "data"]  # a test case, or a row of the user's
 
 
 class Difference(Struct, frozen=True):
-    """An output whose bits differ. `row` counts from 0 among the edge rows or the user's data.
+    """An output whose bits differ. `row` counts from 0 among the test cases or the user's data.
 
-    Values are spelt as Python spells them, since JSON has no NaN. `inputs` is filled for an
-    edge row only: the user's rows are never copied.
+    Values are spelt as Python spells them, since JSON has no NaN. `inputs` is filled for a
+    test case only: the user's rows are never copied.
     """
 
     source: Origin
@@ -29,7 +29,8 @@ class Difference(Struct, frozen=True):
     inputs: dict[str, str]
 
     def __str__(self) -> str:
-        row = f"{self.source} row {self.row}" + (", scored alone" if self.alone else "")
+        noun = "test case" if self.source == "edge" else "data row"
+        row = f"{noun} {self.row}" + (", scored alone" if self.alone else "")
         return f"{row}, output {self.output!r}: expected {self.expected}, got {self.got}"
 
 
@@ -40,7 +41,7 @@ class EngineResult(Struct, frozen=True):
     status: Status
     reason: str = ""
     version: str = ""
-    edge_rows: int = 0
+    edge_rows: int = 0  # the test cases that were compared
     data_rows: int = 0
     rows_differed: int = 0
     differences: tuple[Difference, ...] = ()
@@ -90,11 +91,21 @@ class FileResult(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True):
-    """Every file in every engine, compared with the model that has the given hash."""
+    """Every file in every engine, compared with the model.
+
+    Attributes
+    ----------
+    model_sha256 : str
+        The model's hash.
+    files : tuple of FileResult
+        For each file, what each engine made of it.
+    version : str
+        The version of scorewright that verified them.
+    """
 
     model_sha256: str
     files: tuple[FileResult, ...]
-    version: str = ""  # of scorewright
+    version: str = ""
 
     @property
     def disagreed(self) -> bool:

@@ -1,4 +1,4 @@
-"""Checks that each file is the model's export, and runs it in each engine for its format."""
+"""Checks that each file is the model's export, runs it in each engine, and compares the bits."""
 
 import codecs
 import hashlib
@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,20 +15,28 @@ from scorewright.backends import backend_for
 from scorewright.backends.provenance import VERSION, Provenance
 from scorewright.verifier.cases import GeneratedCases, generate_cases
 from scorewright.verifier.cases.probes import arrow_table
-from scorewright.verifier.comparison import Batch, Tally
-from scorewright.verifier.engines import ENGINES, Engine
+from scorewright.verifier.engines import ENGINES, Engine, Runner
 from scorewright.verifier.engines.onnx import takes_float32
 from scorewright.verifier.engines.sql import of_its_dialect
 from scorewright.verifier.feeding import UserRows, cells_for
-from scorewright.verifier.results import EngineResult, FileResult, Origin, Status, Verification
+from scorewright.verifier.results import (
+    Difference,
+    EngineResult,
+    FileResult,
+    Origin,
+    Status,
+    Verification,
+)
 from scorewright_runtime import InputError, Model
+from scorewright_runtime.arrays import Array, Flags, Integers
 from scorewright_runtime.ir.program import Program
 
-BATCH_ROWS = 16_384
-BATCH_CELLS = 1_000_000  # rows times the program's columns and outputs
-ROWS_ALONE = 16  # of the first batch of edge rows, and of the user's
-_LARGE_FILE = 500_000  # bytes; a database plans the whole query again for each single row
-_LONGEST_REASON = 500
+MAX_BATCH_ROWS = 16_384
+MAX_BATCH_CELLS = 1_000_000  # rows times the program's columns and outputs
+MAX_ROWS_ALONE = 16  # of the first batch of test cases, and of the user's rows
+MAX_DIFFERENCES_SHOWN = 5
+_MAX_BYTES_FOR_ROWS_ALONE = 500_000  # a database plans the whole query again for each single row
+_MAX_REASON_LENGTH = 500
 
 
 def verify_files(
@@ -57,12 +66,13 @@ def verify_files(
     def run_in(engine: Engine, path: Path) -> EngineResult:
         if lack := engine.why_unavailable():
             return EngineResult(engine.name, "not run", lack)
-        float32, alone = takes_float32(path), ROWS_ALONE if path.stat().st_size < _LARGE_FILE else 1
-        tally, failure, needs = Tally(model), "", list[str]()
+        float32 = takes_float32(path)
+        alone = MAX_ROWS_ALONE if path.stat().st_size < _MAX_BYTES_FOR_ROWS_ALONE else 1
+        tally, failure, needs = _Tally(model), "", list[str]()
 
-        def compare(source: Origin, values: pa.Table, cells: pa.Table, most: int | None) -> None:
+        def compare(source: Origin, values: pa.Table, cells: pa.Table, limit: int | None) -> None:
             rounded = _rounded_to_float32(values) if float32 else values
-            for batch in _batches(program, source, rounded, cells, most, alone):
+            for batch in _batches(program, source, rounded, cells, limit, alone):
                 progress(f"{path.name} in {engine.name}: {sum(tally.compared.values()):,} rows")
                 tally.add(run, batch)
 
@@ -82,12 +92,12 @@ def verify_files(
             status,
             failure,
             engine.version(),
-            tally.compared["edge"],
-            tally.compared["data"],
-            tally.differed,
-            tuple(tally.differences),
-            tuple(sorted(tally.absent)),
-            tuple(needs),
+            edge_rows=tally.compared["edge"],
+            data_rows=tally.compared["data"],
+            rows_differed=tally.differed,
+            differences=tuple(tally.differences),
+            outputs_left_out=tuple(sorted(tally.absent)),
+            needs=tuple(needs),
         )
 
     def verify_file(path: Path) -> FileResult:
@@ -147,7 +157,79 @@ def _reason(error: Exception, path: Path, is_private: bool) -> str:
         # An engine's message may quote a cell.
         return f"it raised {type(error).__name__} on the table's rows"
     message = " ".join(str(error).replace(str(path.absolute()), path.name).split())
-    return message[:_LONGEST_REASON] or type(error).__name__
+    return message[:_MAX_REASON_LENGTH] or type(error).__name__
+
+
+class _Batch(NamedTuple):
+    """The numbers of some rows, their `values` for the model and their `cells` for the engine.
+
+    `alone` of them are also to be run singly.
+    """
+
+    source: Origin
+    rows: Integers
+    values: pa.Table
+    cells: pa.Table
+    alone: int
+
+
+class _Tally:
+    """Counts the rows that one engine scored and those that differed, and keeps the first few."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.compared: dict[Origin, int] = {"edge": 0, "data": 0}
+        self.differed = 0
+        self.absent: set[str] = set()
+        self.differences: list[Difference] = []
+
+    def add(self, run: Runner, batch: _Batch) -> None:
+        """Run a batch, and then some of its rows singly."""
+        source, rows, values, cells, alone = batch
+        expected = self._model.score(values)
+        wrong = np.zeros(len(rows), dtype=np.bool_)
+        singles = np.unique(np.linspace(0, len(rows) - 1, alone, dtype=np.int64)).tolist()
+        for part, (start, size) in enumerate([(0, len(rows)), *((row, 1) for row in singles)]):
+            got = run(cells.slice(start, size))
+            self.absent.update(name for name in expected if name not in got)
+            if len(self.absent) == len(expected):
+                raise InputError("the file has none of the model's outputs")
+            for name in (name for name in expected if name in got):
+                column, results = expected[name], got[name]
+                if results.shape != (size,):
+                    raise InputError(f"output {name!r} does not hold one value for each row")
+                differs = differing(column[start : start + size], results)
+                new = np.flatnonzero(differs & ~wrong[start : start + size])
+                wrong[start + new] = True
+                for at in new[: MAX_DIFFERENCES_SHOWN - len(self.differences)].tolist():
+                    row = start + at
+                    spelt = repr(column.item(row)), repr(results.item(at))
+                    inputs = _spelt_row(values, row) if source == "edge" else {}
+                    self.differences.append(
+                        Difference(source, int(rows[row]), name, *spelt, part > 0, inputs)
+                    )
+        self.compared[source] += len(rows)
+        self.differed += int(wrong.sum())
+
+
+def differing(expected: Array, got: Array) -> Flags:
+    """Where two columns differ in type or in any bit.
+
+    >>> differing(np.array([0.0, 1.0]), np.array([-0.0, 1.0])).tolist()
+    [True, False]
+    >>> differing(np.array([1, 1]), np.array([1, True], dtype=object)).tolist()
+    [False, True]
+    """
+    if expected.dtype != got.dtype:
+        pairs = zip(expected.tolist(), got.tolist(), strict=True)
+        return np.array([repr(left) != repr(right) for left, right in pairs], dtype=np.bool_)
+    if expected.dtype == np.float64:
+        return expected.view(np.uint64) != got.view(np.uint64)
+    return expected != got
+
+
+def _spelt_row(table: pa.Table, row: int) -> dict[str, str]:
+    return {name: repr(value) for name, value in table.slice(row, 1).to_pylist()[0].items()}
 
 
 def _batches(
@@ -155,23 +237,22 @@ def _batches(
     source: Origin,
     values: pa.Table,
     cells: pa.Table,
-    most: int | None,
+    sample: int | None,
     alone: int,
-) -> Iterator[Batch]:
+) -> Iterator[_Batch]:
     rows = np.arange(values.num_rows)
-    if most is not None and most < len(rows):
-        rows = np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))
-    size = min(BATCH_ROWS, 1 + BATCH_CELLS // (len(program.inputs) + len(program.outputs)))
+    if sample is not None and sample < len(rows):
+        rows = np.sort(np.random.default_rng(0).choice(len(rows), sample, replace=False))
+    size = min(MAX_BATCH_ROWS, 1 + MAX_BATCH_CELLS // (len(program.inputs) + len(program.outputs)))
     for start in range(0, len(rows), size):
-        chosen = rows[start : start + size]
-        spans = (table.slice(chosen[0], chosen[-1] + 1 - chosen[0]) for table in (values, cells))
-        own_values, own_cells = (
-            arrow_table(
-                {n: span[n].take(chosen - chosen[0]) for n in span.column_names}, len(chosen)
-            )
-            for span in spans
-        )
-        yield Batch(source, chosen, own_values, own_cells, 0 if start else alone)
+        own = rows[start : start + size]
+        yield _Batch(source, own, _taken(values, own), _taken(cells, own), 0 if start else alone)
+
+
+def _taken(table: pa.Table, rows: Integers) -> pa.Table:
+    """Rows in ascending order. Arrow's `take` alone would join all of a column's chunks first."""
+    span, places = table.slice(rows[0], rows[-1] + 1 - rows[0]), rows - rows[0]
+    return arrow_table({name: span[name].take(places) for name in span.column_names}, len(rows))
 
 
 def _rounded_to_float32(table: pa.Table) -> pa.Table:
