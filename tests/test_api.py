@@ -19,7 +19,7 @@ from tests.samples import LATER_LOANS, LOANS, mixed_table
 def from_r(tmp_path):
     """A file with R's mark for a missing value, and a category in several spellings."""
     random = np.random.default_rng(0)
-    homes = ["own", "Own", " own", "rent", "NA", "N/A", " NA", "None", "", " "]
+    homes = ["own", "Own", " own", "rent", "NA", "N/A", "None", "", " "]
     home, debt = random.integers(len(homes), size=4_000), random.integers(9, size=4_000)
     is_bad = random.random(4_000) < 0.05 + 0.06 * (home * 7 % 10) + 0.03 * debt
     lines = (
@@ -85,10 +85,13 @@ def test_build_names_a_mistaken_choice_and_writes_nothing(choices, message, tmp_
     assert not (tmp_path / "out").exists()
 
 
-def test_a_model_of_read_table_scores_the_raw_file_alike(from_r, tmp_path):
-    table = read_table(from_r)
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_a_model_of_read_table_scores_the_raw_file_alike(from_r, is_padded, tmp_path):
+    if is_padded:
+        from_r.write_text(from_r.read_text().replace("N/A", " NA"))
+    table, marks = read_table(from_r), {"NA", " NA"} if is_padded else {"N/A"}
     assert table["debt"].dtype == pl.Int64
-    assert set(table["home"]) == {"own", "Own", " own", "rent", "N/A", " NA", "None", " ", None}
+    assert set(table["home"]) == {"own", "Own", " own", "rent", "None", " ", None, *marks}
     model = NaiveBayesScore(selection=None).fit(table["home", "phone"], table["y"]).model_
     model.save(tmp_path / "model.json")
     expected = model.score(table)[first_probability(model)].tolist()

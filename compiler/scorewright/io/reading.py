@@ -229,7 +229,10 @@ class TrainingFile:
 
     def _respelt(self, name: str, cells: pl.Series, marks: list[str], keep_case: bool) -> pl.Series:
         if not self._columns.respell:
-            return cells.replace(["", *set(marks).intersection(NULL_TEXTS)], None)
+            # A program with the category " NA" takes "NA" for that, and not for a missing value.
+            texts = cells.unique()
+            padded = texts.filter(texts != texts.str.strip_chars()).str.strip_chars()
+            return cells.replace(["", *set(marks).intersection(NULL_TEXTS) - set(padded)], None)
         changes = self._respellings[name] = respellings(cells, marks, keep_case=keep_case)
         return cells.replace(changes["text"], changes["new"]) if len(changes) else cells
 
