@@ -1,4 +1,7 @@
-"""The commands that check a model: `verify`, `report` and `drift`."""
+"""The commands that check a model: `verify`, `report` and `drift`.
+
+The last two import their work when they run, as `verify` needs no scikit-learn.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +13,6 @@ from scorewright.cli.terminal import note, print_table, progress, say
 from scorewright.io import FileOptions, ScoringFile, Weighting, check_output, write_table
 from scorewright.ir.description import Cell, Table
 from scorewright.ir.model import Model
-from scorewright.monitoring import Monitor
 from scorewright.verifier import UserRows, Verification, verify_files
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
@@ -72,7 +74,6 @@ def report(
     weighting: Weighting,
     reading: FileOptions,
 ) -> None:
-    # These load scikit-learn, which the other commands here do without.
     from scorewright.labelled import read_test_rows
     from scorewright.report import evaluate
 
@@ -100,6 +101,8 @@ def _read_verification(path: Path) -> Verification:
 def drift(
     model_file: Path, data: Path, out: Path | None, weighting: Weighting, reading: FileOptions
 ) -> None:
+    from scorewright.monitoring import Monitor
+
     check_output(out, [model_file, data])
     model = Model.read(model_file)
     monitor = Monitor(model)
