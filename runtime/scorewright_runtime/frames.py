@@ -27,7 +27,7 @@ class Frame:
     """One view of the tables that users have. Rows in messages count from 0.
 
     A table without column names gets `positional_names`, or else x0, x1 and so on.
-    An `optional` column that is absent is read as gaps.
+    An `optional` column that is absent is read as missing values.
     `matrix` is the table itself, if that is an array whose cells the kernel can read.
     """
 

@@ -73,9 +73,9 @@ def share_bins(program: Program) -> Iterator[AnyNode]:
 
 
 def merge_equal_bins(program: Program) -> Iterator[AnyNode]:
-    """Join neighbouring intervals, and groups of levels, that no reader tells apart.
+    """Join neighbouring intervals, and groups of categories, that no reader tells apart.
 
-    Every level stays listed, so that a level seen in training is never reported as unseen.
+    Every category stays listed, so that one seen in training is never reported as unseen.
     """
     readers: defaultdict[str, list[AnyNode]] = defaultdict(list)
     for node in program.nodes:

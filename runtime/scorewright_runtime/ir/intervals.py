@@ -48,7 +48,7 @@ def as_intervals(node: Bins) -> tuple[tuple[float, ...], tuple[int, ...]]:
         points = {value: code for code, value in enumerate(node.specials, first_special)}
         cuts = node.edges
     else:
-        points = {float(level): code for level, code in node.code_of_category().items()}
+        points = {float(value): code for value, code in node.code_of_category().items()}
         cuts = ()
 
     def code_at(value: float) -> int:

@@ -31,7 +31,9 @@ class Predicates:
             field = fields.name_of(node.name)
             return _joined("or", [_simple(field, "equal", code) for code in sorted(accepted)])
         if isinstance(node, Match) and node.column in self._document.program.string_columns:
-            present = _of_levels(node, self._document.program.input_named[node.column], accepted)
+            present = _of_categories(
+                node, self._document.program.input_named[node.column], accepted
+            )
         else:
             edges, bins = as_intervals(node)
             parts = spans(edges, [code in accepted for code in bins])
@@ -40,12 +42,14 @@ class Predicates:
         return _joined("or", missing + present)
 
 
-def _of_levels(node: Match, column: Input, accepted: set[int]) -> list[Element]:
-    # One comparison for each level: in an Array, engines misread quotes and backslashes.
-    levels = [(text, code) for text, code in column.codes(node).items() if code != MISSING]
+def _of_categories(node: Match, column: Input, accepted: set[int]) -> list[Element]:
+    # One comparison for each category: in an Array, engines misread quotes and backslashes.
+    categories = [(text, code) for text, code in column.codes(node).items() if code != MISSING]
     if UNSEEN not in accepted:
-        return [_simple(node.column, "equal", level) for level, code in levels if code in accepted]
-    others = [_simple(node.column, "notEqual", v) for v, code in levels if code not in accepted]
+        return [
+            _simple(node.column, "equal", text) for text, code in categories if code in accepted
+        ]
+    others = [_simple(node.column, "notEqual", v) for v, code in categories if code not in accepted]
     return [_joined("and", others or [_simple(node.column, "isNotMissing")])]
 
 

@@ -9,7 +9,7 @@ from sqlglot import exp
 Expression: TypeAlias = exp.Expr
 
 # SQLite allows a depth of 1,000, and 127 arguments; Spark recurses once for each operator.
-MOST_OPERANDS = 32
+MAX_OPERANDS = 32
 
 
 def identifier(name: str) -> exp.Identifier:
@@ -71,7 +71,7 @@ def extreme(function: str, operands: Sequence[Expression]) -> Expression:
 def _grouped(
     combine: Callable[[Sequence[Expression]], Expression], operands: Sequence[Expression]
 ) -> Sequence[Expression]:
-    while len(operands) > MOST_OPERANDS:
-        starts = range(0, len(operands), MOST_OPERANDS)
-        operands = [combine(operands[start : start + MOST_OPERANDS]) for start in starts]
+    while len(operands) > MAX_OPERANDS:
+        starts = range(0, len(operands), MAX_OPERANDS)
+        operands = [combine(operands[start : start + MAX_OPERANDS]) for start in starts]
     return operands
