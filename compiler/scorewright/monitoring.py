@@ -8,18 +8,27 @@ from typing import Any
 import numpy as np
 
 from scorewright.ir.bins import counted_labels
-from scorewright.ir.description import Cell, ColumnCounts, Table
+from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model, model_of
+from scorewright.table import (
+    RATE,
+    ROUNDED,
+    Cell,
+    Column,
+    Table,
+    columns,
+)
 from scorewright.trainers.data import checked_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.kernel.evaluator import bin_codes
 
-LEAST_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep it finite
+MIN_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep it finite
 MODERATE, MAJOR = 0.1, 0.25
 _FEW_ROWS = 500
-_BIN_HEADER = ("bin", "share in training", "share now", "part of index")
+_SHARES = columns(RATE, "share in training", "share now")
+_BIN_HEADER: list[Column] = ["bin", *_SHARES, ("part of index", ROUNDED)]
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Stability:
     @property
     def parts(self) -> Floats:
         """What each bin adds to the index."""
-        ratios = np.maximum(self.actual, LEAST_SHARE) / np.maximum(self.expected, LEAST_SHARE)
+        ratios = np.maximum(self.actual, MIN_SHARE) / np.maximum(self.expected, MIN_SHARE)
         return np.abs((self.actual - self.expected) * np.log(ratios))
 
     @property
@@ -70,7 +79,14 @@ class Drift:
             most = int(own.parts.argmax())
             moved = own.bins[most], float(own.expected[most]), float(own.actual[most])
             lines.append((own.name, kind, own.index, own.shift, *moved))
-        header = ("name", "kind", "index", "shift", "bin that adds most", *_BIN_HEADER[1:3])
+        header: list[Column] = [
+            "name",
+            "kind",
+            ("index", ROUNDED),
+            "shift",
+            "bin that adds most",
+            *_SHARES,
+        ]
         scale = f"By convention, a shift is moderate from {MODERATE} and major from {MAJOR}."
         return Table("Population stability", header, tuple(lines), " ".join((scale, *self.notes)))
 
@@ -86,9 +102,7 @@ class Drift:
         yield from (("column", own) for own in sorted(self.columns, key=lambda own: -own.index))
 
     def _repr_html_(self) -> str:
-        from scorewright.html import tables_html
-
-        return tables_html([self.summary()])
+        return self.summary()._repr_html_()
 
 
 class Monitor:

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from scorewright import NaiveBayesScore, Scorecard
-from scorewright.html import tables_html
-from scorewright.ir.description import Table
 from scorewright.report import evaluate
+from scorewright.table import EXACT, Table
 from tests.support import require, require_extra
 
 NAMES = ("<script>alert(1)</script>", "$x$", "年齢")
@@ -48,13 +47,13 @@ def test_a_wide_model_gives_a_small_page_that_says_what_is_cut():
 
 
 def test_tables_escape_text_and_keep_every_digit_of_points():
-    html = tables_html([Table("<t>", ("<h>", "points"), (("<c>", 1 / 1024), ("", 0.7)), "<n>")])
+    html = Table("<t>", ("<h>", ("p", EXACT)), (("<c>", 1 / 1024), ("", 0.7)), "<n>")._repr_html_()
     assert re.findall(r"&lt;(\w)&gt;", html) == list("thcn")
     assert re.findall(r">(0\.\d+)<", html) == ["0.0009765625", "0.7000000000"]
 
 
 def test_tables_need_no_matplotlib():
-    script = "import sys, scorewright.html as r; r.tables_html([]); print(*sys.modules)"
+    script = "import sys, scorewright.table as t; t.notebook_html([]); print(*sys.modules)"
     assert "matplotlib" not in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 

@@ -11,7 +11,8 @@ from collections import Counter
 
 import pyarrow as pa
 
-from scorewright.ir.description import ColumnCounts, Description, Table
+from scorewright.ir.description import Counts
+from scorewright.ir.model import Description
 from scorewright_runtime import Model, ModelError
 from scorewright_runtime.ir.links import Logistic
 from scorewright_runtime.ir.nodes import (
@@ -56,8 +57,7 @@ SEED_MODEL = Model(
     ),
     Description(
         "by hand",
-        columns=(ColumnCounts(_CUT, ((1.0, 2.0),) * 5),),
-        tables=(Table("title", ("a", "b"), ((1, None),)),),
+        counts=(Counts((_CUT.name,), ((1, 2.5, 0, 1, 1),) * 2),),
     ),
 )
 _CELLS = {"number": [None, -9.0, 0.0, 1.0, 2.0, float("inf")], "string": [None, *"abcz", ""]}

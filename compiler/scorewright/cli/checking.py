@@ -11,8 +11,13 @@ from msgspec.structs import replace
 
 from scorewright.cli.terminal import note, print_table, progress, say
 from scorewright.io import FileOptions, ScoringFile, Weighting, check_output, write_table
-from scorewright.ir.description import Cell, Table
 from scorewright.ir.model import Model
+from scorewright.table import (
+    COUNT,
+    Cell,
+    Table,
+    columns,
+)
 from scorewright.verifier import UserRows, Verification, verify_files
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
@@ -57,7 +62,7 @@ def print_verification(found: Verification) -> None:
             else "."
         )
     )
-    header = ("file", "engine", "rows compared", "rows differed", "result")
+    header = ("file", "engine", *columns(COUNT, "rows compared", "rows differed"), "result")
     print_table(Table("Verification", header, tuple(rows), note))
     for file in found.files:
         for remark in file.remarks:

@@ -21,9 +21,15 @@ from scorewright.cli.checking import NOT_VERIFIED, print_verification
 from scorewright.cli.models import print_summary
 from scorewright.cli.terminal import Step, note, print_table, progress, say
 from scorewright.io import FileOptions, check_output, name_of, write_table
-from scorewright.ir.description import Cell, Table
 from scorewright.labelled import DataOptions, LabelledRows, read_training_rows
 from scorewright.methods import Recipe
+from scorewright.table import (
+    COUNT,
+    ROUNDED,
+    Cell,
+    Table,
+    columns,
+)
 from scorewright.trainers import ESTIMATOR_NAMES
 from scorewright.validation import Scored, quality
 from scorewright_runtime import InputError
@@ -31,9 +37,9 @@ from scorewright_runtime.ir.nodes import FirstMatch, Lookup, Recode
 
 _HEADER = (
     "method",
-    *("AUC", "log loss", "accuracy"),
-    *("columns", "table cells", "rules"),
-    *("fit, ms", "rows scored a second"),
+    *columns(ROUNDED, "AUC", "log loss", "accuracy"),
+    *columns(COUNT, "columns", "table cells", "rules"),
+    *columns(COUNT, "fit, ms", "rows scored a second"),
 )
 
 

@@ -12,8 +12,13 @@ import tomli_w
 from scorewright.backends import BACKENDS, PMML, backend_for
 from scorewright.cli.terminal import note, print_table, say
 from scorewright.ir.bins import value_text
-from scorewright.ir.description import ColumnCounts, Table
+from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
+from scorewright.table import (
+    ROUNDED,
+    Table,
+    columns,
+)
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 from scorewright_runtime.ir.nodes import Cut
@@ -38,7 +43,7 @@ def show(model_file: Path, title: str | None, out: Path | None) -> None:
     if title is None:
         print_summary(model)
     for table in tables:
-        print_table(table, exact=table.header[-1:] == ("points",))
+        print_table(table)
 
 
 def print_summary(model: Model) -> None:
@@ -60,7 +65,9 @@ def print_summary(model: Model) -> None:
     if description.quality:
         rows = tuple((q.target, q.auc, q.log_loss, q.accuracy) for q in description.quality)
         title = f"Quality, from {description.quality[0].basis}"
-        print_table(Table(title, ("target", "AUC", "log loss", "accuracy"), rows))
+        print_table(
+            Table(title, ("target", *columns(ROUNDED, "AUC", "log loss", "accuracy")), rows)
+        )
     for warning in description.warnings:
         note(f"warning: {warning}")
 
@@ -81,8 +88,8 @@ def export(model_file: Path, out: Path, options: Mapping[str, Any]) -> None:
 
 
 def bins(model_file: Path, out: Path | None) -> None:
-    columns = Model.read(model_file).description.columns
-    text = tomli_w.dumps({"columns": {c.bins.column: _settings(c) for c in columns}})
+    counted = Model.read(model_file).description.columns
+    text = tomli_w.dumps({"columns": {c.bins.column: _settings(c) for c in counted}})
     if out is None:
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
         return

@@ -18,10 +18,9 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from scorewright.io.source import FilePath
-from scorewright.ir.description import Cell, Table
+from scorewright.table import Cell, Table
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.files import replacing
-from scorewright_runtime.ir.nodes import Namespace
 
 _Writer: TypeAlias = Callable[[Iterator[pl.DataFrame], Any], None]
 
@@ -63,15 +62,10 @@ def write_batches(batches: Iterable[pl.DataFrame], path: FilePath | None) -> Non
 
 def write_table(table: Table, path: FilePath) -> None:
     """Write one of a model's or a command's own tables."""
-    lines: list[tuple[Cell, ...]] = [table.header, *table.rows]
     if Path(path).suffix.lower() not in (".xlsx", ".parquet"):
-        lines = [tuple(map(_as_text, line)) for line in lines]
-    free, (header, *rows) = Namespace().claim, lines
-    columns = [
-        pl.Series(free(str(name)), [row[position] for row in rows], strict=False)
-        for position, name in enumerate(header)
-    ]
-    write_batches([pl.DataFrame(columns)], path)
+        header = [str(_as_text(name)) for name in table.header]
+        table = Table(table.title, header, [tuple(map(_as_text, row)) for row in table.rows])
+    write_batches([table.to_polars()], path)
 
 
 def _as_text(cell: Cell) -> Cell:

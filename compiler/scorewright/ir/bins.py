@@ -3,14 +3,16 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from scorewright.ir.description import ColumnCounts
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers
+from scorewright_runtime.ir.arithmetic import on_grid
 from scorewright_runtime.ir.nodes import (
     FIRST_GROUP,
     FIRST_INTERVAL,
@@ -104,6 +106,40 @@ def _back_to(cut: Cut, edges: Sequence[float], specials: Sequence[float]) -> tup
     return (MISSING, *map(interval, (-inf, *edges)), *of_specials)
 
 
+def codes_in(bins: Bins, coarse: Bins) -> Integers | None:
+    """The code in `coarse` of each code of `bins`, or None if `coarse` splits one of them."""
+    if type(bins) is not type(coarse) or bins.column != coarse.column:
+        return None
+    if bins == coarse:
+        return np.arange(bins.size)
+    own, other = refinement([bins, coarse], "")[1]
+    codes = np.zeros(bins.size, dtype=np.int64)
+    codes[list(own)] = other
+    return codes if tuple(codes[list(own)]) == other else None
+
+
+def without_equal_neighbours(
+    bins: Bins, counts: Floats, weights: Floats
+) -> tuple[Bins, Floats, Floats]:
+    """Join the neighbouring intervals whose weights are equal on the grid."""
+    if not isinstance(bins, Cut):
+        return bins, counts, weights
+    rounded, is_first = on_grid(weights[ordinary_codes(bins)]), np.ones(bins.size, dtype=np.bool_)
+    steps = (rounded[1:] != rounded[:-1]).any(axis=1)
+    is_first[ordinary_codes(bins)][1:] = steps
+    (firsts,) = is_first.nonzero()
+    coarse = replace(bins, edges=tuple(compress(bins.edges, steps)))
+    return coarse, np.add.reduceat(counts, firsts), weights[firsts]
+
+
+def information_value(counts: Floats) -> float:
+    """Each class against the rest, on average. Half a row in each cell keeps it finite."""
+    filled = counts[counts.any(axis=1)]
+    own, rest = filled + 0.5, filled.sum(axis=1, keepdims=True) - filled + 0.5
+    own, rest = own / own.sum(axis=0), rest / rest.sum(axis=0)
+    return float(((own - rest) * np.log(own / rest)).sum(axis=0).mean())
+
+
 def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> list[str]:
     """A label for each code. Edges are printed in full, so a printed table is the model.
 
@@ -123,6 +159,51 @@ def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> 
 def counted_labels(column: ColumnCounts) -> list[str]:
     """The labels of bins that a model file keeps counts of."""
     return bin_labels(column.bins, column.settings.get("specials"))
+
+
+def condition_text(bins: Bins, allowed: Flags) -> str:
+    """A test in words. Edges are printed in full, so the printed list is the model.
+
+    >>> condition_text(Cut("bin", "age", (25.0, 40.5)), np.array([True, False, True, False]))
+    '(25 <= age < 40.5 or age is missing)'
+    """
+    if isinstance(bins, Match):
+        return _categories_text(bins, allowed)
+    return _intervals_text(bins, allowed)
+
+
+def _intervals_text(cut: Cut, allowed: Flags) -> str:
+    name, edges, ordinary = cut.column, [-inf, *cut.edges, inf], ordinary_codes(cut)
+    specials = dict(zip(cut.specials, allowed[ordinary.stop :], strict=True))
+    choices, low, high = [], inf, -inf
+    if len(intervals := np.flatnonzero(allowed[ordinary])):
+        low, high = edges[intervals[0]], edges[intervals[-1] + 1]
+        barred = [value for value, ok in specials.items() if not ok and low <= value < high]
+        tests = [_range_text(name, low, high), *(f"{name} != {value_text(v)}" for v in barred)]
+        choices.append(" and ".join(tests))
+    added = [value for value, ok in specials.items() if ok and not low <= value < high]
+    choices += [f"{name} = {value_text(value)}" for value in added]
+    choices += [f"{name} is missing"] * bool(allowed[MISSING])
+    return choices[0] if len(choices) == 1 else f"({' or '.join(choices)})"
+
+
+def _range_text(name: str, low: float, high: float) -> str:
+    if low == -inf:
+        return f"{name} is not missing" if high == inf else f"{name} < {value_text(high)}"
+    if high == inf:
+        return f"{name} >= {value_text(low)}"
+    return f"{value_text(low)} <= {name} < {value_text(high)}"
+
+
+def _categories_text(match: Match, allowed: Flags) -> str:
+    listed = allowed != allowed[UNSEEN]
+    categories = [
+        repr(category) if isinstance(category, str) else value_text(category)
+        for code in np.flatnonzero(listed[FIRST_GROUP:])
+        for category in match.groups[code]
+    ]
+    members = ", ".join(categories + ["missing"] * bool(listed[MISSING]))
+    return f"{match.column} {'not in' if allowed[UNSEEN] else 'in'} ({members})"
 
 
 def interval_text(low: float, high: float) -> str:

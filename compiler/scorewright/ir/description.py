@@ -1,27 +1,44 @@
-"""Numbers for people. They sit beside the program in a model file and never affect a score."""
+"""What a model file says beside its program: facts that the program cannot give.
 
-from typing import Any, TypeAlias
+None affects a score. They refer to the program's nodes by name, and repeat no cut or weight.
+"""
 
-import msgspec
-from msgspec import field
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
+import numpy as np
+from msgspec import Meta, field
+
+from scorewright.table import Cell, as_count
+from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import ModelError
 from scorewright_runtime.ir.nodes import Bins, Record
 
-Cell: TypeAlias = bool | int | float | str | None
+Count: TypeAlias = int | float
+Index: TypeAlias = Annotated[int, Meta(ge=0)]
 
 
-class Table(Record, frozen=True):
-    """A table in which a trainer explains its model."""
+class Counts(Record, frozen=True):
+    """Each class's training weight in each cell of the code nodes `keys`, the last fastest.
 
-    title: str
-    header: tuple[str, ...]
-    rows: tuple[tuple[Cell, ...], ...]
-    note: str = ""
+    `title` names the table of those keys, where its columns do not.
+    """
+
+    keys: tuple[str, ...]
+    by_class: tuple[tuple[Count, ...], ...]
+    title: str = ""
 
     def __post_init__(self) -> None:
-        if any(len(row) != len(self.header) for row in self.rows):
-            raise ModelError(f"table {self.title!r} has a row that does not fit its header")
+        if len(set(map(len, self.by_class))) != 1:
+            raise ModelError(f"the counts of {self.keys} differ in length")
+
+    @classmethod
+    def of(cls, keys: tuple[str, ...], cells: Floats, title: str = "") -> Self:
+        return cls(keys, tuple(tuple(map(as_count, own)) for own in cells.T.tolist()), title)
+
+    @property
+    def cells(self) -> Floats:
+        """A row for each cell, and a column for each class."""
+        return np.array(self.by_class, dtype=np.float64).T
 
 
 class ColumnCounts(Record, frozen=True):
@@ -31,7 +48,7 @@ class ColumnCounts(Record, frozen=True):
     """
 
     bins: Bins
-    counts: tuple[tuple[float, ...], ...]
+    counts: tuple[tuple[Count, ...], ...]
     settings: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -49,18 +66,107 @@ class Quality(Record, frozen=True):
     accuracy: float
 
 
-class Description(Record, frozen=True):
-    """How a model was made and what it holds. `left_out` gives each unused column's reason."""
+class ScorecardFacts(Record, frozen=True):
+    """The model is shown as one card. A row gets `points`, if any, at `odds` good to one bad."""
+
+    points: float | None
+    odds: Annotated[float, Meta(gt=0)]
+    pdo: Annotated[float, Meta(gt=0)]
+    baseline: str
+
+
+class Reference(Record, frozen=True):
+    """A column's reference bin in the classification functions.
+
+    Two classes' weights give only their difference, so `first_class` has the first's own.
+    """
+
+    code: Index
+    first_class: tuple[float, ...] = ()
+
+
+class Hits(Record, frozen=True):
+    """For each rule, the weight of the rows that it takes, and of those that it gets right."""
+
+    rows: tuple[Count, ...]
+    right: tuple[Count, ...]
+
+
+class RuleFacts(Record, frozen=True):
+    """How a decision list did. Each guarantee bounds a rule's accuracy, with `confidence`."""
+
+    training: Hits
+    held_out: Hits | None = None
+    guarantees: tuple[float, ...] = ()
+    confidence: float = 0.0
+    weights: Literal["none", "whole", "fractional"] = "none"
+
+
+class TreeNode(Record, frozen=True):
+    """For each cell of a table in a tree: its bag's rows, their events, and the estimated rate."""
+
+    rows: tuple[Count, ...]
+    events: tuple[Count, ...]
+    estimates: tuple[float, ...] = ()  # the root's follow from its weights
+
+
+class SumFacts(Record, frozen=True, kw_only=True):
+    """The facts of one sum of look-ups."""
+
+    counts: tuple[Counts, ...] = ()
+    exponents: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    relevance: dict[str, float] = field(default_factory=dict)
+
+
+class InnerModelFacts(SumFacts, frozen=True):
+    """A model with which some rules of a list answer. `rules` count from 0."""
+
+    name: str
+    rules: Annotated[tuple[Index, ...], Meta(min_length=1)]
+
+
+class PositionFacts(SumFacts, frozen=True):
+    """A position of a sequence.
+
+    Node `label` gives later positions its class, and `known` says how many outcomes are known.
+    """
+
+    stumps: int
+    label: str
+    known: str = ""
+
+
+class StoredTable(Record, frozen=True):
+    """A table as a version-1 file holds it."""
+
+    title: str
+    header: Annotated[tuple[str, ...], Meta(min_length=1)]
+    rows: tuple[tuple[Cell, ...], ...]
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        if any(len(row) != len(self.header) for row in self.rows):
+            raise ModelError(f"table {self.title!r} has a row that does not fit its header")
+
+
+class Facts(SumFacts, frozen=True):
+    """How a model was made, and what its training rows were like. Any fact may be absent."""
 
     method: str = ""
-    settings: dict[str, Cell] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    column_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     total_weight: float = 0.0
-    left_out: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # each unused column's reason
     warnings: tuple[str, ...] = ()
-    columns: tuple[ColumnCounts, ...] = ()
     outputs: tuple[ColumnCounts, ...] = ()  # the training rows' results, in one class
-    tables: tuple[Table, ...] = ()
     quality: tuple[Quality, ...] = ()
-
-    def to_json(self) -> bytes:
-        return msgspec.json.encode(self)
+    class_weights: tuple[Count, ...] = ()
+    scorecard: ScorecardFacts | None = None
+    references: dict[str, Reference] | None = None  # by node
+    rules: RuleFacts | None = None
+    inner_models: tuple[InnerModelFacts, ...] = ()
+    positions: tuple[PositionFacts, ...] = ()
+    bags: Index = 0
+    trees: dict[str, dict[str, TreeNode]] = field(default_factory=dict)  # by root, then by node
+    version_1_columns: tuple[ColumnCounts, ...] = field(default=(), name="columns")
+    version_1_tables: tuple[StoredTable, ...] = field(default=(), name="tables")

@@ -2,15 +2,39 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
 
 import scorewright_runtime
-from scorewright.ir.description import Description
+from scorewright.ir.description import ColumnCounts, Facts
+from scorewright.ir.tables import counted_columns, tables_of
+from scorewright.table import Table
 from scorewright_runtime import InputError, ModelError
 from scorewright_runtime.ir.file import ModelFile
 from scorewright_runtime.ir.program import Program
+
+
+class Description(Facts, frozen=True, dict=True):
+    """A model's facts, and what follows from them and from the program of the model."""
+
+    @cached_property
+    def tables(self) -> tuple[Table, ...]:
+        """The tables that explain the model, the main one first."""
+        return tables_of(vars(self)["program"], self)
+
+    @cached_property
+    def columns(self) -> tuple[ColumnCounts, ...]:
+        """The bins that the program scores each column in, with their training counts."""
+        return counted_columns(vars(self)["program"], self)
+
+    def table(self, title: str) -> Table:
+        """The first table of that title."""
+        return {table.title: table for table in reversed(self.tables)}[title]
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self)
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +48,16 @@ class Model(scorewright_runtime.Model):
     """
 
     description: Description = field(default_factory=Description)
+
+    def __post_init__(self) -> None:
+        # Each model has a copy that knows its program, so a changed program changes the tables.
+        description = msgspec.structs.replace(self.description)
+        vars(description)["program"] = self.program
+        vars(self)["description"] = description
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @classmethod
     def from_json(cls, encoded: bytes, source: str = "the text") -> Self:

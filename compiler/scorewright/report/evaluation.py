@@ -10,13 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jinja2 import ChoiceLoader, PackageLoader
 
-from scorewright.html import TEMPLATES, tables_within
-from scorewright.ir.description import Description, Quality, Table
-from scorewright.ir.model import Model, model_of
+from scorewright.ir.description import Quality
+from scorewright.ir.model import Description, Model, model_of
 from scorewright.monitoring import Drift, drift
 from scorewright.ranking import CONFIDENCE
 from scorewright.report.events import Event, events_of
 from scorewright.report.tallies import bin_tables, error_table
+from scorewright.table import (
+    COUNT,
+    ROUNDED,
+    SHARE,
+    Cell,
+    Table,
+    columns,
+    html_within,
+    templates,
+)
 from scorewright.validation import UNKNOWN, Scored, quality, scored
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
@@ -24,8 +33,8 @@ from scorewright_runtime.files import write_whole
 if TYPE_CHECKING:
     from scorewright.verifier import Verification
 
-_TEMPLATES = TEMPLATES.overlay(
-    loader=ChoiceLoader([PackageLoader("scorewright.report"), PackageLoader("scorewright.html")])
+_TEMPLATES = templates().overlay(
+    loader=ChoiceLoader([PackageLoader("scorewright.report"), PackageLoader("scorewright.table")])
 )
 
 
@@ -98,8 +107,8 @@ def evaluation_of(
         warnings.append("a class that all of these rows have, or none, has no AUC and no curves")
     if stability and _is_unmoved(stability):
         warnings.append("these seem to be the training rows, on which a model looks too good")
-    columns = tuple(bin_tables(model, results, X))
-    figures = measured, events, error_table(results), columns, stability
+    by_bin = tuple(bin_tables(model, results, X))
+    figures = measured, events, error_table(results), by_bin, stability
     return Evaluation(model, results.basis, tuple(warnings), *figures, verification)
 
 
@@ -110,9 +119,8 @@ def _is_unmoved(stability: Drift) -> bool:
 
 
 def _page(evaluation: Evaluation) -> str:
-    # These need matplotlib and the verifier, which are slow to import.
+    # This needs matplotlib, which is slow to import.
     from scorewright.report.charts import COLOURS, charts
-    from scorewright.report.verified import verification_tables
 
     model, events, stability = evaluation.model, evaluation.events, evaluation.stability
     drawn: Sequence[Event] = events
@@ -127,7 +135,7 @@ def _page(evaluation: Evaluation) -> str:
         digest=model.sha256,
         version=version("scorewright"),
         confidence=f"{CONFIDENCE:.0%}",
-        tables=tables_within,
+        tables=html_within,
         summary=_summary_tables(evaluation),
         drawn=drawn,
         colours=COLOURS,
@@ -135,7 +143,7 @@ def _page(evaluation: Evaluation) -> str:
         moved=[own for own in measured if own.is_shifted],
         stability_tables=(own.table() for own in measured if own is measured[0] or own.is_shifted),
         making=_making_tables(model.description),
-        verified=verification_tables(verification) if verification else [],
+        verified=_verification_tables(verification) if verification else [],
     )
 
 
@@ -143,7 +151,7 @@ def _summary_tables(evaluation: Evaluation) -> Iterator[Table]:
     stored = [own for own in evaluation.model.description.quality if own not in evaluation.quality]
     yield Table(
         "Quality",
-        ("target", "from", "AUC", "log loss", "accuracy"),
+        ("target", "from", *columns(ROUNDED, "AUC", "log loss", "accuracy")),
         tuple(
             (own.target, basis, own.auc, own.log_loss, own.accuracy)
             for own, basis in [
@@ -155,7 +163,11 @@ def _summary_tables(evaluation: Evaluation) -> Iterator[Table]:
     if len(evaluation.events) > 1:
         yield Table(
             "Each class against the rest",
-            ("class", "share of rows", "AUC", "from", "to", "Gini", "KS", "Brier score"),
+            (
+                "class",
+                ("share of rows", SHARE),
+                *columns(ROUNDED, "AUC", "from", "to", "Gini", "KS", "Brier score"),
+            ),
             tuple(
                 (e.name, e.rate, e.auc, *(e.auc_interval or (None, None)), e.gini, e.ks, e.brier)
                 for e in evaluation.events
@@ -165,7 +177,9 @@ def _summary_tables(evaluation: Evaluation) -> Iterator[Table]:
 
 
 def _making_tables(description: Description) -> Iterator[Table]:
-    settings = tuple((name, str(value)) for name, value in description.settings.items())
+    settings = tuple(
+        (name, str(value)) for name, value in description.settings.items() if name != "columns"
+    )
     yield Table("Parameters", ("name", "value"), settings)
     yield Table("Columns left out", ("column", "because it"), tuple(description.left_out.items()))
     controls = tuple(
@@ -174,3 +188,30 @@ def _making_tables(description: Description) -> Iterator[Table]:
         for name, value in column.settings.items()
     )
     yield Table("Settings for columns", ("column", "name", "value"), controls)
+
+
+def _verification_tables(verification: "Verification") -> Iterator[Table]:
+    runs: list[tuple[Cell, ...]] = []
+    remarks: list[tuple[Cell, ...]] = []
+    for file in verification.files:
+        for run in file.engines:
+            names = file.file, run.title
+            counts = run.edge_rows, run.data_rows, run.rows_differed
+            runs.append((*names, run.status, *(counts if run.status != "not run" else [None] * 3)))
+        remarks += [(remark,) for remark in file.remarks]
+    header = (
+        "file",
+        "engine",
+        "result",
+        *columns(COUNT, "test cases", "data rows", "rows that differed"),
+    )
+    yield Table("Engines", header, tuple(runs))
+    yield Table("Remarks", ("remark",), tuple(remarks))
+    files = tuple(
+        (file.file, file.sha256, file.coverage.cells.reached, file.coverage.cells.total)
+        for file in verification.files
+    )
+    note = "Test cases are generated from the model: they hold every cut and every category."
+    yield Table(
+        "Files", ("file", "SHA-256", *columns(COUNT, "table cells reached", "out of")), files, note
+    )

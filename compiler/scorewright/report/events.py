@@ -5,12 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorewright.ir.description import Cell, Table
 from scorewright.ranking import Curve, Ranking
+from scorewright.table import (
+    COUNT,
+    EXACT,
+    RATE,
+    ROUNDED,
+    SHARE,
+    Cell,
+    Column,
+    Table,
+    as_count,
+    columns,
+)
 from scorewright.trainers.binning.quantiles import quantile_starts, short_decimal
-from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Array, Floats
 
 _BANDS = 10
 _SHARES_CUT_OFF = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
@@ -65,14 +75,14 @@ def _event(results: TargetResults, number: int, points: Floats | None) -> Event:
         for part in (ranking.rows, ranking.events, ranking.rows * ranking.scores)
     )
     rate = float(events.sum() / rows.sum())
-    bands = {
-        "band": np.arange(1, len(rows) + 1),
-        "rows": rows,
-        "mean probability": expected / rows,
-        f"rate of {label}": events / rows,
-        "lift": events / rows / rate,
-        "share of rows so far": np.cumsum(rows) / rows.sum(),
-        f"share of class {label} so far": np.cumsum(events) / events.sum(),
+    bands: dict[Column, Array] = {
+        ("band", COUNT): np.arange(1, len(rows) + 1),
+        ("rows", COUNT): rows,
+        ("mean probability", SHARE): expected / rows,
+        (f"rate of {label}", RATE): events / rows,
+        ("lift", ROUNDED): events / rows / rate,
+        ("share of rows so far", SHARE): np.cumsum(rows) / rows.sum(),
+        (f"share of class {label} so far", SHARE): np.cumsum(events) / events.sum(),
     }
     lines = zip(*(map(as_count, column.tolist()) for column in bands.values()), strict=True)
     return Event(
@@ -96,7 +106,7 @@ def _cutoff_table(ranking: Ranking, name: str, label: str, *, in_points: bool) -
     first, last = (
         np.searchsorted(curve.rows[1:], _SHARES_CUT_OFF + side) for side in (-_LEEWAY, _LEEWAY)
     )
-    # Where one score spans the leeway, the cut-off goes in the gap below it, if there is one.
+    # Where one score spans the leeway, the cut-off goes in the space below it, if there is one.
     last = np.maximum(last, first + 1)
     low, high = (scores[ranks[last < len(scores)]].tolist() for ranks in (last, first))
     cuts = {int((scores >= cut).sum()): cut for cut in map(short_decimal, low, high)}
@@ -108,14 +118,11 @@ def _cutoff_table(ranking: Ranking, name: str, label: str, *, in_points: bool) -
         ]
         shares = (float(part[end]) for part in (curve.rows, curve.events, curve.others))
         lines.append((0.0 - cut if in_points else cut, *shares, *rates))
-    header = (
-        "cut-off",
-        "share of rows flagged",
-        f"share of class {label} flagged",
-        "share of the rest flagged",
-        f"rate of {label} if flagged",
-        f"rate of {label} if not",
-    )
+    header: list[Column] = [
+        ("cut-off", EXACT),
+        *((f"share of {own} flagged", SHARE) for own in ("rows", f"class {label}", "the rest")),
+        *columns(RATE, f"rate of {label} if flagged", f"rate of {label} if not"),
+    ]
     side = "points are at or below" if in_points else "probability is at or above"
     note = f"A row is flagged if its {side} the cut-off."
     return Table(f"Cut-offs for {name}", header, tuple(lines), note)

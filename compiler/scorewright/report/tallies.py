@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 
 from scorewright.ir.bins import counted_labels
-from scorewright.ir.description import Cell, ColumnCounts, Table
+from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
+from scorewright.table import (
+    COUNT,
+    RATE,
+    SHARE,
+    Cell,
+    Table,
+    as_count,
+    columns,
+)
 from scorewright.trainers.binning.statistics import class_counts
-from scorewright.trainers.describe import as_count
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.frames import Frame
@@ -28,7 +36,12 @@ def error_table(results: Scored) -> Table:
         for number, (label, counts) in enumerate(zip(labels, _confusion(own), strict=True))
     )
     note = "A line for each true class, and a column for each class that the model predicts."
-    return Table("Confusion matrix", ("true class", *labels, "share right"), lines, note)
+    return Table(
+        "Confusion matrix",
+        ("true class", *columns(COUNT, *labels), ("share right", SHARE)),
+        lines,
+        note,
+    )
 
 
 def _position_table(results: Scored) -> Table:
@@ -45,19 +58,23 @@ def _position_table(results: Scored) -> Table:
         )
         lines.append((own.target.name, as_count(confusion.sum()), *errors))
     shares = ("wrong", "of positives missed", "of negatives flagged", "wrong here or earlier")
-    header = ("position", "rows", *(f"share {words}" for words in shares))
+    header: tuple[Column, ...] = (
+        "position",
+        ("rows", COUNT),
+        *((f"share {words}", SHARE) for words in shares),
+    )
     return Table("Errors by position", header, tuple(lines))
 
 
 def bin_tables(model: Model, results: Scored, X: Any) -> Iterator[Table]:
     """Each column's bins in training and, unless `X` is None, in the evaluated rows."""
-    program, columns = model.program, model.description.columns
+    program, counted = model.program, model.description.columns
     own = next(results.by_target())
     if X is None:
-        yield from (_bin_table(column, own.target, {}) for column in columns)
+        yield from (_bin_table(column, own.target, {}) for column in counted)
         return
     frame = Frame.for_program(program, X)
-    for column in columns:
+    for column in counted:
         codes = bin_codes(column.bins, frame, column=program.input_named[column.bins.column])
         counts = _by_class(codes[own.rows], column.bins.size, own.truth, own)
         yield _bin_table(column, own.target, {"evaluated": counts})
@@ -74,7 +91,11 @@ def _bin_table(column: ColumnCounts, target: Target, others: dict[str, Floats]) 
             named = () if is_binary else (str(target.classes[number]),)
             rows = (as_count(own.sum()) for own in counts)
             lines.append((label, *named, *rows, *(_share(own, number) for own in counts)))
-    figures = (f"{noun} {sample}" for noun in ("rows", "rate") for sample in samples)
+    figures = (
+        (f"{noun} {sample}", kind)
+        for noun, kind in (("rows", COUNT), ("rate", RATE))
+        for sample in samples
+    )
     header = ("bin", *(() if is_binary else ("commonest class",)), *figures)
     return Table(column.bins.column, header, tuple(lines))
 

@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 from scorewright.ir.bins import BinnedColumn
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
+from scorewright.table import as_count, notebook_html
 from scorewright.trainers.binning.quantiles import quantile_edges
 from scorewright.trainers.data import (
     TrainingSet,
@@ -57,9 +58,7 @@ class Estimator(BaseEstimator):
 
     def _html_repr(self) -> str:
         """In a notebook, a fitted estimator shows its tables below scikit-learn's diagram."""
-        from scorewright.html import tables_html
-
-        tables = tables_html(self.model_.description.tables) if hasattr(self, "model_") else ""
+        tables = notebook_html(self.model_.description.tables) if hasattr(self, "model_") else ""
         return estimator_html_repr(self) + tables
 
     def _fit(self, train: Callable[[], Model], rows: Source) -> Self:
@@ -218,7 +217,7 @@ def _baseline(name: str, scores: NumberSketch) -> ColumnCounts:
     bins = Cut(name, name, tuple(sorted({float(f"{edge:.4g}") for edge in deciles})))
     codes = FIRST_INTERVAL + np.searchsorted(bins.edges, scores.values, "right")
     counts = np.bincount(codes, scores.weights, bins.size).tolist()
-    return ColumnCounts(bins, tuple((count,) for count in counts))
+    return ColumnCounts(bins, tuple((as_count(count),) for count in counts))
 
 
 def _auc(everyone: NumberSketch, positives: NumberSketch) -> float:

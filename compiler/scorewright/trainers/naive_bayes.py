@@ -9,11 +9,14 @@ from operator import add
 from typing import Any, Literal, Self
 
 import numpy as np
+from msgspec import structs
 from numba import uint64
 
-from scorewright.ir.bins import BinnedColumn, bin_labels, joined, joined_counts, weighted_codes
+from scorewright.ir.bins import BinnedColumn, codes_in, joined, joined_counts, weighted_codes
 from scorewright.ir.builder import Outcome, as_scores
-from scorewright.ir.description import Cell, Table
+from scorewright.ir.description import Reference
+from scorewright.ir.model import Model
+from scorewright.table import Table
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ColumnRules, ScoreTable
 from scorewright.trainers.binning.controls import Control
 from scorewright.trainers.binning.statistics import (
@@ -182,37 +185,6 @@ def _loss(odds: Floats, factors: Floats, codes: Codes, labels: Integers, weights
     return loss + math.log(product)
 
 
-def classification_functions(
-    attributes: Sequence[Attribute],
-    inputs: Sequence[Input],
-    log_prior: Floats,
-    outcome: Outcome,
-    references: Mapping[str, object],
-) -> Table:
-    """One function for each class, with an indicator for each bin but a column's reference.
-
-    The reference is the bin of the value in `references`, or else the commonest bin.
-    """
-    lines: list[tuple[str, str, Floats]] = []
-    constant = log_prior.copy()
-    for attribute in attributes:
-        column, table = attribute.bins.column, attribute.log_likelihoods()
-        reference = _reference_code(attribute, inputs, references)
-        constant += table[reference]
-        for code, label in enumerate(bin_labels(attribute.bins)):
-            if attribute.is_seen[code] and code != reference:
-                lines.append((column, label, table[code] - table[reference]))
-    lines.append(("(constant)", "", constant))
-
-    def row(column: str, label: str, values: Floats) -> tuple[Cell, ...]:
-        score = values[outcome.positive] - values[1 - outcome.positive]
-        return (column, label, *values.tolist(), *([float(score)] if outcome.scores == 1 else []))
-
-    header = ("column", "bin", *map(str, outcome.classes), *["score"] * (outcome.scores == 1))
-    note = "Each column's reference bin is the one that is not listed."
-    return Table("Classification functions", header, tuple(row(*line) for line in lines), note)
-
-
 def _reference_code(
     attribute: Attribute, inputs: Sequence[Input], references: Mapping[str, object]
 ) -> int:
@@ -360,7 +332,7 @@ class NaiveBayesScore(AdditiveClassifier):
 
     def _fit_tally(self, tally: _Tally) -> Self:
         rows = InMemory(tally.stand_in_rows(), self.n_jobs)
-        return self._fit(lambda: self._model_of(self._tables_of(tally)), rows)
+        return self._fit(lambda: self._model_of(self._tables_of(tally), rows), rows)
 
     def _fit_tables(self, source: Source) -> AdditiveFit:
         self._require("selection", lambda value: value in ("forward", None), "'forward' or None")
@@ -413,19 +385,30 @@ class NaiveBayesScore(AdditiveClassifier):
                 ScoreTable(attribute.bins.column, (attribute.bins,), attribute.counts, weights)
             )
         log_prior = np.log(class_prior(tally.totals))
-        self.classification_functions_ = classification_functions(
-            attributes, tally.inputs, log_prior, tally.outcome, self.reference or {}
-        )
         self._tally = tally
         self.bins_ = tuple(attribute.bins for attribute in tally.attributes)
         self.relevance_ = {a.bins.column: float(a.relevance) for a in tally.attributes}
-        ranked = tuple(sorted(self.relevance_.items(), key=lambda item: -item[1]))
-        notes = [
-            Table("Relevance", ("column", "relevance"), ranked),
-            self.classification_functions_,
-        ]
-        left_out = tally.left_out | weak
-        return AdditiveFit(rules, tally.totals, as_scores(log_prior), tables, left_out, notes)
+        self._references = {
+            a.bins.column: (a, _reference_code(a, tally.inputs, self.reference or {}))
+            for a in attributes
+        }
+        left_out, facts = tally.left_out | weak, {"relevance": self.relevance_}
+        return AdditiveFit(rules, tally.totals, as_scores(log_prior), tables, left_out, facts)
+
+    def _model_of(self, found: AdditiveFit, rows: Source) -> Model:
+        model, references = super()._model_of(found, rows), {}
+        for node in (node for node in model.program.nodes if isinstance(node, Bins)):
+            attribute, reference = self._references[node.column]
+            if (codes := codes_in(attribute.bins, node)) is not None:
+                first = np.zeros(node.size)
+                first[codes] = attribute.log_likelihoods()[:, 0]
+                kept = tuple(first.tolist()) if rows.outcome.scores == 1 else ()
+                references[node.name] = Reference(int(codes[reference]), kept)
+        return replace(model, description=structs.replace(model.description, references=references))
+
+    @property
+    def classification_functions_(self) -> Table:
+        return self.model_.description.tables[-1]
 
     def _shaped(self, attribute: Attribute, rules: ColumnRules) -> tuple[Attribute, Integers]:
         """Categories are grouped only after selection, which would take their noise for signal."""

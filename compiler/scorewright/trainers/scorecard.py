@@ -1,7 +1,7 @@
 """From an additive model to a scorecard: points, a cut-off and reason codes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -10,11 +10,11 @@ from scipy.special import logit
 from sklearn.base import clone
 
 from scorewright.ir.builder import Outcome, ProgramBuilder
-from scorewright.ir.description import Cell, Table
+from scorewright.ir.description import ScorecardFacts
 from scorewright.ir.model import Model
+from scorewright.table import Table
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, Source, SourceClassifier
 from scorewright.trainers.apm import AdjustedProbability
-from scorewright.trainers.describe import as_count
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import on_grid
@@ -132,27 +132,6 @@ class Card:
             for table, own_keys in zip(self.fit.tables, keys, strict=True)
         ]
 
-    def table(self) -> Table:
-        outcome = self.fit.rules.outcome
-        noun = "points" if self._scale else "weight"
-        header = ("column", "bin", "rows", f"rate of {outcome.classes[outcome.positive]}", noun)
-        note = f"Add the constant and one entry for each column to get a row's {noun} exactly."
-        return Table("Scorecard", header, tuple(self._rows()), note)
-
-    def _rows(self) -> Iterator[tuple[Cell, ...]]:
-        def line(title: str, label: str, counts: Floats, entry: float) -> tuple[Cell, ...]:
-            total = float(counts.sum())
-            rate = float(counts[self.fit.rules.outcome.positive]) / total if total else None
-            shown = int(entry) if self._scale and self._scale.whole else float(entry) + 0.0
-            return title, label, as_count(total), rate, shown
-
-        yield line("(constant)", "", self.fit.totals, self.base)
-        for table in self.fit.tables:
-            entries = self._earned(table.weights[:, 0]) * (1 if self._scale else -1)
-            cells = zip(self.fit.labels(table), table.counts, entries, strict=True)
-            for sides, counts, entry in cells:
-                yield line(table.title, " & ".join(sides), counts, entry)
-
     def _earned(self, weights: Floats) -> Floats:
         """Points, or else log odds of the good class."""
         of_bad = self._to_bad * weights
@@ -269,12 +248,17 @@ class Scorecard(SourceClassifier):
                 for m, part in zip(merits, parts, strict=True)
             ]
 
-        self.table_ = card.table()
         settings = method.get_params(deep=False) | self.get_params(deep=False)
-        settings["positive"] = self._positive()
-        del settings["estimator"]
-        tables = [self.table_, *([self._reason_table(merits)] if self.reasons else [])]
-        return card.fit.model(builder.finish([target], extras), method.method, settings, tables)
+        settings |= {"positive": self._positive(), "estimator": method}
+        facts = ScorecardFacts(
+            scale.points if scale else None, float(self.odds), float(self.pdo), self.baseline
+        )
+        program = builder.finish([target], extras)
+        return card.fit.model(program, method.method, settings, source, scorecard=facts)
+
+    @property
+    def table_(self) -> Table:
+        return self.model_.description.tables[0]
 
     def _check_settings(self, outcome: Outcome) -> None:
         if outcome.scores > 1:
@@ -302,11 +286,3 @@ class Scorecard(SourceClassifier):
             return fit
         true = logit(self.base_rate) * (1 if fit.rules.outcome.positive else -1)
         return replace(fit, constant=fit.constant + true - np.log(fit.totals[1] / fit.totals[0]))
-
-    def _reason_table(self, merits: list[Merits]) -> Table:
-        rows = tuple((m.title, m.baseline(self.baseline), m.wording) for m in merits)
-        note = (
-            f"A column's loss is its baseline, here its {self.baseline} entry, less the row's. "
-            "The largest loss comes first, the earlier column on a tie; no loss is no reason."
-        )
-        return Table("Reasons", ("column", "baseline", "wording"), rows, note)

@@ -47,14 +47,14 @@ class AdditiveClassifier(SourceClassifier):
         raise NotImplementedError
 
     def _train_on(self, source: Source) -> Model:
-        return self._model_of(self._fit_tables(source))
+        return self._model_of(self._fit_tables(source), source)
 
-    def _model_of(self, found: AdditiveFit) -> Model:
+    def _model_of(self, found: AdditiveFit, rows: Source) -> Model:
         fit, outcome = found.settled(), found.rules.outcome
         builder, tables = fit.started_program()
         scores = builder.additive_scores(outcome, fit.constant, tables)
         program = builder.finish([builder.target(outcome, scores)])
-        return fit.model(program, self.method, self.get_params(deep=False), fit.weight_tables())
+        return fit.model(program, self.method, self.get_params(deep=False), rows)
 
     def _rules(self, inputs: tuple[Input, ...], outcome: Outcome) -> ColumnRules:
         self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")

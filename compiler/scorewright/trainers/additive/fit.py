@@ -1,26 +1,29 @@
 """A fitted sum of tables, the modeller's rules that it follows, and the model that it becomes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
-from scorewright.ir.bins import BinnedColumn, bin_labels, joined_counts, ordinary_codes
-from scorewright.ir.builder import Outcome, ProgramBuilder, Weights
-from scorewright.ir.description import Table
-from scorewright.ir.model import Model
-from scorewright.trainers.binning.controls import NO_CONTROL, Control, as_category
-from scorewright.trainers.binning.statistics import information_value
-from scorewright.trainers.binning.supervised import Shape, shape, supervised_codes
-from scorewright.trainers.describe import (
-    constant_table,
-    describe,
-    weight_table,
+import numpy as np
+
+from scorewright.ir.bins import (
+    BinnedColumn,
+    codes_in,
+    information_value,
+    joined_counts,
+    ordinary_codes,
     without_equal_neighbours,
 )
-from scorewright_runtime.arrays import Floats
+from scorewright.ir.builder import Outcome, ProgramBuilder, Weights
+from scorewright.ir.description import Counts
+from scorewright.ir.model import Model
+from scorewright.trainers.binning.controls import NO_CONTROL, Control, as_category
+from scorewright.trainers.binning.supervised import Shape, shape, supervised_codes
+from scorewright.trainers.describe import as_json, described, moved
+from scorewright.trainers.source import Source
+from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import MISSING, UNSEEN, AnyNode, Bins, Cut, Match
+from scorewright_runtime.ir.nodes import MISSING, UNSEEN, AnyNode, Bins, Cut, Lookup, Match, Recode
 from scorewright_runtime.ir.program import Input, Program
 
 _GROUPS_FOR_INFORMATION = 20
@@ -110,18 +113,18 @@ class ScoreTable:
 
 @dataclass(frozen=True)
 class AdditiveFit:
-    """All that a method has found. `notes` are its own tables; `nodes` are inner models'."""
+    """All that a method has found. `facts` are for its `Description`; `nodes` are inner models'."""
 
     rules: ColumnRules
     totals: Floats
     constant: Floats
     tables: Sequence[ScoreTable]
     left_out: Mapping[str, str]
-    notes: Sequence[Table]
+    facts: Mapping[str, Any]
     nodes: Sequence[AnyNode] = ()
 
     def settled(self) -> "AdditiveFit":
-        """The fit with unseen levels weighted, and with equal neighbouring intervals joined."""
+        """The fit with unseen categories weighted, and with equal neighbouring intervals joined."""
 
         def settle(table: ScoreTable) -> ScoreTable:
             if (bins := table.column_bins) is None:
@@ -144,38 +147,57 @@ class AdditiveFit:
             for table in self.tables
         ]
 
-    def labels(self, table: ScoreTable) -> list[tuple[str, ...]]:
-        """For each cell, the label of its bin on each side."""
-        if not table.bins:
-            return [(f"cell {cell}",) for cell in range(len(table.weights))]
-        sides = (bin_labels(bins, self.rules.control(bins.column).specials) for bins in table.bins)
-        return list(product(*sides))
-
-    def weight_tables(self) -> Iterable[Table]:
-        yield constant_table(self.constant, self.rules.outcome)
-        for table in self.tables:
-            sides = [bins.column for bins in table.bins] if len(table.bins) > 1 else ["bin"]
-            title = table.title if table.bins else f"{table.title}: {' & '.join(table.keys)}"
-            parts = self.labels(table), table.counts, table.weights, self.rules.outcome
-            yield weight_table(title, tuple(sides), *parts)
-
-    def information_table(self) -> Table:
-        values = ((table.title, information_value(table.counts)) for table in self.tables)
-        ranked = tuple(sorted(values, key=lambda row: -row[1]))
-        return Table("Information value", ("table", "information value"), ranked)
-
     def model(
-        self, program: Program, method: str, settings: Mapping[str, Any], tables: Iterable[Table]
+        self, program: Program, method: str, settings: Mapping[str, Any], rows: Source, **facts: Any
     ) -> Model:
-        counts = [BinnedColumn(bins, t.counts) for t in self.tables if (bins := t.column_bins)]
-        description = describe(
+        """The model of the finished program. `rows` are counted only in bins that it has split."""
+        own = {
+            bins.column: BinnedColumn(bins, t.counts)
+            for t in self.tables
+            if (bins := t.column_bins)
+        }
+        split = [
+            node
+            for node in program.nodes
+            if isinstance(node, Bins)
+            and (node.column not in own or codes_in(own[node.column].bins, node) is None)
+        ]
+        own |= {column.name: column for column in (rows.counted(split) if split else ())}
+        used = {column.name for column in program.used_inputs}
+        return described(
+            program,
             method,
             settings,
-            program,
             self.totals.sum(),
-            counts,
+            own.values(),
             self.left_out,
-            (*tables, self.information_table(), *self.notes),
-            self.rules.controls,
+            counts=tuple(self._other_counts(program)),
+            class_weights=tuple(self.totals.tolist()),
+            column_settings=as_json({n: c for n, c in self.rules.controls.items() if n in used}),
+            **self.facts,
+            **facts,
         )
-        return Model(program, description)
+
+    def _other_counts(self, program: Program) -> Iterator[Counts]:
+        """The counts of interactions and of inner models' tables, by the program's keys."""
+        nodes = {node.name: node for node in program.nodes}
+        all_keys = dict.fromkeys(node.keys for node in program.nodes if isinstance(node, Lookup))
+
+        def new_codes(bins: Bins, key: str) -> Integers | None:
+            node = nodes[key]
+            if isinstance(node, Recode) and not node.keys[1:]:
+                fine = nodes[node.keys[0]]
+                back = codes_in(fine, bins) if isinstance(fine, Bins) else None
+                is_same = back is not None and tuple(back) == node.table
+                return np.arange(bins.size) if is_same else None
+            return codes_in(bins, node) if isinstance(node, Bins) else None
+
+        for table in (table for table in self.tables if not table.column_bins):
+            for keys in all_keys:
+                sizes = [program.sizes[key] for key in keys]
+                if keys == table.keys and np.prod(sizes) == len(table.counts):
+                    yield Counts.of(keys, table.counts, f"{table.title}: {' & '.join(keys)}")
+                elif len(keys) == len(table.bins):
+                    codes = [own for own in map(new_codes, table.bins, keys) if own is not None]
+                    if len(codes) == len(keys):
+                        yield Counts.of(keys, moved(table.counts, codes, sizes), table.title)

@@ -6,14 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from scorewright.ir.description import Table
 from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
 from scorewright.trainers.apm.fitting import Stage, Stages
 from scorewright.trainers.apm.log_loss import CodedRows
 from scorewright.trainers.apm.selection import FEW_COLUMNS, best_interactions, select
 from scorewright.trainers.apm.terms import Term, collect_evidence, interaction_term
 from scorewright.trainers.binning.supervised import following
-from scorewright.trainers.describe import score_names
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.program import Label
@@ -136,11 +134,10 @@ class AdjustedProbability(AdditiveClassifier):
             stage = stages.refit(stage)[0] if self.refit else stage
 
         self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in by_item.items()}
-        header = ("evidence", *score_names("exponent", source.outcome))
-        note = Table("Exponents", header, tuple((k, *a.tolist()) for k, a in by_item.items()))
+        facts = {"exponents": {item: tuple(a.tolist()) for item, a in by_item.items()}}
         intercept, scored = _score_tables(stages, stage, centred=self.refit and self.fit_intercept)
         return AdditiveFit(
-            rules, source.class_weights, intercept, scored, found.left_out, [note], found.nodes
+            rules, source.class_weights, intercept, scored, found.left_out, facts, found.nodes
         )
 
 

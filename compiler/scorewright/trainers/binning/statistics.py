@@ -49,14 +49,6 @@ def independence_statistic(counts: Floats) -> tuple[float, int]:
     return float(((observed - expected) ** 2 / expected).sum()), freedom
 
 
-def information_value(counts: Floats) -> float:
-    """Each class against the rest, on average. Half a row in each cell keeps it finite."""
-    filled = counts[counts.any(axis=1)]
-    own, rest = filled + 0.5, filled.sum(axis=1, keepdims=True) - filled + 0.5
-    own, rest = own / own.sum(axis=0), rest / rest.sum(axis=0)
-    return float(((own - rest) * np.log(own / rest)).sum(axis=0).mean())
-
-
 def entry_cost(columns: int, chosen: int) -> float:
     """What one more column must gain, in nats, beyond what it would have to if it were alone.
 

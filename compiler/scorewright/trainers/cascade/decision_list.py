@@ -2,19 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from scorewright.ir.analysis import additive_scores
 from scorewright.ir.builder import ProgramBuilder, Weights, as_scores
+from scorewright.ir.description import Counts, Hits, InnerModelFacts, RuleFacts
 from scorewright.ir.model import Model
-from scorewright.trainers.cascade.rules import BinnedRows, Criterion, Rule, loss
+from scorewright.table import as_count
+from scorewright.trainers.cascade.rules import (
+    BinnedRows,
+    Criterion,
+    Rule,
+    are_counts,
+    loss,
+    lower_bound,
+)
 from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import Bins, Condition, FirstMatch, Lookup
+from scorewright_runtime.ir.nodes import Bins, Condition, FirstMatch, Lookup, operands
 from scorewright_runtime.ir.program import LabelOutput, Program
+from scorewright_runtime.kernel.evaluator import Evaluator
 
 _PRICE = 1 / 4  # of a rule, and of each of its tests, as a share of the penalty
 
@@ -155,3 +166,54 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
         scores = [node.name for node in builder.nodes if isinstance(node, Lookup)]
     numbers = LabelOutput("rule", fired, tuple(range(1, len(made.rules) + 1)))
     return builder.finish([builder.target(outcome, scores)], [numbers])
+
+
+def list_facts(
+    made: DecisionList,
+    program: Program,
+    data: TrainingSet,
+    held_out: Floats,
+    confidence: float,
+    threads: int | None,
+) -> dict[str, Any]:
+    """How the finished program does on the rows that each rule takes, for its `Description`."""
+    nodes = [operands(program.outputs[-1])[0], program.targets[0].decision]
+    codes = Evaluator(program.inputs, program.nodes, codes=nodes).run(data.frame, threads)[0]
+    fired, decisions = map(data.own_rows, codes)
+    is_right, making = decisions == data.labels, data.weights - held_out
+
+    def total(weights: Floats) -> Floats:
+        return np.bincount(fired, weights, len(made.rules)).astype(np.float64)
+
+    def hits(weights: Floats) -> Hits:
+        return Hits(*(tuple(map(as_count, total(own))) for own in (weights, weights * is_right)))
+
+    def inner_facts(inner: InnerModel) -> InnerModelFacts:
+        own, weights = inner.model.description, making * np.isin(fired, inner.rules)
+        used = {column.name for column in inner.model.program.used_inputs}
+        bins = [node for node in program.nodes if isinstance(node, Bins) and node.column in used]
+        segment = data.reweighted(weights)
+        counts = tuple(Counts.of((b.name,), segment.counted(b).counts) for b in bins)
+        return InnerModelFacts(
+            inner.name,
+            tuple(inner.rules),
+            counts=counts,
+            exponents=own.exponents,
+            relevance=own.relevance,
+        )
+
+    rules = RuleFacts(hits(making))
+    if held_out.any():
+        rows, right = total(held_out), total(held_out * is_right)
+        if not are_counts(data.weights):
+            # Such weights cannot count rows, so Kish's effective number of rows stands in.
+            worth = np.divide(rows, total(held_out**2), out=0 * rows, where=rows > 0)
+            rows, right, rules = rows * worth, right * worth, replace(rules, weights="fractional")
+        elif data.uneven_weights is not None:
+            rules = replace(rules, weights="whole")
+        # Rounded down, so that printing it does not raise it.
+        bounds = tuple((np.floor(1_000 * lower_bound(right, rows, confidence)) / 1_000).tolist())
+        rules = replace(
+            rules, held_out=hits(held_out), guarantees=bounds, confidence=float(confidence)
+        )
+    return {"rules": rules, "inner_models": tuple(map(inner_facts, made.models))}

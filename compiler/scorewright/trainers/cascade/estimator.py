@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from scorewright.ir.model import Model
+from scorewright.table import Table
 from scorewright.trainers.apm import AdjustedProbability
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.cascade.boosting import (
@@ -18,12 +19,11 @@ from scorewright.trainers.cascade.boosting import (
     Settings,
     cross_validated,
 )
-from scorewright.trainers.cascade.decision_list import DecisionList, assemble
+from scorewright.trainers.cascade.decision_list import DecisionList, assemble, list_facts
 from scorewright.trainers.cascade.inner_models import (
     BlackBox,
     segment_models,
 )
-from scorewright.trainers.cascade.listing import inner_tables, rule_table
 from scorewright.trainers.cascade.rules import (
     BinnedRows,
     Criterion,
@@ -32,7 +32,7 @@ from scorewright.trainers.cascade.rules import (
     subsample,
 )
 from scorewright.trainers.data import TrainingSet
-from scorewright.trainers.describe import describe
+from scorewright.trainers.describe import described
 from scorewright.trainers.grid import Binning, bin_columns
 from scorewright.trainers.naive_bayes import NaiveBayesScore
 from scorewright.trainers.resampling import ProbabilityResampling
@@ -171,13 +171,14 @@ class CascadeBoosting(Classifier):
 
         self.penalty_ = settings.penalty
         self.held_out_ = data.over_table(held_out)
-        self.rules_ = rule_table(made, program, data, held_out, self.confidence, self.n_jobs)
+        facts = list_facts(made, program, data, held_out, self.confidence, self.n_jobs)
         counts = [data.counted(node) for node in program.nodes if isinstance(node, Bins)]
         given, weight = self.get_params(deep=False), data.weights.sum()
-        tables = [self.rules_, *inner_tables(made)]
-        return Model(
-            program, describe(self.method, given, program, weight, counts, grid.left_out, tables)
-        )
+        return described(program, self.method, given, weight, counts, grid.left_out, **facts)
+
+    @property
+    def rules_(self) -> Table:
+        return self.model_.description.tables[0]
 
     def _inner(self, parameter: str, *allowed: type[Classifier]) -> Classifier | None:
         """The classifier that a parameter holds or names, which must be of an `allowed` method."""

@@ -1,7 +1,7 @@
 """The re-sampling estimator."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, Literal
 
@@ -9,22 +9,25 @@ import numpy as np
 from scipy.special import logit
 from sklearn.utils import check_random_state
 
-from scorewright.ir.builder import ProgramBuilder
+from scorewright.ir.bins import codes_in
+from scorewright.ir.builder import Outcome, ProgramBuilder
+from scorewright.ir.description import TreeNode
 from scorewright.ir.model import Model
+from scorewright.table import as_count
 from scorewright.trainers.base import Classifier
 from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.data import TrainingSet
-from scorewright.trainers.describe import describe
+from scorewright.trainers.describe import described, moved
 from scorewright.trainers.grid import Binning, bin_columns
-from scorewright.trainers.resampling.explain import explain
 from scorewright.trainers.resampling.trees import Column, Grower, Layout, Node, Tree
 from scorewright.trainers.resampling.variants import VARIANTS
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import Bins
+from scorewright_runtime.ir.nodes import Bins, Lookup, Recode
 from scorewright_runtime.ir.program import Label, Program
 from scorewright_runtime.kernel.jit import in_parallel
 
+_MAX_LISTED_CELLS = 100_000  # of more, 26 classes would fill tens of megabytes
 _SHAPES = ("binary", "ternary", "mixed")
 # A table's cells must fit in 16 bits.
 _MAX_BINS_OF_PAIRS, _MAX_BINS_OF_TRIPLETS = 128, 32
@@ -106,16 +109,16 @@ class ProbabilityResampling(Classifier):
         bags = self._grow(data, grid.bins, probability_bins)
         program = _program(data, grid.bins, bags)
         left_out = {name: "is not in the tree" for name in names if name not in wanted}
-        description = describe(
+        return described(
+            program,
             self.method,
             self.get_params(deep=False),
-            program,
             data.class_weights.sum(),
             grid.columns,
             left_out | grid.left_out,
-            explain(bags, data.outcome),
+            bags=len(bags),
+            trees=_tree_facts(program, bags, data.outcome),
         )
-        return Model(program, description)
 
     def _probability_bins(self, has_triplets: bool) -> int:
         if self.probability_bins is None:
@@ -202,3 +205,42 @@ def _program(data: TrainingSet, columns: Sequence[Bins], bags: Sequence[Sequence
         suffix = "" if outcome.scores == 1 else f" for {outcome.classes[trees[0].event]}"
         scores.append(builder.sum(f"score{suffix}", terms, constant))
     return builder.finish([builder.target(outcome, scores)])
+
+
+def _tree_facts(
+    program: Program, bags: Sequence[Sequence[Tree]], outcome: Outcome
+) -> dict[str, dict[str, TreeNode]]:
+    """The counts and estimates of the first bags' trees, in the cells of the program's tables."""
+    nodes = {node.name: node for node in program.nodes}
+    side = outcome.positive  # trees of two classes estimate the second, whichever is positive
+
+    def new_codes(leaf: Node, key: str) -> Any:
+        bins = nodes[key]
+        return codes_in(leaf.bins, bins) if leaf.bins and isinstance(bins, Bins) else None
+
+    def key_codes(child: Node, key: str) -> Any:
+        codes = np.arange(len(child.bin_logits))
+        if (folded := new_codes(child, key)) is not None:  # a pass has made the join read the bins
+            codes[child.bin_of_cell] = folded
+        return codes
+
+    def facts(tree: Tree) -> Iterator[tuple[str, TreeNode]]:
+        pairs = [(tree.root, nodes.get(tree.title))]
+        for node, own in pairs:
+            if not isinstance(own, Lookup | Recode) or len(own.keys) != (len(node.children) or 1):
+                continue
+            pairs += zip(node.children, map(nodes.get, own.keys), strict=False)
+            codes = list(map(key_codes, node.children, own.keys)) or [new_codes(node, own.keys[0])]
+            rows, rates = node.counts.sum(axis=1), node.rates if side else 1 - node.rates
+            shares = rows + 1e-9  # so that joined bins without rows have a mean rate too
+            cells = np.column_stack([rows, node.counts[:, side], shares * rates, shares])
+            total = moved(cells, codes, [program.sizes[key] for key in own.keys]).T
+            estimates = (total[2] / total[3].clip(1e-9)).round(6).tolist()
+            rows_in, events = (tuple(map(as_count, column)) for column in total[:2].tolist())
+            yield own.name, TreeNode(rows_in, events, () if node is tree.root else tuple(estimates))
+
+    found: dict[str, dict[str, TreeNode]] = {}
+    for trees in bags:
+        if sum(len(n.rows) for tree in found.values() for n in tree.values()) < _MAX_LISTED_CELLS:
+            found |= {tree.title: dict(facts(tree)) for tree in trees}
+    return found

@@ -1,35 +1,32 @@
 """The AdaBoostSeq estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
-from msgspec import structs
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 
 from scorewright.ir.bins import BinnedColumn
 from scorewright.ir.builder import Outcome, ProgramBuilder, Weights
+from scorewright.ir.description import Counts, PositionFacts
 from scorewright.ir.model import Model
 from scorewright.trainers.base import Estimator
 from scorewright.trainers.data import TrainingSet, checked_weights, outcome_of, training_set
-from scorewright.trainers.describe import (
-    describe,
-)
+from scorewright.trainers.describe import column_counts, described
 from scorewright.trainers.folds import make_folds
 from scorewright.trainers.grid import Binning, Grid, bin_columns
 from scorewright.trainers.screening import leak_warnings
 from scorewright.trainers.sequence.boosting import Settings
 from scorewright.trainers.sequence.chain import Chain, Earlier, Position
-from scorewright.trainers.sequence.explain import explain
 from scorewright.trainers.sequence.targets import Targets, read_targets, with_two_classes
 from scorewright.trainers.source import InMemory
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.links import Logistic
-from scorewright_runtime.ir.nodes import FIRST_GROUP, MAX_NODES, Bins, Match
+from scorewright_runtime.ir.nodes import FIRST_GROUP, MAX_NODES, Bins, Match, Recode
 from scorewright_runtime.ir.program import Input, Label, Program, SequencePosition
 
 XI_GRID = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
@@ -212,18 +209,9 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         bins = grid.bins
         program = _program([*inputs.values()], bins, outcomes, positions, self.known_outcomes)
         first = replace(data, outcome=outcomes[0], labels=chain.labels[0].astype(np.int64))
-        description = describe(
-            self.method,
-            self.get_params(deep=False),
-            program,
-            data.weights.sum(),
-            [
-                BinnedColumn(b, first.counts(c, b.size))
-                for b, c in zip(bins, chain.codes, strict=True)
-            ],
-            grid.left_out | {outcome.name: "is a target" for outcome in outcomes},
-            explain(bins, outcomes, positions),
-        )
+        columns = [
+            BinnedColumn(b, first.counts(c, b.size)) for b, c in zip(bins, chain.codes, strict=True)
+        ]
         leaking = [
             text
             for outcome, position in zip(outcomes, positions, strict=True)
@@ -231,7 +219,36 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             if column < len(bins)
             for text in leak_warnings(bins[column].column, counts, repr(outcome.name))
         ]
-        return Model(program, structs.replace(description, warnings=tuple(leaking)))
+        return described(
+            program,
+            self.method,
+            self.get_params(deep=False),
+            data.weights.sum(),
+            columns,
+            grid.left_out | {outcome.name: "is a target" for outcome in outcomes},
+            warnings=tuple(leaking),
+            positions=tuple(_position_facts(program, bins, positions)),
+        )
+
+
+def _position_facts(
+    program: Program, bins: Sequence[Bins], positions: Sequence[Position]
+) -> Iterator[PositionFacts]:
+    nodes, known = {node.name: node for node in program.nodes}, ""
+    labels: list[str] = []
+    for target, position in zip(program.targets, positions, strict=True):
+        own = position.counts.items()
+        counts = list(
+            column_counts(program, (BinnedColumn(bins[j], c) for j, c in own if j < len(bins)))
+        )
+        for key, cells in ((labels[j - len(bins)], c) for j, c in own if j >= len(bins)):
+            if isinstance(node := nodes[key], Recode) and not node.keys[1:]:  # which is folded
+                key, cells = node.keys[0], cells[list(node.table)]
+            counts.append(Counts.of((key,), cells))
+        label, now_known = f"label of {target.name}", f"known up to {target.name}"
+        labels.append(label if label in nodes else target.decision)
+        yield PositionFacts(len(position.stumps), labels[-1], known, counts=tuple(counts))
+        known = now_known if now_known in nodes else ""
 
 
 def _training_set(table: Any, targets: Targets, sample_weight: Any) -> TrainingSet:
