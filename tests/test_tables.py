@@ -28,7 +28,7 @@ METHODS = {
 
 @cache
 def fitted(method):
-    return METHODS[method]().fit(*loans(2_000)).model_
+    return METHODS[method]().fit(*loans()).model_
 
 
 def shown(model):
@@ -46,7 +46,7 @@ def with_new_cut(encoded):
 @pytest.mark.parametrize("method", METHODS)
 def test_an_edited_cut_is_printed_everywhere(method):
     model, old, new = with_new_cut(fitted(method).to_json())
-    for text in (shown(model), evaluate(model, *loans(500)).to_html().decode()):
+    for text in (shown(model), evaluate(model, *loans()).to_html().decode()):
         assert f" {new}" in text
         assert f"[{old}," not in text
 

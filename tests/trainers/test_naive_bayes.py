@@ -24,7 +24,7 @@ def test_the_worked_example():
     assert [(*row[:2], *(round(value, 6) for value in row[2:])) for row in functions.rows] == [
         ("Marié", "Non", -0.287682, 0.916291, 1.203973),
         ("Etud.Sup", "Oui", -0.916291, 0.916291, 1.832581),
-        ("(constant)", "", -1.589235, -3.198673, -1.609438),
+        ("(intercept)", "", -1.589235, -3.198673, -1.609438),
     ]
     result = fitted.model_.score_row({"Marié": "Oui", "Etud.Sup": "Oui"})
     assert result["probability_Présent"] == pytest.approx(5 / 9, abs=1e-9)

@@ -29,10 +29,6 @@ class Description(Facts, frozen=True, dict=True):
         """The bins that the program scores each column in, with their training counts."""
         return counted_columns(vars(self)["program"], self)
 
-    def table(self, title: str) -> Table:
-        """The first table of that title."""
-        return {table.title: table for table in reversed(self.tables)}[title]
-
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)
 

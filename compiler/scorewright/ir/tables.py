@@ -43,6 +43,7 @@ from scorewright_runtime.ir.nodes import (
     Rank,
     Recode,
     Sum,
+    needed_for,
 )
 from scorewright_runtime.ir.program import LabelOutput, Program, Target, ValueOutput
 
@@ -234,6 +235,13 @@ class _Explainer:
         row = tuple(sums.intercept.tolist())
         yield Table("Intercept", _for_each_score("intercept", self.target), (row,), note)
         yield from (_weight_table(term, self.target) for term in terms)
+        # A key that joins several others needs a table of its own to be understood.
+        keys = {key for own in sums.tables for key in own}
+        for node in needed_for(self.program.nodes, keys):
+            if isinstance(node, Recode) and node.keys[1:]:
+                names, labels = zip(*map(self.side, node.keys), strict=True)
+                cells = Table(node.name, names, list(product(*labels)))
+                yield _extended(cells, {("cell", COUNT): node.table})
 
     def findings(self, terms: Iterable[_Term], facts: SumFacts) -> Iterator[Table]:
         if values := [(t.title, information_value(t.counts)) for t in terms if t.counts.any()]:
@@ -318,18 +326,30 @@ class _Explainer:
     # Decision lists
 
     def decision_list(self, node: FirstMatch) -> Iterator[Table]:
-        target = self.target
-        gates = [n for n in self.nodes.values() if isinstance(n, Recode) and n.keys == (node.name,)]
-        answers = [
-            self.sums(
-                target.link.scores, {node.name: rule} | {g.name: g.table[rule] for g in gates}
-            )
-            for rule in range(node.size)
-        ]
         inner = [own for own in self.facts.inner_models if own.rules[0] < node.size]
-        names = {rule: own.name for own in inner for rule in own.rules}
+        yield self.with_hits(
+            self.rules(node, {}, {r: own.name for own in inner for r in own.rules})
+        )
+        for own in inner:
+            fixed = self.codes_at(node, own.rules[0])
+            terms = self.terms(sums := self.sums(self.target.link.scores, fixed), own)
+            tables = [*self.weights(sums, terms), *self.findings(terms, own)]
+            match [self.nodes[key] for keys in sums.tables for key in keys]:
+                case [FirstMatch() as inner_list]:
+                    tables = [self.rules(inner_list, fixed, {})]
+            yield from (replace(t, title=f"{own.name.capitalize()}: {t.title}") for t in tables)
+
+    def codes_at(self, node: FirstMatch, rule: int) -> dict[str, int]:
+        """The codes that are known once a rule holds."""
+        gates = (n for n in self.nodes.values() if isinstance(n, Recode) and n.keys == (node.name,))
+        return {node.name: rule} | {gate.name: gate.table[rule] for gate in gates}
+
+    def rules(self, node: FirstMatch, fixed: dict[str, int], names: Mapping[int, str]) -> Table:
+        """The rules. `names` are those of the inner models with which some of them answer."""
+        target = self.target
         rows: list[tuple[Cell, ...]] = []
-        for rule, (tests, sums) in enumerate(zip((*node.rules, ()), answers, strict=True)):
+        for rule, tests in enumerate((*node.rules, ())):
+            sums = self.sums(target.link.scores, fixed | self.codes_at(node, rule))
             said = " AND ".join(map(self.condition, tests))
             opening = ("IF " if said else "ALWAYS", "ELSE IF " if said else "ELSE")[rule > 0]
             rates = target.link.formula(sums.intercept.tolist(), Arithmetic[float](min, max))
@@ -342,11 +362,7 @@ class _Explainer:
         of_class = "" if target.positive is None else f" of {target.classes[target.positive]}"
         header: list[Column] = [("rule", COUNT), "condition", "prediction"]
         header.append((f"probability{of_class}", ROUNDED))
-        yield self.with_hits(Table("Rules", header, rows, _READING_RULES))
-        for own in inner:
-            terms = self.terms(sums := answers[own.rules[0]], own)
-            for table in (*self.weights(sums, terms), *self.findings(terms, own)):
-                yield replace(table, title=f"{own.name.capitalize()}: {table.title}")
+        return Table("Rules", header, tuple(rows), _READING_RULES)
 
     def condition(self, test: Condition) -> str:
         if isinstance(bins := self.nodes[test.key], Bins):

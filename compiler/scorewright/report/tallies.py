@@ -13,6 +13,7 @@ from scorewright.table import (
     RATE,
     SHARE,
     Cell,
+    Column,
     Table,
     as_count,
     columns,

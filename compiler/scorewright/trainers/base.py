@@ -207,7 +207,7 @@ def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
     found: _ScoreSketches = rows.total(sketched)
     description = replace(description, outputs=tuple(map(_baseline, names, found.outputs)))
     if checks_auc and (auc := _auc(found.outputs[0], found.of_positives[0])) >= SUSPICIOUS_AUC:
-        columns = [BinnedColumn(c.bins, np.array(c.counts)) for c in description.columns]
+        columns = [BinnedColumn(c.bins, np.array(c.counts)) for c in model.description.columns]
         description = replace(description, warnings=tuple(auc_warnings(auc, columns)))
     return dataclasses.replace(model, description=description)
 
