@@ -10,14 +10,7 @@ import numpy as np
 from scorewright.ir.bins import counted_labels
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model, model_of
-from scorewright.table import (
-    RATE,
-    ROUNDED,
-    Cell,
-    Column,
-    Table,
-    columns,
-)
+from scorewright.table import RATE, ROUNDED, Cell, Column, Table, columns
 from scorewright.trainers.data import checked_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats

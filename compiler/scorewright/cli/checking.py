@@ -12,12 +12,7 @@ from msgspec.structs import replace
 from scorewright.cli.terminal import note, print_table, progress, say
 from scorewright.io import FileOptions, ScoringFile, Weighting, check_output, write_table
 from scorewright.ir.model import Model
-from scorewright.table import (
-    COUNT,
-    Cell,
-    Table,
-    columns,
-)
+from scorewright.table import COUNT, Cell, Table, columns
 from scorewright.verifier import UserRows, Verification, verify_files
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole

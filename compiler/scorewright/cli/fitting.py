@@ -23,13 +23,7 @@ from scorewright.cli.terminal import Step, note, print_table, progress, say
 from scorewright.io import FileOptions, check_output, name_of, write_table
 from scorewright.labelled import DataOptions, LabelledRows, read_training_rows
 from scorewright.methods import Recipe
-from scorewright.table import (
-    COUNT,
-    ROUNDED,
-    Cell,
-    Table,
-    columns,
-)
+from scorewright.table import COUNT, ROUNDED, Cell, Table, columns
 from scorewright.trainers import ESTIMATOR_NAMES
 from scorewright.validation import Scored, quality
 from scorewright_runtime import InputError

@@ -14,11 +14,7 @@ from scorewright.cli.terminal import note, print_table, say
 from scorewright.ir.bins import value_text
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
-from scorewright.table import (
-    ROUNDED,
-    Table,
-    columns,
-)
+from scorewright.table import ROUNDED, Table, columns
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 from scorewright_runtime.ir.nodes import Cut

@@ -16,16 +16,7 @@ from scorewright.monitoring import Drift, drift
 from scorewright.ranking import CONFIDENCE
 from scorewright.report.events import Event, events_of
 from scorewright.report.tallies import bin_tables, error_table
-from scorewright.table import (
-    COUNT,
-    ROUNDED,
-    SHARE,
-    Cell,
-    Table,
-    columns,
-    html_within,
-    templates,
-)
+from scorewright.table import COUNT, ROUNDED, SHARE, Cell, Table, columns, html_within, templates
 from scorewright.validation import UNKNOWN, Scored, quality, scored
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole

@@ -8,16 +8,7 @@ import numpy as np
 from scorewright.ir.bins import counted_labels
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
-from scorewright.table import (
-    COUNT,
-    RATE,
-    SHARE,
-    Cell,
-    Column,
-    Table,
-    as_count,
-    columns,
-)
+from scorewright.table import COUNT, RATE, SHARE, Cell, Column, Table, as_count, columns
 from scorewright.trainers.binning.statistics import class_counts
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime.arrays import Array, Floats

@@ -20,10 +20,7 @@ from scorewright.trainers.cascade.boosting import (
     cross_validated,
 )
 from scorewright.trainers.cascade.decision_list import DecisionList, assemble, list_facts
-from scorewright.trainers.cascade.inner_models import (
-    BlackBox,
-    segment_models,
-)
+from scorewright.trainers.cascade.inner_models import BlackBox, segment_models
 from scorewright.trainers.cascade.rules import (
     BinnedRows,
     Criterion,
