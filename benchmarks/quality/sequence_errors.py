@@ -12,7 +12,7 @@ from benchmarks import peers
 from benchmarks.data import public_names, public_table, repayments
 from benchmarks.results import Results
 from scorewright import AdaBoostSeq
-from scorewright.trainers.sequence.estimator import XI_GRID
+from scorewright.trainers.sequence import XI_GRID
 
 PUBLISHED_ROWS = 4_019
 PUBLISHED_ERRORS = {1.0: 0.1011, 0.6: 0.0762}  # on other data

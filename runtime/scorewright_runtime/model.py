@@ -16,7 +16,7 @@ from scorewright_runtime.ir import file
 from scorewright_runtime.ir.program import Label, Program
 
 if TYPE_CHECKING:
-    from scorewright_runtime.kernel.scorer import Scorer
+    from scorewright_runtime.kernel.evaluator import Scorer
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Model:
     @cached_property
     def scorer(self) -> "Scorer":
         # Reading or exporting a model should not pay for importing numba.
-        from scorewright_runtime.kernel.scorer import Scorer
+        from scorewright_runtime.kernel.evaluator import Scorer
 
         return Scorer(self.program)
 

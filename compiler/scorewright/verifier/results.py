@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from scorewright.verifier.cases import Coverage
+from scorewright.verifier.cases.coverage import Coverage
 
 Status: TypeAlias = Literal["agreed", "differed", "failed", "not run"]
 Origin: TypeAlias = Literal["edge", "data"]  # a test case, or a row of the user's

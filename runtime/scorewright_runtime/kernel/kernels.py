@@ -279,13 +279,13 @@ def probe(
     text: int,
     text_length: int,
     slots: Integers,
-    levels: int,
+    listed: int,
     codes: Codes,
     inserting: bool,
 ) -> None:
     """Look up Arrow strings, given by address, and write their `codes`; or insert them with those.
 
-    A slot is (length, first word, last word, position among the `levels`, code), or is all -1.
+    A slot is (length, first word, last word, position among the `listed`, code), or is all -1.
     Two words settle a string of up to 16 bytes without a loop, whose end would be mispredicted.
     """
     end, mask = text + text_length, len(slots) - 1
@@ -306,7 +306,7 @@ def probe(
             same = (slot[0] == length) & (slot[1] == first) & (slot[2] == last)
             for inner in range(8, length - 8 if same else 0, 8):
                 same &= _read(address + inner, np.int64) == _read(
-                    levels + slot[3] + inner, np.int64
+                    listed + slot[3] + inner, np.int64
                 )
             if same or slot[0] < 0:
                 break

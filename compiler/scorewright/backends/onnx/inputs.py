@@ -21,12 +21,12 @@ from scorewright_runtime.arrays import Array
 from scorewright_runtime.ir.nodes import FIRST_GROUP, MISSING, UNSEEN, Match
 from scorewright_runtime.ir.program import Program
 
-_MOST_SHARED_CELLS = 2**18  # columns times levels, past which a shared vocabulary bloats the file
+_MAX_SHARED_CELLS = 2**18  # columns times texts, past which a shared vocabulary bloats the file
 _COST_OF_PICKING = 4  # a cell out of a row, against transposing it with all the others
 
 
 class Comparison(NamedTuple):
-    """A test of a number column against an edge. It is false for a gap."""
+    """A test of a number column against an edge. It is false for a missing value."""
 
     column: str
     operator: Literal["Less", "GreaterOrEqual"]
@@ -77,11 +77,11 @@ class Inputs:
         """A stack of the codes of string columns."""
         places = [self._places[node.column] for node in nodes]
         codes = [self._columns[node.column].codes(node) for node in nodes]
-        levels = list(dict.fromkeys(level for code_of in codes for level in code_of))
-        if self.is_matrix and len(nodes) * len(levels) <= _MOST_SHARED_CELLS:
+        texts = list(dict.fromkeys(text for code_of in codes for text in code_of))
+        if self.is_matrix and len(nodes) * len(texts) <= _MAX_SHARED_CELLS:
             # Taking a column out of the matrix would copy its strings, so all are numbered at once.
-            numbered = _encode(places[0].tensor, {v: n for n, v in enumerate(levels, FIRST_GROUP)})
-            tables = [[MISSING, UNSEEN, *(of.get(v, UNSEEN) for v in levels)] for of in codes]
+            numbered = _encode(places[0].tensor, {v: n for n, v in enumerate(texts, FIRST_GROUP)})
+            tables = [[MISSING, UNSEEN, *(of.get(v, UNSEEN) for v in texts)] for of in codes]
             return look_up(np.array(tables, dtype=np.int32), _columns_of(numbered, places))
         vectors = [
             tensor.op("Gather", np.int64(number), axis=1) if self.is_matrix else tensor

@@ -40,9 +40,9 @@ from scorewright_runtime.ir.nodes import (
 from scorewright_runtime.ir.program import Program, code_sizes
 
 # A matrix often holds one row, where operators' fixed costs outweigh this many comparisons.
-_MOST_TESTS_AT_ONCE = 220
+_MAX_TESTS_AT_ONCE = 220
 _SHORT_SUM = 3  # sums of up to this many terms are computed side by side
-_MOST_RULES_IN_A_PRODUCT = 100  # the product's work grows with the square of this
+_MAX_RULES_IN_A_PRODUCT = 100  # the product's work grows with the square of this
 
 
 class Lowering:
@@ -123,12 +123,12 @@ class Lowering:
     def _cuts(self, cuts: Sequence[Cut]) -> Tensor:
         values = self._inputs.numbers([cut.column for cut in cuts])
         most = max(len(cut.edges) for cut in cuts)
-        # Only a gap fails to reach minus infinity. That edge is free unless it deepens the search.
-        from_gap = [(-math.inf, *cut.edges) for cut in cuts]
-        if self._inputs.is_matrix and len(cuts) <= _MOST_TESTS_AT_ONCE // 2:
-            return count_edges(values, from_gap, _MOST_TESTS_AT_ONCE // len(cuts))
+        # Only NaN fails to reach minus infinity. That edge is free unless it deepens the search.
+        from_missing = [(-math.inf, *cut.edges) for cut in cuts]
+        if self._inputs.is_matrix and len(cuts) <= _MAX_TESTS_AT_ONCE // 2:
+            return count_edges(values, from_missing, _MAX_TESTS_AT_ONCE // len(cuts))
         if most == 0 or (most + 1).bit_length() == most.bit_length():
-            return count_edges(values, from_gap)
+            return count_edges(values, from_missing)
         present = values.op("GreaterOrEqual", -math.inf).cast(np.int32)
         return count_edges(values, [cut.edges for cut in cuts]) + present
 
@@ -161,7 +161,7 @@ class Lowering:
         if not rules:
             return self._inputs.repeated(for_each_lane([0], np.int32))
         tests = self._tests(list(dict.fromkeys(check.test for rule in rules for check in rule)))
-        if self._inputs.is_matrix and len(rules) <= _MOST_RULES_IN_A_PRODUCT:
+        if self._inputs.is_matrix and len(rules) <= _MAX_RULES_IN_A_PRODUCT:
             return first_in_few_nodes(rules, tests)
         return first_in_few_bytes(rules, tests)
 

@@ -94,7 +94,7 @@ def _table_parts(table: str, syntax: Syntax) -> tuple[str, ...]:
         [parts] = csv.reader([table], delimiter=".", strict=True)
     except csv.Error:
         parts = []
-    if not (0 < len(parts) <= syntax.most_name_parts and all(parts)):
+    if not (0 < len(parts) <= syntax.max_name_parts and all(parts)):
         raise InputError(f"{table!r} is not a table's name in {syntax.title}, as schema.table is")
     return tuple(parts)
 
@@ -106,10 +106,10 @@ def _check_names(program: Program, header: Header, syntax: Syntax) -> None:
         if not is_portable(name) or syntax.unsafe_in_a_name.search(name):
             raise InputError(f"the name {name!r} cannot be written safely for {syntax.title}")
     for name in returned:
-        if len(name.encode()) > syntax.longest_name:
+        if len(name.encode()) > syntax.max_name_bytes:
             raise InputError(
                 f"{syntax.title} would cut the name of column {name!r} "
-                f"to {syntax.longest_name} bytes"
+                f"to {syntax.max_name_bytes} bytes"
             )
     unused = set(program.input_names).difference(used)
     for names, others in ((used, sorted(unused)), (returned, [])):

@@ -23,10 +23,10 @@ class Syntax:
     """What most engines have in common. Each subclass states its differences."""
 
     title: str
-    most_layers = 300
-    most_columns: float = math.inf
-    longest_name: float = math.inf  # in bytes
-    most_name_parts = 3  # catalog.schema.table
+    max_layers = 300
+    max_columns: float = math.inf
+    max_name_bytes: float = math.inf  # in bytes
+    max_name_parts = 3  # catalog.schema.table
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME)
     unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING})")
     first_index: int | None = 1  # None where there are no arrays
@@ -118,8 +118,8 @@ class _DuckDB(Syntax):
 
 class _PostgreSQL(Syntax):
     title = "PostgreSQL"
-    most_columns = 1600
-    longest_name = 63
+    max_columns = 1600
+    max_name_bytes = 63
 
     def real(self, value: float) -> Expression:
         return number(f"{value!r}::float8")  # even with an exponent, a literal is a NUMERIC
@@ -141,8 +141,8 @@ class _PostgreSQL(Syntax):
 
 class _SQLite(Syntax):
     title = "SQLite"
-    most_columns = 2000
-    most_name_parts = 2
+    max_columns = 2000
+    max_name_parts = 2
     first_index = None
     least, greatest = "MIN", "MAX"
 
@@ -188,7 +188,7 @@ class _SQLite(Syntax):
 
 class _Spark(Syntax):
     title = "Spark"
-    most_layers = 72  # its analyser takes a pass or two for each, and stops at 100
+    max_layers = 72  # its analyser takes a pass or two for each, and stops at 100
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"|\$\{")
     unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING}|')")  # a setting changes its escape
     first_index = 0

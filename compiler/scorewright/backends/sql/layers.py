@@ -31,8 +31,8 @@ class Layers:
         name = stem if self._copies[stem] == 1 else f"{stem}__{self._copies[stem]}"
         read = list(_columns_in(expression))
         layer = max((self._defined_in[column] + 1 for column in read), default=0)
-        if layer >= self._syntax.most_layers:
-            raise self._too_large(f"over {self._syntax.most_layers} steps in a row")
+        if layer >= self._syntax.max_layers:
+            raise self._too_large(f"over {self._syntax.max_layers} steps in a row")
         if layer == len(self._layers):
             self._layers.append({})
         self._layers[layer][name] = expression
@@ -66,8 +66,8 @@ class Layers:
         return query.from_(previous, copy=False)
 
     def _check_width(self, columns: int) -> None:
-        if columns > self._syntax.most_columns:
-            raise self._too_large(f"over {self._syntax.most_columns:,} columns in one SELECT")
+        if columns > self._syntax.max_columns:
+            raise self._too_large(f"over {self._syntax.max_columns:,} columns in one SELECT")
 
     def _too_large(self, need: str) -> InputError:
         return InputError(f"the model is too large for {self._syntax.title}: it needs {need}")

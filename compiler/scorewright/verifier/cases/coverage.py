@@ -39,7 +39,7 @@ from scorewright_runtime.ir.nodes import (
     Sum,
     operands,
 )
-from scorewright_runtime.kernel.scorer import Scorer
+from scorewright_runtime.kernel.evaluator import Scorer
 
 _TRIES_IN_KEPT_ROWS = 4
 _TRIES_IN_NEW_ROWS = 1024
