@@ -1,4 +1,4 @@
-"""The population stability index of a model's results and of its columns."""
+"""The population stability index (PSI) of a model's results and of its columns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ MIN_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep 
 MODERATE, MAJOR = 0.1, 0.25
 _FEW_ROWS = 500
 _SHARES = columns(RATE, "share in training", "share now")
-_BIN_HEADER: list[Column] = ["bin", *_SHARES, ("part of index", ROUNDED)]
+_BIN_HEADER: list[Column] = ["bin", *_SHARES, ("part of PSI", ROUNDED)]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Stability:
 
     @property
     def parts(self) -> Floats:
-        """What each bin adds to the index."""
+        """What each bin adds to the PSI."""
         ratios = np.maximum(self.actual, MIN_SHARE) / np.maximum(self.expected, MIN_SHARE)
         return np.abs((self.actual - self.expected) * np.log(ratios))
 
@@ -75,7 +75,7 @@ class Drift:
         header: list[Column] = [
             "name",
             "kind",
-            ("index", ROUNDED),
+            ("PSI", ROUNDED),
             "shift",
             "bin that adds most",
             *_SHARES,
@@ -141,7 +141,7 @@ class Monitor:
             listed = ", ".join(absent[:10]) + (" and others" if absent[10:] else "")
             yield f"Not measured, as the model keeps no training counts of them: {listed}."
         if self._rows < _FEW_ROWS:
-            yield f"With only {self._rows} rows, chance alone can give a large index."
+            yield f"With only {self._rows} rows, chance alone can give a large PSI."
 
 
 def drift(model: Any, X: Any, sample_weight: Any = None) -> Drift:
