@@ -101,3 +101,11 @@ def test_data_frames_keep_every_digit_and_every_column():
     expected = {"a": ["x", "y"], "a_": [1 / 3, 0.5], "n": [1, 2.5]}
     assert table.to_polars().to_dict(as_series=False) == expected
     assert table.to_pandas().to_dict("list") == expected
+
+
+def test_the_bands_of_an_inner_model_count_every_row():
+    table, y = loans()
+    model = sw.AdjustedProbability(evidence=["age", sw.CascadeBoosting(), sw.NaiveBayesScore()])
+    tables = model.fit(table, y).model_.description.tables
+    banded = [own for own in tables if own.title.startswith("model ")]
+    assert [own.to_polars()["rows"].sum() for own in banded] == [len(y)] * 2

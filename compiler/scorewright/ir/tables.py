@@ -463,10 +463,11 @@ class _Explainer:
         )
         facts = self.facts.trees.get(root.name, {})
         note = "A join looks up its children's probability bins. The last node gives the estimate."
-        note += "" if facts else " The model is large, so this tree's tables are not listed."
+        is_listed = facts or len(nodes) == 1
+        note += "" if is_listed else " To keep the file small, this tree's tables are not listed."
         header = ["node", "joins", *formatted(COUNT, "cells", "probability bins")]
         yield Table(root.name, header, outline, note)
-        for node in nodes if facts else ():
+        for node in nodes if is_listed else ():
             sides: list[Column] = []
             axes: list[Sequence[Cell]] = []
             for key in node.keys:

@@ -193,6 +193,9 @@ class AdditiveFit:
             return codes_in(bins, node) if isinstance(node, Bins) else None
 
         for table in (table for table in self.tables if not table.column_bins):
+            for node in self.nodes:  # a pass makes a table read the bands that its key renumbers
+                if isinstance(node, Recode) and table.keys == (node.name,) and table.bins:
+                    yield Counts.of(node.keys, table.counts[list(node.table)], table.title)
             for keys in all_keys:
                 sizes = [program.sizes[key] for key in keys]
                 if keys == table.keys and np.prod(sizes) == len(table.counts):
