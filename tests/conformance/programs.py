@@ -12,7 +12,8 @@ import pyarrow as pa
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from scorewright_runtime.ir.links import Logistic, Softmax
+from scorewright.ir.spellings import with_spellings
+from scorewright_runtime.ir.links import Exp, Logistic, Mean, Softmax
 from scorewright_runtime.ir.nodes import (
     Band,
     Condition,
@@ -20,15 +21,18 @@ from scorewright_runtime.ir.nodes import (
     FirstMatch,
     Lookup,
     Match,
+    Ramp,
     Rank,
     Recode,
     Sum,
+    Tree,
 )
 from scorewright_runtime.ir.program import (
     Classification,
     Input,
     LabelOutput,
     Program,
+    Regression,
     SequencePosition,
     ValueOutput,
 )
@@ -55,7 +59,7 @@ LABELS = {
     "float": (0.0, 1.0, 0.1, -2.5, 1e-7, 1e22, 3.0, 16777216.5, 1 / 3),
     "str": STRINGS,
 }
-SHAPES = ("additive", "list", "list with models", "graph", "sequence")
+SHAPES = ("additive", "list", "list with models", "graph", "sequence", "forest")
 
 
 @st.composite
@@ -78,6 +82,7 @@ def hard_programs():
         ("additive", 0, 2, "str", 91),
         ("list with models", 2, 3, "wide int", 0),
         ("graph", 3, 4, "float", 0),
+        *(("forest", 3, 2 + seed % 2, "str", seed) for seed in range(8)),
         *(("additive", 2, count, "str", count) for count in range(5, 10)),
     ]
     return [
@@ -94,7 +99,18 @@ def rows_for(program, count=60):
         bins = [node for node in program.nodes if getattr(node, "column", None) == column.name]
         marks = [mark for node in bins for mark in _marks(node)]
         if column.kind == "string":
-            cells, kind = [*marks, *marks, "", None, *random.sample(STRINGS, 3)], pa.string()
+            cells, kind = (
+                [
+                    *marks,
+                    *marks,
+                    "",
+                    None,
+                    *column.missing[:2],
+                    *dict(column.spellings),
+                    *random.sample(STRINGS, 3),
+                ],
+                pa.string(),
+            )
         else:
             beside = [math.nextafter(x, end) for x in marks for end in (-math.inf, math.inf)]
             extremes = [-math.inf, math.inf, sys.float_info.max, 0.0, -0.0, math.nan, None]
@@ -105,6 +121,8 @@ def rows_for(program, count=60):
 
 
 def _marks(node):
+    if isinstance(node, Ramp):
+        return (node.low, node.high, node.origin, node.run / 3, 5e-324, 1.5 * STEP * node.run)
     if isinstance(node, Cut):
         return (*node.edges, *node.specials)
     return [level for group in node.groups for level in group]
@@ -134,6 +152,8 @@ class _Builder:
             keys = [(rule,), *((rule, key) for key in bins[:2] if shape == "list with models")]
         elif shape == "graph":
             self.grow(random.randint(3, 14))
+        elif shape == "forest":
+            return self.forest(inputs, tuple(random.sample(labels, count)), extras)
         targets = []
         for name in random.sample(NAMES, random.randint(1, 4) if shape == "sequence" else 1):
             classes = tuple(random.sample(labels, count))
@@ -148,6 +168,55 @@ class _Builder:
             for name, rest in further.items()
         )
         return Program.of(tuple(inputs), tuple(self.nodes), tuple(targets), outputs)
+
+    def forest(self, inputs, classes, extras):
+        """Trees and ramps, under any link, on columns that have other spellings."""
+        random, leaves = self.random, (1, 2, 5, 31, 31, 256, 257, 600)
+        trees = [self.tree(random.choice(leaves)) for _ in range(random.choice((1, 2, 6)))]
+        numbers = [column.name for column in inputs if column.kind == "number"]
+        ramps = [self.ramp(name) for name in numbers if random.random() < 0.5]
+        is_amount = random.random() < 0.5
+        scores = tuple(
+            self.sum([*ramps, *(self.lookup((tree,)) for tree in trees)])
+            for _ in range(1 if is_amount else len(classes))
+        )
+        mean = Mean(scores, random.choice((1.0, 3.0, 2.0**-10)))
+        if is_amount:
+            target = Regression("y", random.choice((mean, Exp(*scores), Logistic(*scores))))
+        else:
+            link = random.choice((mean, Softmax(scores)))
+            target = Classification("y", classes, self.add(Rank, scores), link)
+        further = self.extras().items() if extras else ()
+        outputs = [(LabelOutput if rest[1:] else ValueOutput)(n, *rest) for n, rest in further]
+        return with_spellings(Program.of(inputs, self.nodes, [target], outputs))
+
+    def tree(self, leaves):
+        random = self.random
+        if not self.sizes:
+            self.rank()
+        keys, splits, sets, waiting = tuple(self.sizes), [], [], [leaves]
+        while waiting:
+            if (count := waiting.pop()) > 1:
+                key, left = (
+                    random.randrange(len(keys)),
+                    random.choice((1, random.randrange(1, count))),
+                )
+                test = random.randrange(size := self.sizes[keys[key]])
+                if random.random() < 0.2:
+                    sets.append(tuple(code for code in range(1, size) if random.random() < 0.4))
+                    test = -len(sets)
+                splits.append((key, test, random.random() < 0.5, left))
+                waiting += count - left, left
+        return self.add(Tree, keys, *(list(zip(*splits, strict=True)) or [()] * 4), tuple(sets))
+
+    def ramp(self, column):
+        random = self.random
+        run = random.choice((1.0, -3.0, 0.1, 1 + 2.0**-40, 1e300))
+        origin = random.choice((0.0, 0.1, 1e-60))
+        ends = origin - abs(run) * 7, origin + abs(run) * 900
+        name = self.add(Ramp, column, *ends, origin, run, self.weight())
+        self.magnitudes[name] = 1000
+        return name
 
     def target(self, name, classes, keys, free):
         random, count = self.random, len(classes)
@@ -277,6 +346,6 @@ class _Builder:
         name = self.random.choice((*NAMES, "", "\0"))
         node = kind(f"{kind.__name__} {len(self.nodes)}" if name in taken else name, *fields)
         self.nodes.append(node)
-        if kind not in (Lookup, Sum):
+        if kind not in (Lookup, Sum, Ramp):
             self.sizes[node.name] = node.size
         return node.name

@@ -6,12 +6,29 @@ Values are fractions, so a sum that floats would round shows as a difference.
 import math
 from fractions import Fraction
 
-from scorewright_runtime.ir.nodes import Band, Cut, FirstMatch, Lookup, Match, Rank, Recode, Sum
+from scorewright_runtime.ir.links import Exp, Logistic, Mean
+from scorewright_runtime.ir.nodes import (
+    Band,
+    Cut,
+    FirstMatch,
+    Lookup,
+    Match,
+    Ramp,
+    Rank,
+    Recode,
+    Sum,
+    Tree,
+)
 from scorewright_runtime.ir.program import LabelOutput, ValueOutput
 
 
 def score_row(program, row):
-    results, sizes = {}, {}
+    results, sizes, row = {}, {}, dict(row)
+    for column in program.used_inputs:
+        cell = row[column.name]
+        row[column.name] = (
+            None if cell in column.missing else dict(column.spellings).get(cell, cell)
+        )
     for node in program.nodes:
         results[node.name], sizes[node.name] = _evaluate(node, row, results, sizes)
     scored = {}
@@ -23,9 +40,7 @@ def score_row(program, row):
         else:
             link = program.link_of(output)
             scores = [_as_float(results[score]) for score in link.scores]
-            scored[output.name] = _probabilities(scores, getattr(link, "positive", None))[
-                output.position
-            ]
+            scored[output.name] = _linked(link, scores)[output.position]
     return scored
 
 
@@ -52,7 +67,27 @@ def _evaluate(node, row, results, sizes):
         case Rank():
             order = sorted(range(len(node.values)), key=lambda i: (-results[node.values[i]], i))
             return order[node.place], len(node.values)
+        case Tree():
+            return _leaf(node, results), 1 + len(node.tests)
+        case Ramp():
+            if _is_missing(x := row[node.column]):
+                return Fraction(node.missing), None
+            quotient = (min(max(x, node.low), node.high) - node.origin) / node.run
+            return Fraction(round(Fraction(quotient) * 2**32), 2**32), None
     raise AssertionError(f"the reference does not know {node}")
+
+
+def _leaf(tree, results):
+    split, leaf, leaves = 0, 0, 1 + len(tree.tests)
+    while leaves > 1:
+        code, test = results[tree.keys[tree.split_keys[split]]], tree.tests[split]
+        passes = code <= test if test >= 0 else code in tree.sets[-1 - test]
+        left = tree.left_leaves[split]
+        if passes if code else tree.missing_left[split]:
+            split, leaves = split + 1, left
+        else:
+            split, leaf, leaves = split + left, leaf + left, leaves - left
+    return leaf
 
 
 def _cut(node, x):
@@ -78,10 +113,17 @@ def _as_float(fraction):
     return float(fraction)
 
 
-def _probabilities(scores, positive):
-    if len(scores) == 1:
+def _linked(link, scores):
+    if isinstance(link, Mean):
+        return [score / link.divisor for score in scores]
+    if isinstance(link, Exp):
+        result = _decay(min(max(scores[0], -40), 40) / -16)
+        for _ in range(4):
+            result *= result
+        return [result]
+    if isinstance(link, Logistic):
         p = 1 / (1 + _decay(min(max(scores[0], -40), 40)))
-        return [1 - p, p] if positive else [p, 1 - p]
+        return [1 - p, p] if link.positive else [p, 1 - p]
     terms = [_decay(min(max(scores) - score, 40)) for score in scores]
     total = 0.0
     for term in terms:  # not `sum`, which compensates for rounding from Python 3.12 on

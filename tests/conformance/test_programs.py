@@ -2,8 +2,9 @@
 
 from typing import get_args
 
+from scorewright_runtime.ir.links import Link
 from scorewright_runtime.ir.nodes import AnyNode, Cut, FirstMatch
-from scorewright_runtime.ir.program import LinkOutput
+from scorewright_runtime.ir.program import LinkOutput, Regression, Target
 from tests.conformance.checks import run_reference
 from tests.conformance.programs import hard_programs, rows_for
 
@@ -12,6 +13,8 @@ def test_programs_reach_the_hard_cases():
     seen = {case for program in hard_programs() for case in cases_in(program)}
     assert seen >= {
         *get_args(AnyNode),
+        *get_args(Link),
+        *get_args(Target),
         *(bool, int, float, str),
         *(("classes", count) for count in range(2, 10)),
         *(("score", score) for size in (0, 20, 40, 800) for score in (size, -size)),
@@ -22,6 +25,9 @@ def test_programs_reach_the_hard_cases():
 
 def cases_in(program):
     target = program.targets[0]
+    yield from map(type, (target, target.link, *program.nodes))
+    if isinstance(target, Regression):
+        return
     results = run_reference(program, rows_for(program))
     cuts = [len(node.edges) for node in program.nodes if isinstance(node, Cut)]
     lists = [len(node.rules) for node in program.nodes if isinstance(node, FirstMatch)]
@@ -40,6 +46,6 @@ def cases_in(program):
         "blank reason": "" in results.get("reason_1", ()),
     }
     yield from (case for case in holds if holds[case])
-    yield from map(type, (*program.nodes, *target.classes))
+    yield from map(type, target.classes)
     yield "classes", len(target.classes)
     yield from (("score", score) for score in results.get("score", ()))

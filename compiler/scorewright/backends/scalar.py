@@ -14,7 +14,10 @@ from functools import partial, partialmethod
 from itertools import chain
 from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar, assert_never
 
-from scorewright_runtime.ir.arithmetic import MAX_MAGNITUDE
+import numpy as np
+
+from scorewright_runtime.arrays import Flags
+from scorewright_runtime.ir.arithmetic import MAX_MAGNITUDE, ramp
 from scorewright_runtime.ir.links import Arithmetic, Link
 from scorewright_runtime.ir.nodes import (
     AnyNode,
@@ -25,9 +28,11 @@ from scorewright_runtime.ir.nodes import (
     FirstMatch,
     Lookup,
     Match,
+    Ramp,
     Rank,
     Recode,
     Sum,
+    Tree,
     needed_for,
     operands,
 )
@@ -35,6 +40,7 @@ from scorewright_runtime.ir.program import Label, LabelOutput, LinkOutput, Outpu
 
 Operator: TypeAlias = Literal["+", "-", "*", "/", "min", "max", "sum"]
 Expression = TypeVar("Expression")
+Range: TypeAlias = tuple[int | None, int | None]  # of codes, ends included; None is no bound
 
 _MAX_CHAINED = 32  # additions in one expression, whose depth engines limit
 
@@ -165,16 +171,24 @@ class ScalarLowering(ABC, Generic[Expression]):
         results = link.formula(list(names), Recorder(shares_only=shares_only))
         title_of = {results[position]: title for position, title in titles.items()}
 
-        def spelt(part: Formula | float) -> Expression:
-            if not isinstance(part, Formula):
-                return self.constant(part)
-            if part.operator is None or part in names:
-                return self.reference(names[part])
-            return self.apply(part.operator, list(map(spelt, part.operands)))
-
         for number, step in enumerate(steps(list(title_of)), 1):
-            names[step] = self.define(title_of.get(step, f"link step {number}"), spelt(step))
+            title = title_of.get(step, f"link step {number}")
+            names[step] = self.define(title, self.spelt(step, names))
         return [names[result] for result in title_of]
+
+    def spelt(self, part: Formula | float, names: Mapping[Formula, str]) -> Expression:
+        """A formula as an expression, down to the parts that have `names`."""
+        if not isinstance(part, Formula):
+            return self.constant(part)
+        if part.operator is None or part in names:
+            return self.reference(names[part])
+        return self.apply(part.operator, [self.spelt(operand, names) for operand in part.operands])
+
+    def ramp_of(self, node: Ramp, name: str) -> Expression:
+        """A ramp's value for a named number that is not missing."""
+        x, recorder = Formula(), Recorder()
+        numbers = node.low, node.high, node.origin, node.run
+        return self.spelt(ramp(x, *numbers, recorder.minimum, recorder.maximum), {x: name})
 
     def output_expressions(self, outputs: Sequence[Output]) -> Iterator[Expression]:
         """An expression for each output."""
@@ -212,6 +226,8 @@ class ScalarLowering(ABC, Generic[Expression]):
                 return self.lookup(node.keys, node.table)
             case Recode():
                 return self.lookup(node.keys, list(map(self.code_type, node.table)))
+            case Ramp():
+                return self.ramp(node)
             case Sum():
                 terms = [
                     self._expression(self._unnamed[term])
@@ -225,7 +241,7 @@ class ScalarLowering(ABC, Generic[Expression]):
                 return self._decided(node, self._codes(node.size))
 
     def _decided(
-        self, node: Cut | Match | Band | FirstMatch | Rank, cells: Sequence[Label]
+        self, node: Cut | Match | Band | FirstMatch | Rank | Tree, cells: Sequence[Label]
     ) -> Expression:
         """The expression that finds a node's code, with `cells[code]` in the place of each code."""
         match node:
@@ -237,8 +253,41 @@ class ScalarLowering(ABC, Generic[Expression]):
                 return self.first_match(node, cells)
             case Rank():
                 return self.first_equal(*self._ranking(node), cells)
+            case Tree():
+                return (
+                    self._subtree(node, node.spans(), 0, cells)
+                    if node.tests
+                    else self.constant(cells[0])
+                )
             case _:
                 assert_never(node)
+
+    def _subtree(
+        self, tree: Tree, spans: Sequence[tuple[int, int, int]], split: int, cells: Sequence[Label]
+    ) -> Expression:
+        """One choice along the path of larger sides, so that choices nest log2(leaves) deep."""
+        branches = []
+        while True:
+            first, middle, end = spans[split]
+            sides = [
+                (middle - first, first, split + 1),
+                (end - middle, middle, split + middle - first),
+            ]
+            is_left = sides[0][0] <= sides[1][0]
+            (leaves, leaf, inner), larger = sides if is_left else sides[::-1]
+            key = tree.keys[tree.split_keys[split]]
+            test = self.in_ranges(
+                self.name_of(key), _ranges(tree, split, self.program.sizes[key], is_left)
+            )
+            smaller = (
+                self._subtree(tree, spans, inner, cells)
+                if leaves > 1
+                else self.constant(cells[leaf])
+            )
+            branches.append((test, smaller))
+            leaves, leaf, split = larger
+            if leaves == 1:
+                return self.choose(branches, self.constant(cells[leaf]))
 
     def _ranking(self, node: Rank) -> tuple[str, list[str]]:
         """The names of the largest value and of all values, with earlier places struck out."""
@@ -248,10 +297,10 @@ class ScalarLowering(ABC, Generic[Expression]):
             if places:
                 chosen = self.first_equal(*places[-1], codes)
                 taken = self.define(f"taken for place {len(places)}", chosen)
-                left = [
-                    self.define(f"{value} left", self.if_equal(taken, code, -MAX_MAGNITUDE, name))
-                    for value, code, name in zip(node.values, codes, places[-1][1], strict=True)
-                ]
+                for code, name in enumerate(places[-1][1]):
+                    struck = self.in_ranges(taken, [(code, code)]), self.constant(-MAX_MAGNITUDE)
+                    value = self.choose([struck], self.reference(name))
+                    left[code] = self.define(f"{node.values[code]} left", value)
             largest = self.apply("max", list(map(self.reference, left)))
             places.append((self.define(f"largest for place {len(places) + 1}", largest), left))
         return places[node.place]
@@ -294,5 +343,37 @@ class ScalarLowering(ABC, Generic[Expression]):
         """The cell of the first of `others` that equals a named number, as one of them does."""
 
     @abstractmethod
-    def if_equal(self, name: str, code: Label, then: float, otherwise: str) -> Expression:
-        """A constant where a named code is `code`, and else the named number `otherwise`."""
+    def ramp(self, node: Ramp) -> Expression:
+        """`ramp_of` the node's column, or the node's value for a missing one."""
+
+    @abstractmethod
+    def in_ranges(self, name: str, ranges: Sequence[Range]) -> Expression:
+        """A test: whether a named code lies in any of the ranges, each of which has a bound."""
+
+    @abstractmethod
+    def choose(
+        self, branches: Sequence[tuple[Expression, Expression]], otherwise: Expression
+    ) -> Expression:
+        """The result beside the first test that holds."""
+
+
+def _ranges(tree: Tree, split: int, size: int, left: bool) -> list[Range]:
+    """The codes that go to one side of a split, as one or more ranges with a bound."""
+    test, has_missing = tree.tests[split], tree.missing_left[split] == left
+    if 0 < test < size - 1:  # the usual case, without a look at each code
+        if left:
+            return [(None if has_missing else 1, test)]
+        return [(None, 0)] * has_missing + [(test + 1, None)]
+    return code_ranges(tree.goes_left(split, size) == left)
+
+
+def code_ranges(flags: Flags) -> list[Range]:
+    """The runs of flagged codes. There is at least one, and each has a bound.
+
+    >>> code_ranges(np.array([True, True, False, True]))
+    [(None, 1), (3, None)]
+    """
+    if flags.all() or not flags.any():
+        return [(0, None) if flags[0] else (None, -1)]
+    bounds = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return [(low or None, end - 1 if end < len(flags) else None) for low, end in bounds]

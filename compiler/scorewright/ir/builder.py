@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from scorewright.ir.spellings import with_own_spellings, with_spellings
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import GRID_STEP, on_grid
-from scorewright_runtime.ir.links import Logistic, Softmax
+from scorewright_runtime.ir.links import Exp, Logistic, Mean, Softmax
 from scorewright_runtime.ir.nodes import (
     AnyNode,
     Band,
@@ -25,7 +25,15 @@ from scorewright_runtime.ir.nodes import (
     Sum,
     renamed,
 )
-from scorewright_runtime.ir.program import Classification, Input, Label, Output, Program, Target
+from scorewright_runtime.ir.program import (
+    Classification,
+    Input,
+    Label,
+    Output,
+    Program,
+    Regression,
+    Target,
+)
 
 
 @dataclass(frozen=True)
@@ -125,6 +133,17 @@ class ProgramBuilder:
             decision = self.recode("decision", [self.add(Band("side", score, (cutoff,)))], [1, 0])
         link = Logistic(score, outcome.positive)
         return Classification(outcome.name, outcome.classes, decision, link)
+
+    def regression(
+        self, name: str, link: Literal["identity", "log", "logit"], score: str, scale: float = 1.0
+    ) -> Regression:
+        """An amount whose `link` is the score. With the identity, the amount is `scale` times it.
+
+        `scale` is a power of two, which lets weights on the grid stand for amounts of any size.
+        """
+        if link == "identity":
+            return Regression(name, Mean((score,), 1 / scale))
+        return Regression(name, Exp(score) if link == "log" else Logistic(score))
 
     def finish(self, targets: Iterable[Target], further: Iterable[Output] = ()) -> Program:
         """Check the program, run the passes on it, and list its columns' other spellings."""

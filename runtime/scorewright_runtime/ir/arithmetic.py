@@ -17,6 +17,7 @@ GRID_STEP = 2.0**-32
 # 20 bits above the point and 32 below fit a float64, so no partial sum is rounded.
 MAX_MAGNITUDE = 2.0**20
 LINK_LIMIT = 40.0
+_ROUNDER = 1.5 * MAX_MAGNITUDE  # a float64 of this size is a multiple of the grid's step
 
 
 class Operand(Protocol):
@@ -68,3 +69,30 @@ def logistic(score: Real, minimum: Extreme[Real], maximum: Extreme[Real]) -> Rea
 def softmax_term(score: Real, largest: Real, minimum: Extreme[Real]) -> Real:
     """A class's share of the softmax before it is divided by the sum of all shares."""
     return decay(minimum(largest - score, LINK_LIMIT))
+
+
+def exponential(score: Real, minimum: Extreme[Real], maximum: Extreme[Real]) -> Real:
+    """Approximate exp(score), for a score clamped to 40 either way, to a relative 1.6e-12."""
+    e = decay(minimum(maximum(score, -LINK_LIMIT), LINK_LIMIT) / -16.0)
+    for _ in range(4):
+        e = e * e
+    return e
+
+
+def ramp(
+    x: Real,
+    low: Any,
+    high: Any,
+    origin: Any,
+    run: Any,
+    minimum: Extreme[Real],
+    maximum: Extreme[Real],
+) -> Real:
+    """`(x - origin) / run` on the grid, for x clamped from `low` to `high`.
+
+    It divides, because a compiler may fuse a product with the sum that follows it.
+
+    >>> ramp(7.0, 0.0, 5.0, 1.0, 8.0, min, max)
+    0.5
+    """
+    return ((minimum(maximum(x, low), high) - origin) / run + _ROUNDER) - _ROUNDER

@@ -6,7 +6,10 @@ from functools import reduce
 from operator import add
 from typing import Generic, TypeAlias
 
-from scorewright_runtime.ir.arithmetic import Extreme, Real, logistic, softmax_term
+import numpy as np
+
+from scorewright_runtime.errors import ModelError
+from scorewright_runtime.ir.arithmetic import Extreme, Real, exponential, logistic, softmax_term
 from scorewright_runtime.ir.nodes import Record, ValueName
 
 
@@ -71,4 +74,43 @@ class Softmax(_Link, frozen=True):
         return arithmetic.normalised(shares)
 
 
-Link: TypeAlias = Logistic | Softmax
+class Mean(_Link, frozen=True):
+    """Each score over `divisor`: a forest's number of trees, or a power of two that scales."""
+
+    scores: tuple[ValueName, ...]
+    divisor: float = 1.0
+
+    def __post_init__(self) -> None:
+        # onnxruntime drops a division by any number that is 1 as a float32.
+        if not (
+            2.0**-100 <= self.divisor <= 2.0**100
+            and float(np.float32(self.divisor)) == self.divisor
+        ):
+            raise ModelError("a mean's divisor must be a float32 from 2^-100 to 2^100")
+
+    @property
+    def size(self) -> int:
+        return len(self.scores)
+
+    def formula(self, scores: Sequence[Real], arithmetic: Arithmetic[Real]) -> Sequence[Real]:
+        return arithmetic.each(lambda score: score / self.divisor, scores)
+
+
+class Exp(_Link, frozen=True):
+    """The logarithm of an amount to that amount."""
+
+    score: ValueName
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        return (self.score,)
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def formula(self, scores: Sequence[Real], arithmetic: Arithmetic[Real]) -> Sequence[Real]:
+        return [exponential(scores[0], arithmetic.minimum, arithmetic.maximum)]
+
+
+Link: TypeAlias = Logistic | Softmax | Mean | Exp

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from scorewright_runtime.arrays import Flags, flags_at
 from scorewright_runtime.errors import ModelError
-from scorewright_runtime.ir.arithmetic import MAX_MAGNITUDE, on_grid
+from scorewright_runtime.ir.arithmetic import GRID_STEP, MAX_MAGNITUDE, on_grid
 
 # Sizes past which a model is refused. Each lies well above real use.
 MAX_COLUMNS = 20_000
@@ -210,10 +210,93 @@ class Rank(Node, frozen=True):
         return len(self.values)
 
 
+class Tree(Node, frozen=True):
+    """Codes to code: the number of the leaf that a row reaches, counted from the left.
+
+    The other fields have an entry for each split, in preorder. Split i reads the code of
+    `keys[split_keys[i]]`, and has `left_leaves[i]` leaves on its left. Code 0 goes left if
+    `missing_left[i]`. Where `tests[i]` is 0 or more, so do the codes from 1 to that; where it is
+    negative, so do those in `sets[-1 - tests[i]]`.
+    """
+
+    keys: tuple[CodeName, ...]
+    split_keys: tuple[int, ...]
+    tests: tuple[int, ...]
+    missing_left: tuple[bool, ...]
+    left_leaves: tuple[int, ...]
+    sets: tuple[tuple[int, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        lists = self.split_keys, self.tests, self.missing_left, self.left_leaves
+        self._require(len(set(map(len, lists))) == 1, "each split needs an entry in each list")
+        self._require(self.size <= MAX_CODES, f"at most {MAX_CODES:,} leaves are allowed")
+        has_keys = set(self.split_keys) <= set(range(len(self.keys)))
+        self._require(has_keys, "a split reads a key that is not listed")
+        self._require(min(self.tests, default=0) >= -len(self.sets), "a split tests no listed set")
+        self._require(all(code > 0 for code in chain(*self.sets)), "a set holds codes from 1")
+        self.spans()
+
+    @property
+    def size(self) -> int:
+        return len(self.tests) + 1
+
+    def spans(self) -> list[tuple[int, int, int]]:
+        """For each split: its first leaf, the first leaf on its right, and the leaf after its last.
+
+        >>> Tree("t", ("k",), (0, 0), (1, 2), (True, True), (1, 1)).spans()
+        [(0, 1, 3), (1, 2, 3)]
+        """
+        spans, waiting = [], [(0, self.size)]
+        for left in self.left_leaves:
+            first, end = waiting.pop()
+            middle = first + left
+            if not first < middle < end:
+                raise ModelError(f"node {self.name!r}: a split needs a leaf on each side")
+            spans.append((first, middle, end))
+            if end - middle > 1:
+                waiting.append((middle, end))
+            if left > 1:
+                waiting.append((first, middle))
+        return spans
+
+    def goes_left(self, split: int, size: int) -> Flags:
+        """Whether each of the `size` codes of a split's key goes left."""
+        test = self.tests[split]
+        flags = np.arange(size) <= test if test >= 0 else flags_at(self.sets[-1 - test], size)
+        flags[MISSING] = self.missing_left[split]
+        return flags
+
+
+class Ramp(Node, frozen=True):
+    """Number column to value: `(x - origin) / run` on the grid, with x clamped to `low` and `high`.
+
+    A missing value gives `missing`.
+    """
+
+    column: NumberColumn
+    low: float
+    high: float
+    origin: float
+    run: float
+    missing: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._require_on_grid((self.missing,))
+        is_finite = all(map(math.isfinite, (self.low, self.high, self.origin, self.run)))
+        self._require(is_finite and self.low <= self.high, "the ends must be finite and in order")
+        self._require(abs(self.run) >= 2.0**-900, "the run must not be 0, or close to it")
+        self._require(self.magnitude < MAX_MAGNITUDE / 2, "values must be below 2^19")
+
+    @property
+    def magnitude(self) -> float:
+        ends = (abs((end - self.origin) / self.run) for end in (self.low, self.high))
+        return max(max(ends) + GRID_STEP, abs(self.missing))
+
+
 # A node gives a code or a value by being in one of these unions.
 Bins: TypeAlias = Cut | Match
-CodeNode: TypeAlias = Cut | Match | Band | Recode | FirstMatch | Rank
-ValueNode: TypeAlias = Lookup | Sum
+CodeNode: TypeAlias = Cut | Match | Band | Recode | FirstMatch | Rank | Tree
+ValueNode: TypeAlias = Lookup | Sum | Ramp
 AnyNode: TypeAlias = CodeNode | ValueNode
 
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias, assert_never
 
 from msgspec.structs import replace
 
-from scorewright_runtime.errors import ModelError
+from scorewright_runtime.errors import InputError, ModelError
 from scorewright_runtime.ir.arithmetic import MAX_MAGNITUDE
-from scorewright_runtime.ir.links import Link, Logistic, Softmax
+from scorewright_runtime.ir.links import Exp, Link, Logistic, Mean, Softmax
 from scorewright_runtime.ir.nodes import (
     MAX_CLASSES,
     MAX_CODES,
@@ -27,11 +27,13 @@ from scorewright_runtime.ir.nodes import (
     Lookup,
     Match,
     Namespace,
+    Ramp,
     Rank,
     Recode,
     Record,
     Refers,
     Sum,
+    Tree,
     ValueName,
     are_distinct,
     columns_read,
@@ -75,12 +77,14 @@ class Classification(_Target, frozen=True):
 
     classes: tuple[Label, ...]
     decision: CodeName
-    link: Logistic | Softmax
+    link: Logistic | Softmax | Mean
 
     @property
     def positive(self) -> int | None:
-        """The number of the class whose log odds the score is, if there is a single score."""
-        return self.link.positive if isinstance(self.link, Logistic) else None
+        """The number of the class that is the event, if there are two classes."""
+        if isinstance(self.link, Logistic):
+            return self.link.positive
+        return 1 if len(self.classes) == 2 else None
 
 
 class SequencePosition(_Target, frozen=True):
@@ -95,7 +99,14 @@ class SequencePosition(_Target, frozen=True):
         return self.link.positive
 
 
-Target: TypeAlias = Classification | SequencePosition
+class Regression(_Target, frozen=True):
+    """An amount, which the link gives. Through the logistic it is a fraction from 0 to 1."""
+
+    link: Mean | Exp | Logistic
+
+
+ClassTarget: TypeAlias = Classification | SequencePosition
+Target: TypeAlias = ClassTarget | Regression
 
 
 class _Output(Record, frozen=True, tag_field="output", tag=True):
@@ -162,6 +173,14 @@ class Program(Record, frozen=True, dict=True):
     @property
     def sequence(self) -> bool:
         return isinstance(self.targets[0], SequencePosition)
+
+    @property
+    def class_targets(self) -> list[ClassTarget]:
+        """The targets, for work that needs them to have classes."""
+        targets = [target for target in self.targets if not isinstance(target, Regression)]
+        if not targets:
+            raise InputError("this needs a model of classes, not one of an amount")
+        return targets
 
     @cached_property
     def target_outputs(self) -> tuple[Output, ...]:
@@ -234,6 +253,9 @@ def _outputs_of(number: int, target: Target) -> Iterator[Output]:
         case SequencePosition(name=name):
             yield LabelOutput(f"prediction_{name}", target.decision, target.classes, "prediction")
             yield LinkOutput(f"probability_{name}", number, target.positive, "probability")
+        case Regression(link=link):
+            position = link.positive if isinstance(link, Logistic) else 0
+            yield LinkOutput("prediction", number, position, "prediction")
         case _:
             assert_never(target)
 
@@ -307,6 +329,14 @@ class _Checker:
                 for test in chain(*node.rules):
                     known = all(0 <= code < self.sizes[test.key] for code in test.codes)
                     self.require(known, f"tests a code that {test.key!r} does not have")
+            case Tree():
+                sizes = [self.sizes[key] for key in node.keys]
+                highest = [max(codes, default=0) for codes in reversed(node.sets)]
+                pairs = zip(node.split_keys, node.tests, strict=True)
+                known = all((t if t >= 0 else highest[t]) < sizes[key] for key, t in pairs)
+                self.require(known, "tests a code that its key does not have")
+            case Ramp():
+                self.magnitudes[node.name] = node.magnitude
             case Sum():
                 magnitude = abs(node.constant) + sum(self.magnitudes[term] for term in node.terms)
                 self.require(magnitude < MAX_MAGNITUDE, "can reach 2^20, where sums are not exact")
@@ -333,12 +363,14 @@ class _Checker:
                 self.require(are_distinct(classes), "repeats a class")
                 self.require("" not in classes, "has a class without a name")
                 self.check_labels(classes, target.decision)
+            case Regression():
+                self.require(len(target.link.scores) == 1, "needs one score")
             case _:
                 assert_never(target)
         match target.link:
             case Logistic(positive=positive):
                 self.require(positive in (0, 1), "needs 0 or 1 as its positive class")
-            case Softmax():
+            case Softmax() | Mean() | Exp():
                 pass
             case _:
                 assert_never(target.link)

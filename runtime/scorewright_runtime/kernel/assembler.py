@@ -8,21 +8,23 @@ from typing import NamedTuple, assert_never
 import numpy as np
 
 from scorewright_runtime.arrays import Floats, Integers
-from scorewright_runtime.ir.links import Link, Logistic, Softmax
+from scorewright_runtime.ir.links import Exp, Link, Logistic, Mean, Softmax
 from scorewright_runtime.ir.nodes import (
     AnyNode,
     Band,
-    CodeNode,
     Cut,
     FirstMatch,
     Lookup,
     Match,
+    Ramp,
     Rank,
     Recode,
     Sum,
+    Tree,
     operands,
 )
 from scorewright_runtime.ir.program import code_sizes
+from scorewright_runtime.kernel.forests import OrderPlane, Planes
 from scorewright_runtime.kernel.indexes import guide_to
 from scorewright_runtime.kernel.kernels import EDGES_AT_ONCE, RULES_AT_ONCE, SCRATCH_REGISTERS, Op
 
@@ -41,6 +43,8 @@ class Assembly(NamedTuple):
     code_registers: int
     value_outputs: int
     code_outputs: int
+    planes: int
+    trees: int
 
 
 def assemble(
@@ -54,6 +58,7 @@ def assemble(
     assembler = _Assembler(nodes, codes, [*values, *scores])
     for node in nodes:
         assembler.add(node)
+    assembler.run_trees()
     output = 0
     for link in links:
         assembler.add_link(link, output)
@@ -70,6 +75,8 @@ def assemble(
         assembler.code_registers,
         output + len(values),
         len(codes),
+        assembler.planes.count,
+        len(assembler.planes.layouts),
     )
 
 
@@ -86,14 +93,23 @@ class _Assembler:
         self.instructions: list[tuple[int, int, int, int, int]] = []
         self.reals: list[float] = []
         self.integers: list[int] = []
-        columns = dict.fromkeys(node.column for node in nodes if isinstance(node, Cut))
+        columns = dict.fromkeys(node.column for node in nodes if isinstance(node, Cut | Ramp))
         self.number_sources = {column: source for source, column in enumerate(columns)}
         self.matches: list[Match] = []
         self.sizes = code_sizes(nodes)
         self.register: dict[str, int] = {}
         self.value_registers = self.code_registers = SCRATCH_REGISTERS
         self.free_code_registers: list[int] = []
-        self.readers_left = Counter(name for node in nodes for name in operands(node))
+        self.planes = Planes((node for node in nodes if isinstance(node, Tree)), self.sizes)
+        self.waiting_trees: list[Tree] = []
+        # The kernel adds a tree's weights itself, and the tree reads planes and not registers.
+        self.leaf_weights: defaultdict[str, list[Lookup]] = defaultdict(list)
+        self.readers_left: Counter[str] = Counter()
+        for node in nodes:
+            if isinstance(node, Lookup) and self.weighs_leaves(node):
+                self.leaf_weights[node.keys[0]].append(node)
+            elif not isinstance(node, Tree):
+                self.readers_left.update(operands(node))
         self.code_outputs: defaultdict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(stored_codes):
             self.code_outputs[name].append(position)
@@ -107,28 +123,84 @@ class _Assembler:
                 for term in node.terms:
                     self.sums_reading[term].append(total)
 
+    def weighs_leaves(self, node: Lookup) -> bool:
+        return len(node.keys) == 1 and node.keys[0] in self.planes.layouts
+
     def add(self, node: AnyNode) -> None:
-        if isinstance(node, Sum):
+        if isinstance(node, Tree):
+            if any(key in self.planes.layouts for key in node.keys):
+                self.run_trees()
+            self.waiting_trees.append(node)
+            return
+        if isinstance(node, Lookup) and self.weighs_leaves(node):
+            return
+        if self.waiting_trees and operands(node):
+            self.run_trees()
+        if isinstance(node, Sum | Ramp):
+            if isinstance(node, Ramp):
+                self.emit(Op.LOAD_VALUE, _SCRATCH, self.number_sources[node.column])
+                numbers = self.pool_reals(
+                    (node.low, node.high, node.origin, node.run, node.missing)
+                )
+                self.emit(Op.RAMP, self.new_value(node.name), _SCRATCH, numbers)
             for total in self.sums_reading[node.name]:
                 self.emit(Op.ADD_VALUE, total, self.register[node.name])
         elif isinstance(node, Lookup):
-            totals = self.sums_reading[node.name]
-            if node.name in self.kept_values:
-                totals.append(self.new_value(node.name, 0.0))
+            totals = self.totals_of(node)
             cell, table = self.cell(node.keys), self.pool_reals(node.table)
             for total in totals:
                 self.emit(Op.ADD_LOOKUP, total, cell, table)
         else:
-            out = self.new_code(node.name)
-            self.add_code(node, out)
-            for position in self.code_outputs[node.name]:
-                self.emit(Op.STORE_CODE, position, out)
+            self.add_code(node, self.new_code(node.name))
+            self.hand_on(node.name)
         self.readers_left.subtract(operands(node))
         for name in dict.fromkeys((*operands(node), node.name)):
             if name in self.sizes and not self.readers_left[name]:
                 self.free_code_registers.append(self.register[name])
 
-    def add_code(self, node: CodeNode, out: int) -> None:
+    def totals_of(self, node: Lookup) -> list[int]:
+        """The registers that a look-up is added to, its own among them if its value is kept."""
+        own = [self.new_value(node.name, 0.0)] if node.name in self.kept_values else []
+        return [*self.sums_reading[node.name], *own]
+
+    def hand_on(self, name: str) -> None:
+        """Copy a new code to the outputs and the planes that hold it."""
+        for position in self.code_outputs[name]:
+            self.emit(Op.STORE_CODE, position, self.register[name])
+        for number, plane in self.planes.of_key[name].items():
+            if isinstance(plane, OrderPlane):
+                self.emit(Op.ORDER_PLANE, number, self.register[name], *plane)
+            else:
+                self.emit(
+                    Op.SET_PLANE, number, self.register[name], self.pool_integers(plane.tolist())
+                )
+
+    def run_trees(self) -> None:
+        """Run the trees that have come since the last time, in one instruction."""
+        trees, self.waiting_trees = self.waiting_trees, []
+        listed, coded = [], []
+        for name in (tree.name for tree in trees):
+            uses = []
+            for weights in self.leaf_weights[name]:
+                table = self.pool_reals(weights.table)
+                uses += [part for total in self.totals_of(weights) for part in (total, table)]
+            if self.readers_left[name] or self.code_outputs[name] or self.planes.of_key[name]:
+                uses += self.new_code(name), -1
+                coded.append(name)
+            splits, nodes = self.planes.layouts[name]
+            listed += [
+                -1 if splits is None else self.pool_integers(splits.tolist()),
+                self.sizes[name] - 1,
+                self.pool_integers(nodes.tolist()),
+                self.pool_integers(uses),
+                len(uses) // 2,
+            ]
+        if trees:
+            self.emit(Op.FOREST, 0, self.pool_integers(listed), len(trees))
+        for name in coded:
+            self.hand_on(name)
+
+    def add_code(self, node: Cut | Match | Band | Recode | FirstMatch | Rank, out: int) -> None:
         match node:
             case Cut():
                 self.emit(Op.LOAD_VALUE, _SCRATCH, self.number_sources[node.column])
@@ -184,6 +256,11 @@ class _Assembler:
                 self.emit(Op.LOGISTIC, output, registers[0], link.positive)
             case Softmax():
                 self.emit(Op.SOFTMAX, output, self.pool_integers(registers), len(registers))
+            case Mean():
+                for position, register in enumerate(registers, output):
+                    self.emit(Op.MEAN, position, register, self.pool_reals((link.divisor,)))
+            case Exp():
+                self.emit(Op.EXP, output, registers[0])
             case _:
                 assert_never(link)
 
@@ -195,10 +272,11 @@ class _Assembler:
             cell = _SCRATCH
         return cell
 
-    def new_value(self, name: str, initial: float) -> int:
+    def new_value(self, name: str, initial: float | None = None) -> int:
         self.register[name] = self.value_registers
         self.value_registers += 1
-        self.emit(Op.FILL_VALUE, self.register[name], self.pool_reals((initial,)))
+        if initial is not None:
+            self.emit(Op.FILL_VALUE, self.register[name], self.pool_reals((initial,)))
         return self.register[name]
 
     def new_code(self, name: str) -> int:

@@ -62,7 +62,7 @@ class Evaluator:
     def run(self, frame: Frame, threads: int | None = None) -> tuple[Codes, Floats]:
         assembly, rows = self._assembly, frame.rows
         # A string costs several times what a number does.
-        work = rows * (len(assembly.number_columns) + 3 * len(self._coders))
+        work = rows * (len(assembly.number_columns) + 3 * len(self._coders) + assembly.trees)
         shares = min(thread_count(threads), work // _MIN_CELLS_FOR_A_THREAD) or 1
         if frame.matrix is not None and not self._coders and frame.names == self._input_names:
             sources = self._matrix_sources(frame.matrix)
@@ -75,7 +75,8 @@ class Evaluator:
         def run_share(share: int) -> None:
             registers = _registers(assembly, min(kernels.BLOCK_ROWS, rows or 1))
             span = rows * share // shares, rows * (share + 1) // shares
-            kernels.run(*assembly[:3], sources, *registers, values, codes, *span)
+            constants = assembly.instructions, assembly.reals, assembly.integers
+            kernels.run(*constants, sources, *registers, values, codes, *span)
 
         in_parallel(run_share, range(shares), shares)
         return codes, values
@@ -157,10 +158,13 @@ def _source(column: Array) -> tuple[int, int, int]:
     return column.ctypes.data, column.strides[0], _ELEMENTS.get(column.dtype, kernels.Element.INT64)
 
 
-def _registers(assembly: Assembly, rows: int) -> tuple[Floats, Integers]:
+def _registers(assembly: Assembly, rows: int) -> tuple[Floats, Integers, Array, Integers]:
+    may_sweep = rows >= kernels.MIN_SWEPT_ROWS
     return (
         np.empty((assembly.value_registers, rows)),
         np.empty((assembly.code_registers, rows), dtype=np.int64),
+        np.empty((assembly.planes, kernels.BLOCK_ROWS if may_sweep else rows), dtype=np.uint8),
+        np.empty((2, kernels.WALKS_AT_ONCE), dtype=np.int64),
     )
 
 
@@ -235,7 +239,7 @@ class Scorer:
 
     @cached_property
     def _of_decisions(self) -> Evaluator:
-        decisions = [target.decision for target in self._program.targets]
+        decisions = [target.decision for target in self._program.class_targets]
         return Evaluator(self._program.inputs, self._program.nodes, codes=decisions)
 
     @cached_property

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types, uint64
+from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, register_jitable
 
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.ir import arithmetic
-from scorewright_runtime.ir.arithmetic import logistic, softmax_term
+from scorewright_runtime.ir.arithmetic import exponential, logistic, ramp, softmax_term
 from scorewright_runtime.ir.nodes import UNSEEN
 from scorewright_runtime.kernel.jit import OPTIONS, kernel
 
@@ -26,6 +27,11 @@ EDGES_AT_ONCE = 8
 RULES_AT_ONCE = 62
 SCRATCH_REGISTERS = 2  # the first value and code registers hold nothing between instructions
 SLOT_WIDTH = 5
+MAX_SWEPT_LEAVES = 256  # a leaf's number is a byte
+MIN_SWEPT_ROWS = 24  # a sweep costs as much for one row as for a block
+CODES_IN_A_PLANE = 254
+TREE_WIDTH = 5
+WALKS_AT_ONCE = 1_024
 _MIXER = 0x61C8864680B583EB  # 2^64 over the golden ratio squared, and odd
 
 
@@ -49,6 +55,12 @@ class Op(IntEnum):
     STORE_CODE = 14  # code output `out` = C[a]
     LOGISTIC = 15  # value outputs from `out` = probabilities from V[a]; class b is positive
     SOFTMAX = 16  # value outputs from `out` = probabilities from the registers integers[a : a + b]
+    MEAN = 17  # value output `out` = V[a] / reals[b]
+    EXP = 18  # value output `out` = exp(V[a])
+    RAMP = 19  # V[out] = the ramp of V[a] whose five numbers start at reals[b]
+    ORDER_PLANE = 20  # plane `out` = C[a] - b, clamped to a byte; for code 0 it is c
+    SET_PLANE = 21  # plane `out` = integers[b + C[a]]
+    FOREST = 22  # run the b trees that are listed from integers[a]: see `_forest`
 
 
 class Element(IntEnum):
@@ -60,7 +72,7 @@ class Element(IntEnum):
 
 
 _step = register_jitable(**OPTIONS)
-for _function in (arithmetic.decay, logistic, softmax_term):
+for _function in (arithmetic.decay, exponential, logistic, ramp, softmax_term):
     register_jitable(inline="always", **OPTIONS)(_function)
 
 
@@ -88,6 +100,50 @@ def _prefetch(_context: Any, address: Any) -> tuple[Any, Callable[..., Any]]:
         )
 
     return types.void(address), generate
+
+
+@intrinsic
+def _sweep(
+    _context: Any, splits: Any, planes: Any, leaves: Any, count: Any
+) -> tuple[Any, Callable[..., Any]]:
+    """Find the leaf of each row of a block, as a byte, with no branch and no gather.
+
+    The arguments are three addresses and the number of splits. A split is four bytes (threshold,
+    mask, first leaf, first leaf on the right) and the number of a plane, which holds a byte for
+    each row. A block's leaves stay in vector registers, and each split in preorder does
+
+        leaf = right if leaf == first and plane & mask > threshold else leaf
+    """
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        splits, planes, leaves, count = arguments
+        byte, word = ir.IntType(8), ir.IntType(64)
+        block = ir.VectorType(byte, BLOCK_ROWS)
+
+        def at(address: Any, offset: Any, kind: Any) -> Any:
+            return builder.inttoptr(builder.add(address, offset), kind.as_pointer())
+
+        def everywhere(value: Any) -> Any:
+            first = builder.insert_element(block(None), value, word(0))
+            return builder.shuffle_vector(
+                first, first, ir.VectorType(ir.IntType(32), BLOCK_ROWS)(None)
+            )
+
+        leaf = cgutils.alloca_once_value(builder, block(None))
+        with cgutils.for_range(builder, count) as loop:
+            split = builder.add(splits, builder.mul(loop.index, word(8)))
+            threshold, mask, first, right = (
+                everywhere(builder.load(at(split, word(place), byte))) for place in range(4)
+            )
+            number = builder.zext(builder.load(at(split, word(4), ir.IntType(32))), word)
+            plane = builder.load(at(planes, builder.mul(number, word(BLOCK_ROWS)), block), align=1)
+            current = builder.load(leaf)
+            is_here = builder.icmp_unsigned("==", current, first)
+            is_over = builder.icmp_unsigned(">", builder.and_(plane, mask), threshold)
+            builder.store(builder.select(builder.and_(is_here, is_over), right, current), leaf)
+        builder.store(builder.load(leaf), at(leaves, word(0), block), align=1)
+
+    return types.void(*[types.int64] * 4), generate
 
 
 @_step
@@ -186,6 +242,90 @@ def _softmax(out: Floats, start: int, rows: int, values: Floats, registers: Inte
             terms[row] /= total[row]
 
 
+@_step
+def _walk(integers: Integers, planes: Array, walks: Integers, count: int, leaves: Integers) -> None:
+    """Take the first `count` walks down to their leaves, a step each in turn, without a branch.
+
+    A walk packs the position of its node in `integers`, its own number and its row. A split packs
+    the distance to its right child, a plane, a mask and a threshold; a leaf is `~number`.
+    """
+    while count:
+        going = 0
+        for number in range(count):
+            walk = walks[number]
+            node = integers[uint64(walk >> 24)]
+            is_split = node >= 0
+            plane = node >> 16 & 0xFFFFFF if is_split else 0
+            is_over = planes[uint64(plane), uint64(walk & 0xFF)] & node >> 8 > node & 0xFF
+            leaves[uint64(walk >> 8 & 0xFFFF)] = ~node
+            walks[uint64(going)] = walk + ((node >> 40 if is_over else 1) << 24)
+            going += is_split
+        count = going
+
+
+@_step
+def _use_leaves(
+    tree: Integers,
+    leaves: Array,
+    rows: int,
+    reals: Floats,
+    integers: Integers,
+    values: Floats,
+    codes: Integers,
+) -> None:
+    for use in range(tree[3], tree[3] + 2 * tree[4], 2):
+        register, start = integers[use], integers[use + 1]
+        if start < 0:
+            for row in range(rows):
+                codes[register, row] = leaves[row]
+        else:
+            total, table = values[register], reals[start:]
+            for row in range(rows):
+                total[row] += table[uint64(leaves[row])]
+
+
+@_step
+def _forest(
+    listed: Integers,
+    rows: int,
+    reals: Floats,
+    integers: Integers,
+    values: Floats,
+    codes: Integers,
+    planes: Array,
+    walks: Integers,
+) -> None:
+    """Run trees on the planes, and add each leaf's weight to the sums that read it.
+
+    A tree is listed as: where its splits start in `integers` (-1 if it is too large to sweep),
+    their number, where its nodes start, and where and how many its uses are. A use is a value
+    register and a table in `reals`, or a code register and -1. Plane 0 is scratch.
+    """
+    pending, leaves, trees, first = walks[0], walks[1], len(listed) // TREE_WIDTH, 0
+    while first < trees:
+        tree = listed[first * TREE_WIDTH :]
+        if rows >= MIN_SWEPT_ROWS and tree[0] >= 0:
+            at = np.int64(planes.ctypes.data)
+            _sweep(np.int64(integers.ctypes.data) + 8 * tree[0], at, at, tree[1])
+            _use_leaves(tree, planes[0], rows, reals, integers, values, codes)
+            first += 1
+            continue
+        # With few rows, the walks of many trees hide each other's waits for memory.
+        together = 1 if rows >= MIN_SWEPT_ROWS else min(WALKS_AT_ONCE // rows, trees - first)
+        for number in range(together):
+            for row in range(rows):
+                walk = number * rows + row
+                pending[walk] = tree[number * TREE_WIDTH + 2] << 24 | walk << 8 | row
+        _walk(integers, planes, pending, together * rows, leaves)
+        for number in range(together):
+            own = tree[number * TREE_WIDTH :]
+            if rows == 1 and own[4] == 1 and integers[own[3] + 1] >= 0:
+                values[integers[own[3]], 0] += reals[integers[own[3] + 1] + leaves[number]]
+            else:
+                _use_leaves(own, leaves[number * rows :], rows, reals, integers, values, codes)
+        first += together
+
+
 @kernel
 def run(
     instructions: Integers,
@@ -194,6 +334,8 @@ def run(
     sources: Integers,
     values: Floats,
     codes: Integers,
+    planes: Array,
+    walks: Integers,
     value_outputs: Floats,
     code_outputs: Codes,
     first_row: int,
@@ -252,6 +394,38 @@ def run(
                 stored_codes = code_outputs[out, start:]
                 for row in range(rows):
                     stored_codes[row] = codes[a, row]
+            elif op == Op.ORDER_PLANE:
+                plane, key = planes[out], codes[a]
+                for row in range(rows):
+                    plane[row] = min(max(key[row] - b, 0), 255) if key[row] else c
+            elif op == Op.SET_PLANE:
+                plane, key, cells = planes[out], codes[a], integers[b:]
+                for row in range(rows):
+                    plane[row] = cells[uint64(key[row])]
+            elif op == Op.FOREST:
+                listed = integers[a : a + b * TREE_WIDTH]
+                _forest(listed, rows, reals, integers, values, codes, planes, walks)
+            elif op == Op.RAMP:
+                low, high, origin, run_, missing = (
+                    reals[b],
+                    reals[b + 1],
+                    reals[b + 2],
+                    reals[b + 3],
+                    reals[b + 4],
+                )
+                for row in range(rows):
+                    x = values[a, row]
+                    values[out, row] = (
+                        ramp(x, low, high, origin, run_, min, max) if x == x else missing
+                    )
+            elif op == Op.MEAN:
+                stored_values, divisor = value_outputs[out, start:], reals[b]
+                for row in range(rows):
+                    stored_values[row] = values[a, row] / divisor
+            elif op == Op.EXP:
+                stored_values = value_outputs[out, start:]
+                for row in range(rows):
+                    stored_values[row] = exponential(values[a, row], min, max)
             elif op == Op.LOGISTIC:
                 positive, other = value_outputs[out + b, start:], value_outputs[out + 1 - b, start:]
                 for row in range(rows):

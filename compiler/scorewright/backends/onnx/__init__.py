@@ -21,11 +21,12 @@ from scorewright_runtime import InputError, Model
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.ir.links import Arithmetic, Link, Logistic
 from scorewright_runtime.ir.nodes import Lookup
-from scorewright_runtime.ir.program import LabelOutput, LinkOutput, Program
+from scorewright_runtime.ir.program import LabelOutput, LinkOutput, Program, Regression
 
 # Fixed, not the newest that `onnx` knows, so that onnxruntime 1.12 loads every file.
 IR_VERSION = 7
 OPSETS = {"": 13, ML_DOMAIN: 2}
+OPSETS_WITH_TREES = OPSETS | {ML_DOMAIN: 3}  # which has thresholds in float64
 
 
 def export_onnx(
@@ -45,20 +46,23 @@ def export_onnx(
     for result in returned:
         graph.output(result.name, _written(result, program, lowering))
     provenance = Provenance.of(model, inputs=inputs, float32=bool(float32))
+    nodes = graph.needed_nodes()
+    has_trees = any(node.op_type == "TreeEnsembleRegressor" for node in nodes)
+    opsets = OPSETS_WITH_TREES if has_trees else OPSETS
     exported = helper.make_model(
         helper.make_graph(
-            graph.needed_nodes(),
+            nodes,
             "scorewright",
             [_input_type(feed, inputs, float32) for feed in fed],
             [_output_type(result) for result in returned],
             graph.constants,
         ),
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        ir_version=IR_VERSION + has_trees,
+        opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
         producer_name="scorewright",
         producer_version=provenance.version,
     )
-    classes = [target.classes for target in program.targets]
+    classes = [() if isinstance(t, Regression) else t.classes for t in program.targets]
     metadata = {
         "columns": _json({feed.name: feed.columns for feed in fed}),
         "targets": _json([target.name for target in program.targets]),

@@ -58,6 +58,13 @@ class Inputs:
         joined = self._graph.concat([place.tensor for place in places])
         return self._widened(joined.reshape(len(columns), -1))
 
+    def matrix(self, columns: Sequence[str]) -> tuple[Tensor, Sequence[int]]:
+        """A float64 matrix of rows that holds number columns, and the position of each."""
+        places = [self._places[column] for column in columns]
+        if self.is_matrix:
+            return self._widened(places[0].tensor), [place.number for place in places]
+        return self.numbers(columns).op("Transpose", perm=[1, 0]), range(len(columns))
+
     def compare(self, comparisons: Sequence[Comparison]) -> dict[Comparison, Lane]:
         """The result of each comparison. That of a named column is a vector, not a stack."""
         lanes: dict[Comparison, Lane] = {}

@@ -7,7 +7,9 @@ from operator import add
 from typing import Any, assert_never
 
 import numpy as np
+from msgspec.structs import astuple
 
+from scorewright.backends.onnx.forests import Feature, Term, features_of, forest_sums
 from scorewright.backends.onnx.graph import (
     Graph,
     Lane,
@@ -23,6 +25,7 @@ from scorewright.backends.onnx.graph import (
 )
 from scorewright.backends.onnx.inputs import Comparison, Inputs
 from scorewright.backends.onnx.rules import Test, checks_of, first_in_few_bytes, first_in_few_nodes
+from scorewright_runtime.ir.arithmetic import ramp
 from scorewright_runtime.ir.intervals import with_plain_cuts
 from scorewright_runtime.ir.nodes import (
     AnyNode,
@@ -32,9 +35,11 @@ from scorewright_runtime.ir.nodes import (
     FirstMatch,
     Lookup,
     Match,
+    Ramp,
     Rank,
     Recode,
     Sum,
+    Tree,
     operands,
 )
 from scorewright_runtime.ir.program import Program, code_sizes
@@ -91,9 +96,23 @@ class Lowering:
             depths[node.name] = 1 + max(map(depths.__getitem__, operands(node)), default=0)
         nodes = [n for n in self.nodes.values() if n.name in needed and not isinstance(n, Lookup)]
         nodes.sort(key=lambda node: depths[node.name])
-        yield from grouped(nodes, lambda node: (depths[node.name], _batch_key(node)))
+
+        def key(node: AnyNode) -> Hashable:
+            is_forest = isinstance(node, Sum) and any(map(self._tree_weighed, node.terms))
+            return depths[node.name], "forest" if is_forest else _batch_key(node)
+
+        yield from grouped(nodes, key)
 
     def _reads(self, node: AnyNode) -> Sequence[str]:
+        """The nodes that must be written before a node. Trees and rules read numbers directly."""
+        if isinstance(node, Sum):
+            trees = [self._tree_weighed(term) for term in node.terms]
+            of_trees = [name for tree in trees if tree for name in self._reads(tree)]
+            return of_trees + [
+                term for term, tree in zip(node.terms, trees, strict=True) if not tree
+            ]
+        if isinstance(node, Tree):
+            return [name for kind, name in features_of(node, self.nodes) if kind != "number"]
         if not isinstance(node, FirstMatch):
             return operands(node)
         tests = (check.test for rule in checks_of(node, self.nodes) for check in rule)
@@ -117,8 +136,49 @@ class Lowering:
                 return self._first_match(first)
             case Rank():
                 return self._ranks(batch)
+            case Tree():
+                leaves = [
+                    Term(tree, lane, np.arange(float(tree.size))) for lane, tree in enumerate(batch)
+                ]
+                return forest_sums(leaves, self.nodes, self._sizes, self._features).cast(np.int32)
+            case Ramp():
+                return self._ramps(batch)
             case _:
                 assert_never(first)
+
+    def _tree_weighed(self, term: str) -> Tree | None:
+        """The tree whose leaves alone key a term, if there is one."""
+        node = self.nodes[term]
+        key = self.nodes[node.keys[0]] if isinstance(node, Lookup) and len(node.keys) == 1 else None
+        return key if isinstance(key, Tree) else None
+
+    def _features(self, features: list[Feature]) -> tuple[Tensor, Sequence[int]]:
+        numbers = [name for kind, name in features if kind == "number"]
+        if numbers and len(numbers) == len(features):
+            return self._inputs.matrix(numbers)
+        parts = [self._inputs.numbers(numbers)] if numbers else []
+        if coded := [feature for feature in features if feature.kind != "number"]:
+            tables = [
+                [0 if kind == "code" else math.nan, *range(1, self._sizes[key])]
+                for kind, key in coded
+            ]
+            parts.append(look_up(padded(tables, np.float64), self.stack([key for _, key in coded])))
+        lanes = self._graph.concat(parts or [self._inputs.repeated(np.zeros((1, 1)))])
+        order = [*(feature for feature in features if feature.kind == "number"), *coded]
+        position = {feature: number for number, feature in enumerate(order)}
+        return lanes.op("Transpose", perm=[1, 0]), [position[feature] for feature in features]
+
+    def _ramps(self, ramps: Sequence[Ramp]) -> Tensor:
+        # onnxruntime drops a step whose single constant is neutral as a float32.
+        lanes = [*ramps, *ramps][: max(len(ramps), 2)]
+        x = self._inputs.numbers([node.column for node in lanes])
+        low, high, origin, run, missing = np.array([astuple(node)[2:] for node in lanes]).T[
+            :, :, None
+        ]
+        values = ramp(x, low, high, origin, run, Tensor.minimum, Tensor.maximum)
+        return stack(
+            lanes_of(x.op("Equal", x).op("Where", values, missing), len(lanes))[: len(ramps)]
+        )
 
     def _cuts(self, cuts: Sequence[Cut]) -> Tensor:
         values = self._inputs.numbers([cut.column for cut in cuts])
@@ -134,15 +194,34 @@ class Lowering:
 
     def _sums(self, sums: Sequence[Sum]) -> Tensor:
         constants = for_each_lane((node.constant for node in sums), np.float64)
-        if len(sums[0].terms) > _SHORT_SUM:
-            parts = list(self._subtotals(sums[0]))
+        if any(map(self._tree_weighed, sums[0].terms)):
+            parts = self._forests(sums)
+        elif len(sums[0].terms) > _SHORT_SUM:
+            parts = list(self._subtotals(sums[0].terms))
         else:
             parts = [self.stack(terms) for terms in zip(*(n.terms for n in sums), strict=True)]
         if not parts:
             return self._inputs.repeated(constants)
         return reduce(add, parts) + constants if constants.any() else reduce(add, parts)
 
-    def _subtotals(self, node: Sum) -> Iterator[Tensor]:
+    def _forests(self, sums: Sequence[Sum]) -> list[Tensor]:
+        """Sums that weigh the leaves of trees: one operator for all of those, then the rest."""
+        terms, rest = [], []
+        for lane, node in enumerate(sums):
+            others = []
+            for term in map(self.nodes.__getitem__, node.terms):
+                if isinstance(term, Lookup) and (tree := self._tree_weighed(term.name)):
+                    terms.append(Term(tree, lane, np.array(term.table)))
+                else:
+                    others.append(term.name)
+            rest.append(list(self._subtotals(others)))
+        totals = [forest_sums(terms, self.nodes, self._sizes, self._features)]
+        if any(rest):
+            zero = self._inputs.repeated(np.zeros((1, 1)))
+            totals.append(self._graph.concat([reduce(add, own or [zero]) for own in rest]))
+        return totals
+
+    def _subtotals(self, terms: Sequence[str]) -> Iterator[Tensor]:
         # Sums are exact in any order, so take the terms in the order in which their keys lie.
         def place(term: str) -> tuple[str, int]:
             source = self.nodes[term]
@@ -152,9 +231,9 @@ class Lowering:
         def kind(term: str) -> Hashable:
             return self._lanes[term].tensor if term in self._lanes else _batch_key(self.nodes[term])
 
-        for terms in grouped(sorted(node.terms, key=place), kind):
-            stacked = self.stack(terms)
-            yield stacked.op("ReduceSum", np.array([0], np.int64)) if len(terms) > 1 else stacked
+        for alike in grouped(sorted(terms, key=place), kind):
+            stacked = self.stack(alike)
+            yield stacked.op("ReduceSum", np.array([0], np.int64)) if len(alike) > 1 else stacked
 
     def _first_match(self, node: FirstMatch) -> Tensor:
         rules = checks_of(node, self.nodes)
@@ -191,8 +270,8 @@ def _batch_key(node: AnyNode) -> Hashable:
     match node:
         case Cut() | Band():
             return type(node), width_class(len(node.edges))
-        case Match():
-            return Match
+        case Match() | Ramp() | Tree():
+            return type(node)
         case Recode() | Lookup():
             return type(node), len(node.keys), width_class(len(node.table))
         case Sum() if len(node.terms) <= _SHORT_SUM:

@@ -7,6 +7,7 @@ from scorewright_runtime.ir.nodes import Namespace
 from scorewright_runtime.ir.program import (
     ColumnKind,
     Input,
+    LabelOutput,
     Output,
     Program,
 )
@@ -52,10 +53,11 @@ def results(program: Program, layout: Layout) -> list[Result]:
     free = Namespace(fed + program.input_names).claim
     labels = [output for output in program.target_outputs if output.role == "prediction"]
     probabilities = [output for output in program.target_outputs if output.role == "probability"]
-    if len({type(target.classes[0]) for target in program.targets}) == 1:
+    if len({type(o.labels[0]) for o in labels if isinstance(o, LabelOutput)}) <= 1:
         found = [Result(free("prediction"), labels, program.sequence)]
     else:  # a tensor has one type, and labels keep theirs
         found = [Result(free(output.name), [output], False) for output in labels]
-    found.append(Result(free("probabilities"), probabilities, True))
+    if probabilities:
+        found.append(Result(free("probabilities"), probabilities, True))
     others = (output for output in program.outputs if output not in (*labels, *probabilities))
     return found + [Result(free(output.name), [output], False) for output in others]

@@ -20,7 +20,7 @@ from scorewright.backends.pmml.scorecard import scorecard_model
 from scorewright.backends.provenance import Provenance
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.intervals import with_plain_cuts
-from scorewright_runtime.ir.nodes import Cut, Match
+from scorewright_runtime.ir.nodes import Cut, Match, Ramp
 from scorewright_runtime.ir.program import Label, Output, Program
 from scorewright_runtime.model import Model
 
@@ -65,7 +65,7 @@ def export(model: Model, **options: Any) -> bytes:
 
 def read_provenance(contents: bytes) -> Provenance:
     try:
-        root = etree.fromstring(contents, etree.XMLParser(resolve_entities=False))
+        root = etree.fromstring(contents, etree.XMLParser(resolve_entities=False, huge_tree=True))
     except etree.XMLSyntaxError as error:
         raise InputError(str(error)) from None
     said = {
@@ -127,6 +127,8 @@ def _rows(program: Program) -> dict[str, list[Label | None]]:
             below = (math.nextafter(edge, -math.inf) for edge in node.edges)
             # Engines do not agree on how an infinity is spelt.
             marks[node.column] += [x for x in (*node.edges, *below, 0.0) if math.isfinite(x)]
+        elif isinstance(node, Ramp):
+            marks[node.column] += [node.low, node.high, node.low / 3 + node.high / 7]
         elif isinstance(node, Match):
             marks[node.column] += [*node.code_of_category(), "(unseen)"]
     random = Random(0)

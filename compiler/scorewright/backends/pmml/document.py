@@ -6,7 +6,14 @@ from typing import Literal, TypeAlias
 from scorewright.backends.pmml.markup import Element, element, label_type, spelt
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import AnyNode, Namespace, Recode, operands
-from scorewright_runtime.ir.program import Input, LabelOutput, LinkOutput, Output, Program
+from scorewright_runtime.ir.program import (
+    Input,
+    LabelOutput,
+    LinkOutput,
+    Output,
+    Program,
+    Regression,
+)
 
 Version: TypeAlias = Literal["4.0", "4.2", "4.4"]
 
@@ -64,13 +71,15 @@ class Document:
 
     def data_dictionary(self) -> Element:
         columns = list(map(_data_field, self.program.used_inputs))
-        target = element(
-            "DataField",
-            *(element("Value", value=label) for label in self.target.classes),
-            name=self._target_field,
-            optype="categorical",
-            dataType=label_type(self.target.classes),
-        )
+        name = self._target_field
+        if isinstance(self.target, Regression):
+            target = element("DataField", name=name, optype="continuous", dataType="double")
+        else:
+            values = (element("Value", value=label) for label in self.target.classes)
+            data_type = label_type(self.target.classes)
+            target = element(
+                "DataField", *values, name=name, optype="categorical", dataType=data_type
+            )
         fields = [*columns, target, *self._step_targets]
         return element("DataDictionary", *fields, numberOfFields=len(fields))
 
@@ -103,13 +112,13 @@ class Document:
             "MiningModel",
             self.mining_schema(),
             element("Segmentation", *segments, multipleModelMethod="modelChain"),
-            functionName="classification",
+            functionName=models[-1].get("functionName"),
         )
 
     def probability_output(self, output: LinkOutput) -> Element:
         """A probability of the target, as the model itself gives it."""
         field = output_field(output, "probability")
-        field.set("value", spelt(self.target.classes[output.position]))
+        field.set("value", spelt(self.program.class_targets[0].classes[output.position]))
         return field
 
     def _schema(self, target: str, earlier: Iterable[str] = ()) -> Element:

@@ -6,7 +6,7 @@ from itertools import product
 
 from scorewright.backends.pmml import markup
 from scorewright.backends.pmml.markup import Element, discretize, element, label_type, map_values
-from scorewright.backends.scalar import Operator, ScalarLowering
+from scorewright.backends.scalar import Operator, Range, ScalarLowering
 from scorewright_runtime.ir.intervals import as_intervals
 from scorewright_runtime.ir.nodes import (
     MISSING,
@@ -17,13 +17,16 @@ from scorewright_runtime.ir.nodes import (
     FirstMatch,
     Match,
     Namespace,
+    Ramp,
     Recode,
+    Tree,
     is_portable,
 )
 from scorewright_runtime.ir.program import Label, Program
 
 # MapValues shows a table's keys, but pypmml searches its rows far more slowly than intervals.
 _MAX_LISTED_CELLS = 32
+_MAX_NESTED_CHOICES = 12  # XML parsers limit the depth of elements
 
 
 class Fields(ScalarLowering[Element]):
@@ -32,7 +35,7 @@ class Fields(ScalarLowering[Element]):
     Rules and ranks are never inlined, so their cells are their codes, which rise.
     """
 
-    inlined = (Match, Recode)
+    inlined = (Match, Recode, Tree)
     repeated = (Cut, Band)
     code_type = float  # the one type whose arithmetic the engines agree on
 
@@ -44,6 +47,7 @@ class Fields(ScalarLowering[Element]):
         given: Mapping[str, str] | None = None,
     ) -> None:
         self._namespace = names
+        self._has_trees = any(isinstance(node, Tree) for node in program.nodes)
         self._derived: list[Element] = []
         super().__init__(program, wanted, given)
 
@@ -68,8 +72,8 @@ class Fields(ScalarLowering[Element]):
 
     def apply(self, operator: Operator, operands: Sequence[Element]) -> Element:
         if operator in ("sum", "min", "max") and len(operands) > 1:
-            return element("Apply", *operands, function=operator)
-        return reduce(lambda *pair: element("Apply", *pair, function=operator), operands)
+            return _call(operator, *operands)
+        return reduce(lambda *pair: _call(operator, *pair), operands)
 
     def binned(self, node: Bins, cells: Sequence[Label]) -> Element:
         column, data_type = self.program.input_named[node.column], label_type(cells)
@@ -92,6 +96,11 @@ class Fields(ScalarLowering[Element]):
         rows = zip(codes, cells, strict=True)
         return map_values(list(map(self.name_of, keys)), rows, label_type(cells))
 
+    def lookup(self, keys: tuple[str, ...], cells: Sequence[Label]) -> Element:
+        # A tree's leaves are constants, and pypmml misreads those that are text.
+        may_inline = isinstance(cells[0], float) or not self._has_trees
+        return super().lookup(keys, cells) if may_inline else self.table(keys, cells)
+
     def first_match(self, node: FirstMatch, cells: Sequence[Label]) -> Element:
         # A test gives its rule's number if it holds, and else the number of rules. Nested `if`s
         # would say it more plainly, but a long list would be too deep for an XML parser.
@@ -107,15 +116,45 @@ class Fields(ScalarLowering[Element]):
 
     def first_equal(self, name: str, others: Sequence[str], cells: Sequence[Label]) -> Element:
         choices = [
-            _if_equal(other, self.reference(name), self.constant(cell), self.constant(cells[-1]))
+            _call(
+                "if",
+                _call("equal", *map(self.reference, (other, name))),
+                *map(self.constant, (cell, cells[-1])),
+            )
             for other, cell in zip(others, cells, strict=True)
         ]
         return self.apply("min", choices)
 
-    def if_equal(self, name: str, code: Label, then: float, otherwise: str) -> Element:
-        return _if_equal(name, self.constant(code), self.constant(then), self.reference(otherwise))
+    def ramp(self, node: Ramp) -> Element:
+        is_missing = _call("isMissing", self.reference(node.column))
+        return self.choose(
+            [(is_missing, self.constant(node.missing))], self.ramp_of(node, node.column)
+        )
+
+    def in_ranges(self, name: str, ranges: Sequence[Range]) -> Element:
+        def within(low: int | None, high: int | None) -> Element:
+            tests = (
+                [("equal", low)]
+                if low == high
+                else [("greaterOrEqual", low), ("lessOrEqual", high)]
+            )
+            bounds = [
+                _call(test, self.reference(name), self.constant(code))
+                for test, code in tests
+                if code is not None
+            ]
+            return _call("and", *bounds) if len(bounds) > 1 else bounds[0]
+
+        tests = [within(*bounds) for bounds in ranges]
+        return _call("or", *tests) if len(tests) > 1 else tests[0]
+
+    def choose(self, branches: Sequence[tuple[Element, Element]], otherwise: Element) -> Element:
+        for done, (test, result) in enumerate(reversed(branches), 1):
+            otherwise = _call("if", test, result, otherwise)
+            if done % _MAX_NESTED_CHOICES == 0:
+                otherwise = self.reference(self.define("later choices", otherwise))
+        return otherwise
 
 
-def _if_equal(field: str, other: Element, then: Element, otherwise: Element) -> Element:
-    test = element("Apply", markup.reference(field), other, function="equal")
-    return element("Apply", test, then, otherwise, function="if")
+def _call(function: str, *arguments: Element) -> Element:
+    return element("Apply", *arguments, function=function)

@@ -5,13 +5,23 @@ engine, which divides by their sum.
 """
 
 from collections.abc import Mapping
+from typing import assert_never
 
 from scorewright.backends.pmml.document import Document, beyond_4_0, output_field
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element, label_type, reference, spans
 from scorewright_runtime.ir.arithmetic import GRID_STEP
+from scorewright_runtime.ir.links import Exp, Link, Logistic, Mean, Softmax
 from scorewright_runtime.ir.nodes import Band, Rank
-from scorewright_runtime.ir.program import LabelOutput, Output, ValueOutput
+from scorewright_runtime.ir.program import (
+    ClassTarget,
+    Label,
+    LabelOutput,
+    LinkOutput,
+    Output,
+    Regression,
+    ValueOutput,
+)
 
 _MAX_CLASSES_IN_ORDER = 4  # with more, pypmml breaks a tie in the order of a hash table
 
@@ -19,30 +29,44 @@ _MAX_CLASSES_IN_ORDER = 4  # with more, pypmml breaks a tie in the order of a ha
 def regression_model(document: Document, given: Mapping[str, str] | None = None) -> Element:
     """`given` names the field of each node that an earlier model in a chain has computed."""
     target = document.target
-    if document.version == "4.0":
-        _require_likeliest_class(document)
     fields = Fields(document.program, document.names, document.roots, given)
-    titles = {at: f"{target.name}: share of {label}" for at, label in enumerate(target.classes)}
-    shares = fields.link_results(target.link, titles, shares_only=True)
+    if isinstance(target, Regression):
+        [output] = [o for o in document.program.target_outputs if isinstance(o, LinkOutput)]
+        [amount] = fields.link_results(target.link, {output.position: f"{target.name}: amount"})
+        tables, attributes = [_table(amount)], {"functionName": "regression"}
+    else:
+        if document.version == "4.0":
+            _require_likeliest_class(document, target)
+        titles = {at: f"{target.name}: share of {label}" for at, label in enumerate(target.classes)}
+        shares = fields.link_results(target.link, titles, shares_only=True)
+        tables = list(map(_table, shares, target.classes))
+        method = "simplemax" if normalises(target.link) else "none"
+        attributes = {"functionName": "classification", "normalizationMethod": method}
     outputs = [_output(document, fields, output) for output in document.outputs]
-    tables = (
-        element(
-            "RegressionTable",
-            element("NumericPredictor", name=share, coefficient=1.0),
-            intercept=0.0,
-            targetCategory=label,
-        )
-        for label, share in zip(target.classes, shares, strict=True)
-    )
     return element(
         "RegressionModel",
         document.mining_schema(earlier=(given or {}).values()),
         element("Output", *outputs),
         *fields.transformations(),
         *tables,
-        functionName="classification",
-        normalizationMethod="simplemax",
+        **attributes,
     )
+
+
+def normalises(link: Link) -> bool:
+    """Whether a link's results are its shares over their sum, which an engine can work out."""
+    match link:
+        case Logistic() | Softmax():
+            return True
+        case Mean() | Exp():
+            return False
+        case _:
+            assert_never(link)
+
+
+def _table(field: str, label: Label | None = None) -> Element:
+    predictor = element("NumericPredictor", name=field, coefficient=1.0)
+    return element("RegressionTable", predictor, intercept=0.0, targetCategory=label)
 
 
 def _output(document: Document, fields: Fields, output: Output) -> Element:
@@ -54,7 +78,9 @@ def _output(document: Document, fields: Fields, output: Output) -> Element:
         data_type = label_type(output.labels)
         labels = fields.lookup((output.node,), output.labels)
         field = fields.define(f"label of {output.name}", labels, data_type)
-    elif output.target == 0:
+    elif isinstance(document.target, Regression):
+        return output_field(output, "predictedValue")
+    elif output.target == 0 and normalises(document.target.link):
         return document.probability_output(output)
     else:
         title = {output.position: f"value of {output.name}"}
@@ -62,9 +88,10 @@ def _output(document: Document, fields: Fields, output: Output) -> Element:
     return output_field(output, "transformedValue", reference(field))
 
 
-def _require_likeliest_class(document: Document) -> None:
+def _require_likeliest_class(document: Document, target: ClassTarget) -> None:
     """Refuse a program whose label an engine would not find from the probabilities alone."""
-    target = document.target
+    if not normalises(target.link):
+        raise beyond_4_0("probabilities that are the mean of a forest's")
     if len(target.classes) > _MAX_CLASSES_IN_ORDER:
         raise beyond_4_0(f"the rule for ties among more than {_MAX_CLASSES_IN_ORDER} classes")
     source, classes = document.traced(target.decision)

@@ -8,7 +8,7 @@ from scorewright.backends.pmml.document import Document, beyond_4_0, output_fiel
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element, label_type, map_values
 from scorewright.backends.pmml.predicates import Predicates
-from scorewright.backends.pmml.regression import regression_model
+from scorewright.backends.pmml.regression import normalises, regression_model
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.links import Arithmetic
 from scorewright_runtime.ir.nodes import (
@@ -18,10 +18,11 @@ from scorewright_runtime.ir.nodes import (
     FirstMatch,
     Namespace,
     Recode,
+    columns_read,
     needed_for,
     operands,
 )
-from scorewright_runtime.ir.program import Input, Label, LabelOutput, LinkOutput
+from scorewright_runtime.ir.program import Classification, Input, Label, LabelOutput, LinkOutput
 from scorewright_runtime.kernel.evaluator import Evaluator
 
 _FIRED = "rules passed over"  # a `FirstMatch`'s code: 0 when the first rule fires
@@ -43,7 +44,9 @@ def rule_list(document: Document) -> FirstMatch | None:
 def settles_outputs(document: Document, rules: FirstMatch) -> bool:
     """Whether the rule that fires is all that the outputs of a single target depend on."""
     after = _nodes_after(document, rules)
-    return not document.program.sequence and not any(isinstance(node, Bins) for node in after)
+    target = document.target
+    is_native = isinstance(target, Classification) and normalises(target.link)
+    return is_native and not any(map(columns_read, after))
 
 
 def tree_model(document: Document, rules: FirstMatch) -> Element:
@@ -82,7 +85,7 @@ def rule_set_model(document: Document, rules: FirstMatch) -> Element:
 
 
 def _classifying_tree(document: Document, rules: FirstMatch) -> Element:
-    target = document.target
+    [target] = document.program.class_targets
     results = _results_by_rule(document, rules)
     predicates, transformations = _predicates(document, rules)
     leaves = []

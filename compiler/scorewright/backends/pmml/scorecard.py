@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from scorewright_runtime.ir.nodes import AnyNode
 from scorewright.backends.pmml.document import Document, beyond_4_0
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element
@@ -40,30 +41,32 @@ class _Writer:
         self._predicates = Predicates(document)
         self._no_fields = Fields(document.program, document.names)
 
-    def flattened(self, value: str) -> tuple[float, list[Lookup]]:
+    def flattened(self, value: str) -> tuple[float, list[AnyNode]]:
         """A value as a constant and the tables that are added to it."""
-        initial, terms, pending = 0.0, [], [value]
+        initial, terms, pending = 0.0, list[AnyNode](), [value]
         while pending:
             node = self._document.nodes[pending.pop()]
             if isinstance(node, Sum):
                 initial += node.constant
                 pending += reversed(node.terms)
-            elif isinstance(node, Lookup):
+            else:
                 terms.append(node)
             elif not isinstance(node, CodeNode):
                 assert_never(node)
         return initial, terms
 
-    def column_of(self, term: Lookup) -> str | None:
+    def column_of(self, term: AnyNode) -> str | None:
+        if not isinstance(term, Lookup):
+            return None
         source = self._document.source(term.keys[0])
         return source.column if len(term.keys) == 1 and isinstance(source, Bins) else None
 
-    def scorecard(self, head: list[Element], initial: float, terms: list[Lookup]) -> Element:
+    def scorecard(self, head: list[Element], initial: float, terms: list[AnyNode]) -> Element:
         names = Namespace()
         characteristics = [
             element("Characteristic", *self._attributes(term), name=names.claim(column))
             for term in terms
-            if (column := self.column_of(term))
+            if isinstance(term, Lookup) and (column := self.column_of(term))
         ]
         if not characteristics:  # the schema asks for one
             always = element("Attribute", element("True"), partialScore=0.0)

@@ -31,6 +31,7 @@ class Syntax:
     unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING})")
     first_index: int | None = 1  # None where there are no arrays
     least, greatest = "LEAST", "GREATEST"
+    refuses_underflow = False  # whether a quotient that rounds to 0 is an error
 
     def constant(self, value: Label) -> Expression:
         if isinstance(value, bool):
@@ -120,6 +121,7 @@ class _PostgreSQL(Syntax):
     title = "PostgreSQL"
     max_columns = 1600
     max_name_bytes = 63
+    refuses_underflow = True
 
     def real(self, value: float) -> Expression:
         return number(f"{value!r}::float8")  # even with an exponent, a literal is a NUMERIC

@@ -3,11 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from sqlglot import exp
 
-from scorewright.backends.scalar import Operator, ScalarLowering
+from scorewright.backends.scalar import Operator, Range, ScalarLowering, code_ranges
 from scorewright.backends.sql.dialects import Syntax
 from scorewright.backends.sql.expressions import (
     Expression,
@@ -32,8 +31,10 @@ from scorewright_runtime.ir.nodes import (
     FirstMatch,
     Lookup,
     Match,
+    Ramp,
     Rank,
     Recode,
+    Tree,
     needed_for,
 )
 from scorewright_runtime.ir.program import Label, Program
@@ -46,7 +47,7 @@ _OPERATORS = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div}
 class Lowering(ScalarLowering[Expression]):
     """Defines in `layers` the columns that the outputs of a program need."""
 
-    inlined = (Cut, Match, Band, Recode, FirstMatch, Rank, Lookup)
+    inlined = (Cut, Match, Band, Recode, FirstMatch, Rank, Tree, Lookup, Ramp)
 
     def __init__(self, program: Program, layers: Layers, syntax: Syntax) -> None:
         self._layers, self._syntax, self._sizes = layers, syntax, program.sizes
@@ -96,6 +97,8 @@ class Lowering(ScalarLowering[Expression]):
             if isinstance(node, Bins):
                 groups = (node.edges, node.specials) if isinstance(node, Cut) else node.groups
                 marks[node.column].update(*groups)
+            elif isinstance(node, Ramp):
+                marks[node.column].update((node.low, node.high))
         columns = {}
         for name, tested in marks.items():
             column, syntax = self._inputs[name], self._syntax
@@ -177,28 +180,42 @@ class Lowering(ScalarLowering[Expression]):
         return list(zip(tests, results[:-1], strict=True)), results[-1]
 
     def _condition(self, test: Condition) -> Expression:
-        # DuckDB plans a join for each long IN list, and Spark is slow to plan BETWEEN.
-        def compared(operator: type[exp.Binary], code: int) -> Expression:
-            return operator(this=reference(self.name_of(test.key)), expression=number(code))
-
-        ranges = []
-        for _, run in groupby(enumerate(sorted(set(test.codes))), lambda at: at[1] - at[0]):
-            codes = [code for _, code in run]
-            if len(codes) == 1:
-                ranges.append(compared(exp.EQ, codes[0]))
-                continue
-            ends = [compared(exp.GTE, codes[0])] if codes[0] > 0 else []
-            if codes[-1] < self._sizes[test.key] - 1 or not ends:
-                ends.append(compared(exp.LTE, codes[-1]))
-            ranges.append(joined(exp.And, ends))
-        if len(ranges) > 1:
-            return exp.Paren(this=joined(exp.Or, ranges))
-        return ranges[0] if ranges else exp.false()
+        return self.in_ranges(
+            self.name_of(test.key), code_ranges(test.meets(self._sizes[test.key]))
+        )
 
     def first_equal(self, name: str, others: Sequence[str], cells: Sequence[Label]) -> Expression:
         *results, last = map(self.constant, cells)
         return case(zip(map(reference, others), results, strict=False), last, reference(name))
 
-    def if_equal(self, name: str, code: Label, then: float, otherwise: str) -> Expression:
-        branch = self.constant(code), self.constant(then)
-        return case([branch], reference(otherwise), reference(name))
+    def ramp(self, node: Ramp) -> Expression:
+        column = self._input_of[node.column]
+        branches = [(self._is_number(column), self.ramp_of(node, column))]
+        if self._syntax.refuses_underflow and node.low <= node.origin <= node.high:
+            ends = (node.origin + side * abs(node.run) * 2.0**-40 for side in (-1, 1))
+            low, high = (self.constant(end) for end in ends)
+            above, below = (
+                exp.GT(this=reference(column), expression=low),
+                exp.LT(this=reference(column), expression=high),
+            )
+            branches.insert(0, (exp.And(this=above, expression=below), self.constant(0.0)))
+        return case(branches, self.constant(node.missing))
+
+    def in_ranges(self, name: str, ranges: Sequence[Range]) -> Expression:
+        # DuckDB plans a join for each long IN list, and Spark is slow to plan BETWEEN.
+        def within(low: int | None, high: int | None) -> Expression:
+            tests = [(exp.EQ, low)] if low == high else [(exp.GTE, low), (exp.LTE, high)]
+            bounds = [
+                test(this=reference(name), expression=number(code))
+                for test, code in tests
+                if code is not None
+            ]
+            return joined(exp.And, bounds)
+
+        tests = [within(*bounds) for bounds in ranges]
+        return exp.Paren(this=joined(exp.Or, tests)) if len(tests) > 1 else tests[0]
+
+    def choose(
+        self, branches: Sequence[tuple[Expression, Expression]], otherwise: Expression
+    ) -> Expression:
+        return case(branches, otherwise)

@@ -24,6 +24,7 @@ from scorewright.verifier.cases.search import (
     distance_to_place,
     fire_rules,
     hit_exactly,
+    reach_leaves,
     steer,
 )
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers, flags_at
@@ -34,9 +35,11 @@ from scorewright_runtime.ir.nodes import (
     FirstMatch,
     Lookup,
     Match,
+    Ramp,
     Rank,
     Recode,
     Sum,
+    Tree,
     operands,
 )
 from scorewright_runtime.kernel.evaluator import Scorer
@@ -87,7 +90,7 @@ def measure_tables(
     rules, cells, weights = [], [], []
     for name, node in probed.nodes.items():
         match node:
-            case FirstMatch():
+            case FirstMatch() | Tree():
                 rules.append(flags_at(probed.codes(sample, name), node.size)[possible[name]])
             case Lookup() | Recode():
                 read = probed.cells(sample, node.keys)
@@ -97,7 +100,7 @@ def measure_tables(
                 cells.append(reached[counted])
                 if name in seen_in:
                     weights.append(flags_at(read[seen_in[name]], len(node.table))[counted])
-            case Cut() | Match() | Band() | Rank() | Sum():
+            case Cut() | Match() | Band() | Rank() | Sum() | Ramp():
                 pass
             case _:
                 assert_never(node)
@@ -196,11 +199,13 @@ def _move_for(
     match node := probed.nodes[name]:
         case FirstMatch():
             return lambda rows, pinned, codes: fire_rules(probed, rows, pinned, node, codes)
+        case Tree():
+            return lambda rows, pinned, codes: reach_leaves(probed, rows, pinned, node, codes)
         case Band():
             names, distance = operands(node), partial(distance_to_band, node)
         case Rank():
             names, distance = operands(node), partial(distance_to_place, node)
-        case Cut() | Match() | Recode() | Lookup() | Sum():
+        case Cut() | Match() | Recode() | Lookup() | Sum() | Ramp():
             return None
         case _:
             assert_never(node)
@@ -321,13 +326,13 @@ def goals_of(probed: ProbedProgram, visibility: Visibility) -> tuple[list[Goal],
     for name, node in probed.nodes.items():
         keys: tuple[str, ...] = (name,)
         match node:
-            case Cut() | Match() | Sum():
+            case Cut() | Match() | Sum() | Ramp():
                 continue
             case Lookup() | Recode():
                 keys = node.keys
             case Band() | Rank():
                 ties.append(Ties(probed, node))
-            case FirstMatch():
+            case FirstMatch() | Tree():
                 pass
             case _:
                 assert_never(node)

@@ -1,5 +1,6 @@
 """The values to try in each column (its probes), and a program evaluated on rows of them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers, flags_at
 from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.arithmetic import GRID_STEP
 from scorewright_runtime.ir.nodes import (
     Band,
     Cut,
@@ -19,9 +21,11 @@ from scorewright_runtime.ir.nodes import (
     Lookup,
     Match,
     Namespace,
+    Ramp,
     Rank,
     Recode,
     Sum,
+    Tree,
     needed_for,
     operands,
 )
@@ -52,7 +56,9 @@ class Probes:
                 case Match():
                     numbers[node.column] += chain(*node.groups)
                     readers[node.column].append(node)
-                case Band() | Recode() | FirstMatch() | Rank() | Lookup() | Sum():
+                case Ramp():
+                    numbers[node.column] += _points_on(node)
+                case Band() | Recode() | FirstMatch() | Rank() | Tree() | Lookup() | Sum():
                     pass
                 case _:
                     assert_never(node)
@@ -90,6 +96,12 @@ class Probes:
 def arrow_table(columns: dict[str, Any], rows: int) -> pa.Table:
     """A table that knows its number of rows even if it has no column."""
     return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
+
+
+def _points_on(node: Ramp) -> list[float]:
+    """A ramp's ends and origin, and where it is ordinary, or halfway between two steps."""
+    values = (GRID_STEP / 2, 1.5 * GRID_STEP, 1 / 3, -2 / 7, math.pi)
+    return [node.low, node.high, node.origin, *(node.origin + node.run * value for value in values)]
 
 
 def _numbers(marks: Sequence[float], float32: bool) -> Floats:
@@ -164,7 +176,10 @@ class ProbedProgram:
                 case Cut() | Match():
                     self.supports[name] = frozenset([position[node.column]])
                     self.binnings.append(name)
-                case Recode():
+                case Ramp():
+                    self.supports[name] = frozenset([position[node.column]])
+                    self.leaves[name] = Counter()
+                case Recode() | Tree():
                     pass
                 case _:
                     assert_never(node)
@@ -215,14 +230,14 @@ class ProbedProgram:
         possible: dict[str, Flags] = {}
         for name, node in self.nodes.items():
             match node:
-                case Lookup() | Sum():
+                case Lookup() | Sum() | Ramp():
                     pass
                 case Recode() if len(self.supports[name]) > 1:
                     cells = all_of([possible[key] for key in node.keys])
                     possible[name] = flags_at(np.array(node.table)[cells], node.size)
-                case Band() | Rank() | FirstMatch() if len(self.supports[name]) > 1:
+                case Band() | Rank() | FirstMatch() | Tree() if len(self.supports[name]) > 1:
                     possible[name] = np.ones(node.size, dtype=np.bool_)
-                case Cut() | Match() | Recode() | Band() | Rank() | FirstMatch():
+                case Cut() | Match() | Recode() | Band() | Rank() | FirstMatch() | Tree():
                     possible[name] = flags_at(self.codes(self.sweep, name), node.size)
                 case _:
                     assert_never(node)

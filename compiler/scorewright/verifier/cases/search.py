@@ -12,8 +12,8 @@ import numpy as np
 from scorewright.verifier.cases.probes import ProbedProgram, ProbeRows, Sample
 from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.ir.arithmetic import LINK_LIMIT
-from scorewright_runtime.ir.links import Logistic, Softmax
-from scorewright_runtime.ir.nodes import Band, Condition, FirstMatch, Rank
+from scorewright_runtime.ir.links import Exp, Logistic, Mean, Softmax
+from scorewright_runtime.ir.nodes import Band, Condition, FirstMatch, Rank, Tree
 from scorewright_runtime.ir.program import Program, ValueOutput
 
 # Maps values [node, row, option] and those rows' numbers to distances [row, option]; 0 is a hit.
@@ -151,6 +151,36 @@ def as_choice(probed: ProbedProgram, condition: Condition) -> tuple[int | str, F
     return column, meets[probed.codes(probed.sweep, condition.key)[: probed.probes.counts[column]]]
 
 
+def reach_leaves(
+    probed: ProbedProgram, rows: ProbeRows, pinned: Flags, tree: Tree, wanted: Integers
+) -> None:
+    """Lead each row to its wanted leaf, with values next to the cuts on its path."""
+    allowed: dict[int, Flags] = {}  # for each key, the codes that each row may still take
+    for split, (first, middle, end) in enumerate(tree.spans()):
+        key = tree.split_keys[split]
+        left = tree.goes_left(split, probed.sizes[tree.keys[key]])
+        if key not in allowed:
+            allowed[key] = np.ones((len(wanted), len(left)), dtype=np.bool_)
+        passing = np.flatnonzero((first <= wanted) & (wanted < end))
+        allowed[key][passing] &= left == (wanted[passing, None] < middle)
+    before, random = rows.copy(), probed.random
+    for key, codes in allowed.items():
+        name, narrowed = tree.keys[key], np.flatnonzero(~codes.all(axis=1))
+        column = probed.only_column(name)
+        options = codes[narrowed]
+        if column is not None:
+            options = options[:, probed.codes(probed.sweep, name)[: probed.probes.counts[column]]]
+        is_beside_a_cut = ~(np.roll(options, 1, axis=1) & np.roll(options, -1, axis=1))
+        merits = options * (random.random(options.shape, dtype=np.float32) + is_beside_a_cut)
+        if column is None:
+            moved = rows[:, narrowed]
+            probed.copy_witnesses(moved, name, merits.argmax(axis=1))
+            rows[:, narrowed] = moved
+        else:
+            rows[column, narrowed] = merits.argmax(axis=1)
+    np.copyto(rows, before, where=pinned)
+
+
 class Visibility:
     """Tells in which rows a change of one grid step in a score would change an output.
 
@@ -163,8 +193,8 @@ class Visibility:
         self._link = program.targets[0].link
         self.hidden = [score for target in program.targets for score in target.link.scores]
         self.shown = [output.node for output in program.outputs if isinstance(output, ValueOutput)]
-        if set(self.hidden) <= set(self.shown):
-            self.hidden = []
+        if isinstance(self._link, Mean) or set(self.hidden) <= set(self.shown):
+            self.hidden, self.shown = [], [*self.shown, *self.hidden]
 
     def visible(self, sample: Sample) -> Flags:
         """For each hidden score (axis 0) and row (axis 1), whether the score is visible."""
@@ -183,6 +213,10 @@ class Visibility:
         match self._link:
             case Logistic():
                 return np.abs(scores - np.clip(scores, -_UNCLAMPED, _UNROUNDED))
+            case Mean():
+                return np.zeros_like(scores)
+            case Exp():
+                return np.abs(scores - np.clip(scores, -_UNCLAMPED, _UNCLAMPED))
             case Softmax():
                 # The largest score shows in the probability of the second largest.
                 second, largest = np.partition(scores, -2, axis=0)[-2:]
