@@ -86,7 +86,7 @@ def kind_of(cells: Array, column: str) -> ColumnKind:
     """What a column holds. A mixture of numbers and text is refused."""
     if cells.dtype != object:
         return "number" if cells.dtype.kind in "biuf" else _kind_of_type(cells.dtype.type)
-    kinds = set(map(_kind_of_type, set(map(type, cells))))
+    kinds = set(map(_kind_of_type, set(map(type, cells.tolist()))))
     first = next((cell for cell in cells if not is_missing_value(cell)), None)
     if "other" in kinds or first is None:
         return "other" if first is not None else "number"

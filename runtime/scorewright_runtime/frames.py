@@ -67,8 +67,11 @@ class Frame:
 
     def kind(self, name: str) -> ColumnKind:
         """What a column holds. Booleans are numbers, and so is a column of missing values."""
-        cells = self._cells(name)
-        return kind_of(cells, name) if isinstance(cells, np.ndarray) else _arrow().kind_of(cells)
+        if name not in self._kinds:  # of Python's objects, it takes a look at every cell
+            cells = self._cells(name)
+            is_numpy = isinstance(cells, np.ndarray)
+            self._kinds[name] = kind_of(cells, name) if is_numpy else _arrow().kind_of(cells)
+        return self._kinds[name]
 
     def is_categorical(self, name: str) -> bool:
         """Whether the table itself declares the column's values to be categories."""
@@ -101,14 +104,22 @@ class Frame:
 
     def only(self, name: str) -> "Frame":
         """A frame of one column, converted once so that it is cheap to read again."""
-        if self.is_categorical(name) and self.kind(name) == "number":
-            return Frame({name: self._column(name)})
-        is_text = self.kind(name) == "string"
-        cells = self.strings(name) if is_text else np.ascontiguousarray(self.numbers(name))
-        return Frame({name: cells})
+        column = self._column(name)
+        cells = _as_cells(column, name)
+        if not isinstance(cells, np.ndarray):
+            return Frame({name: cells})
+        if self.kind(name) == "string":
+            return Frame({name: _arrow().as_strings(cells, name)})
+        if _is_pandas_categorical(column):
+            return Frame({name: column})
+        return Frame({name: np.ascontiguousarray(as_numbers(cells, name))})
 
     def _cells(self, name: str) -> Any:
         return _as_cells(self._column(name), name)
+
+    @cached_property
+    def _kinds(self) -> dict[str, ColumnKind]:
+        return {}
 
     @cached_property
     def _positions(self) -> dict[str, int]:

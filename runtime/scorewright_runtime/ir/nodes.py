@@ -8,7 +8,7 @@ references need. A node refuses what is wrong with itself, and `Program` the res
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cache
 from itertools import chain
@@ -303,27 +303,26 @@ AnyNode: TypeAlias = CodeNode | ValueNode
 Part = TypeVar("Part", bound=Record)
 
 
-def references(part: Record) -> Iterator[tuple[Refers, str]]:
-    """Every name in a node, link, target or output that refers to a node or a column."""
-    for field, refers in _referring_fields(type(part)):
-        items = [getattr(part, field)]
-        while items and isinstance(items[0], tuple):
-            items = list(chain.from_iterable(items))
-        for item in items:
-            if refers is None:
-                yield from references(item)
-            else:
-                yield refers, item
+def references(part: Record) -> Iterator[tuple[Refers, Sequence[str]]]:
+    """The names in a node, link, target or output that refer to nodes or columns, by field."""
+    for field, depth, refers in _referring_fields(type(part)):
+        items = getattr(part, field) if depth else (getattr(part, field),)
+        for _ in range(depth - 1):
+            items = tuple(chain.from_iterable(items))
+        if refers is None:
+            yield from chain.from_iterable(map(references, items))
+        else:
+            yield refers, items
 
 
 def operands(part: Record) -> tuple[str, ...]:
     """The names of the nodes that `part` reads, in order, as often as it reads them."""
-    return tuple([name for refers, name in references(part) if refers in _NODES])
+    return tuple([name for refers, names in references(part) if refers in _NODES for name in names])
 
 
 def columns_read(part: Record) -> list[str]:
     """The names of the columns that `part` reads."""
-    return [name for refers, name in references(part) if refers not in _NODES]
+    return [name for refers, names in references(part) if refers not in _NODES for name in names]
 
 
 def renamed(part: Part, new_names: Mapping[str, str]) -> Part:
@@ -334,7 +333,9 @@ def renamed(part: Part, new_names: Mapping[str, str]) -> Part:
             return tuple(map(new, item))
         return new_names.get(item, item) if isinstance(item, str) else renamed(item, new_names)
 
-    fields = [field for field, refers in _referring_fields(type(part)) if refers in (None, *_NODES)]
+    fields = [
+        field for field, _, refers in _referring_fields(type(part)) if refers in (None, *_NODES)
+    ]
     fields += ["name"] * isinstance(part, Node)
     return replace(part, **{field: new(getattr(part, field)) for field in fields})
 
@@ -343,16 +344,18 @@ _NODES = (Refers.CODE, Refers.VALUE)
 
 
 @cache
-def _referring_fields(record: type) -> list[tuple[str, Refers | None]]:
-    """The fields that hold names, with what they refer to, or None for a nested record."""
-    fields: list[tuple[str, Refers | None]] = []
+def _referring_fields(record: type) -> list[tuple[str, int, Refers | None]]:
+    """Each field with names, its depth in tuples, and what it refers to (None for records)."""
+    fields: list[tuple[str, int, Refers | None]] = []
     for field, hint in get_type_hints(record, include_extras=True).items():
+        depth = 0
         while get_args(hint) and get_origin(hint) is not Annotated:
+            depth += get_origin(hint) is tuple
             hint = get_args(hint)[0]  # a tuple's element, or one member of a union
         if get_origin(hint) is Annotated:
-            fields.append((field, get_args(hint)[1]))
+            fields.append((field, depth, get_args(hint)[1]))
         elif isinstance(hint, type) and issubclass(hint, Record):
-            fields.append((field, None))
+            fields.append((field, depth, None))
     return fields
 
 

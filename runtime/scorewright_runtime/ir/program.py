@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any, Literal, TypeAlias, assert_never
 
 from msgspec.structs import replace
@@ -304,8 +304,8 @@ class _Checker:
     def check_each(self, noun: str, parts: Iterable[Any], check: Callable[[Any], None]) -> None:
         for part in parts:
             self.subject = f"{noun} {part.name!r}"
-            for refers, name in references(part):
-                if name not in self.known[refers]:
+            for refers, names in references(part):
+                for name in filterfalse(self.known[refers].__contains__, names):
                     raise ModelError(f"{self.subject} reads {name!r}, which is not {refers.value}")
             check(part)
 

@@ -134,7 +134,7 @@ class _Assembler:
             return
         if isinstance(node, Lookup) and self.weighs_leaves(node):
             return
-        if self.waiting_trees and operands(node):
+        if (read := operands(node)) and self.waiting_trees:
             self.run_trees()
         if isinstance(node, Sum | Ramp):
             if isinstance(node, Ramp):
@@ -153,8 +153,8 @@ class _Assembler:
         else:
             self.add_code(node, self.new_code(node.name))
             self.hand_on(node.name)
-        self.readers_left.subtract(operands(node))
-        for name in dict.fromkeys((*operands(node), node.name)):
+        self.readers_left.subtract(read)
+        for name in dict.fromkeys((*read, node.name)):
             if name in self.sizes and not self.readers_left[name]:
                 self.free_code_registers.append(self.register[name])
 

@@ -2,14 +2,13 @@
 
 from typing import assert_never
 
-from scorewright_runtime.ir.nodes import AnyNode
 from scorewright.backends.pmml.document import Document, beyond_4_0
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element
 from scorewright.backends.pmml.predicates import Predicates
 from scorewright.backends.pmml.regression import regression_model
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import Bins, CodeNode, Lookup, Namespace, Sum
+from scorewright_runtime.ir.nodes import AnyNode, Bins, Lookup, Namespace, Sum
 
 
 def scorecard_model(document: Document) -> Element:
@@ -50,8 +49,6 @@ class _Writer:
                 initial += node.constant
                 pending += reversed(node.terms)
             else:
-                terms.append(node)
-            elif not isinstance(node, CodeNode):
                 assert_never(node)
         return initial, terms
 
