@@ -159,7 +159,9 @@ def read_test_rows(
 ) -> LabelledRows:
     """Read labelled rows for a model that exists, whose kinds and classes rule."""
     reading = replace(reading, program=program)
-    labels = [read_labels(path, target.name, target.classes, reading) for target in program.targets]
+    labels = [
+        read_labels(path, target.name, target.classes, reading) for target in program.class_targets
+    ]
     inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
     outcome = pl.DataFrame(labels) if program.sequence else labels[0]
     return LabelledRows(inputs, outcome, _as_frequencies(weights, weighting))

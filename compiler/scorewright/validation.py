@@ -17,7 +17,7 @@ from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Array, Floats, Integers
 from scorewright_runtime.cells import is_missing_value
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.program import LinkOutput, Program, Target
+from scorewright_runtime.ir.program import ClassTarget, LinkOutput, Program
 
 UNKNOWN = -1  # the class number of a row without an outcome
 
@@ -27,7 +27,7 @@ MAX_ROWS_FOR_ALL_FOLDS = 100_000  # with more, one held-out fold says as much
 class TargetResults(NamedTuple):
     """One target's rows that have an outcome and a weight; `rows` gives their positions."""
 
-    target: Target
+    target: ClassTarget
     rows: Integers
     truth: Integers
     predicted: Integers
@@ -53,13 +53,14 @@ class Scored:
         outputs = self.program.target_outputs
         decisions = [output.name for output in outputs if output.role == "prediction"]
         for target, truth, decision in zip(
-            self.program.targets, self.truth, decisions, strict=False
+            self.program.class_targets, self.truth, decisions, strict=False
         ):
             rows = np.flatnonzero((truth != UNKNOWN) & (self.weights > 0))
             given = {
                 output.position: self.outputs[output.name][rows]
                 for output in outputs
-                if isinstance(output, LinkOutput) and self.program.targets[output.target] is target
+                if isinstance(output, LinkOutput)
+                and self.program.class_targets[output.target] is target
             }
             # A sequence gives only the positive class's probability.
             columns = [
@@ -86,10 +87,12 @@ def scored(
 def _class_numbers(program: Program, y: Any) -> Integers:
     """The class number of each label in `y`: a row for each target."""
     columns = _label_columns(y)
-    if len(columns) != len(program.targets):
-        raise InputError(f"the model has {len(program.targets)} target(s), not {len(columns)}")
+    if len(columns) != len(program.class_targets):
+        raise InputError(
+            f"the model has {len(program.class_targets)} target(s), not {len(columns)}"
+        )
     truth = np.full((len(columns), len(columns[0])), UNKNOWN)
-    for numbers, labels, target in zip(truth, columns, program.targets, strict=True):
+    for numbers, labels, target in zip(truth, columns, program.class_targets, strict=True):
         missing = (
             np.fromiter(map(is_missing_value, labels), np.bool_)
             if labels.dtype == object
@@ -204,7 +207,7 @@ def at_base_rate(results: Scored, base_rate: float | None) -> Scored:
     """Reweight rows that were sampled by class, so that the positive one has its true share."""
     if base_rate is None:
         return results
-    is_positive = results.truth[0] == results.program.targets[0].positive
+    is_positive = results.truth[0] == results.program.class_targets[0].positive
     share = np.average(is_positive, weights=results.weights)
     if share in (0, 1):
         return results

@@ -44,13 +44,13 @@ def show(model_file: Path, title: str | None, out: Path | None) -> None:
 
 def print_summary(model: Model) -> None:
     program, description = model.program, model.description
-    targets = ", ".join(target.name for target in program.targets)
+    targets = ", ".join(target.name for target in program.class_targets)
     say(
         f"A model of {targets} by method {description.method}, "
         f"from {description.total_weight:,.0f} rows, "
         f"using {len(program.used_inputs)} of {len(program.inputs)} columns"
     )
-    first = program.targets[0]
+    first = program.class_targets[0]
     if first.positive is not None:
         say(f"The positive class is {first.classes[first.positive]!r}.")
     say()

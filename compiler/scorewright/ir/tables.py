@@ -45,7 +45,7 @@ from scorewright_runtime.ir.nodes import (
     Sum,
     needed_for,
 )
-from scorewright_runtime.ir.program import LabelOutput, Program, Target, ValueOutput
+from scorewright_runtime.ir.program import ClassTarget, LabelOutput, Program, ValueOutput
 
 _READING_RULES = (
     "The first rule that holds decides. A missing value fails every comparison and every 'in', "
@@ -125,7 +125,7 @@ class _Term(NamedTuple):
 
 class _Explainer:
     def __init__(self, program: Program, facts: Facts) -> None:
-        self.program, self.facts, self.target = program, facts, program.targets[0]
+        self.program, self.facts, self.target = program, facts, program.class_targets[0]
         self.nodes = {node.name: node for node in program.nodes}
         self.outcomes: dict[str, tuple[str, list[str]]] = {}  # nodes that give a target's class
 
@@ -385,7 +385,7 @@ class _Explainer:
     def sequence(self) -> Iterator[Table]:
         intercepts: list[tuple[Cell, ...]] = []
         partly_known: list[tuple[Cell, ...]] = []
-        tables, targets = [], self.program.targets
+        tables, targets = [], self.program.class_targets
         for target, facts in zip_longest(targets, self.facts.positions[: len(targets)]):
             *fewer, sums = self.by_outcomes_known(target, facts)
             intercepts.append(
@@ -411,7 +411,7 @@ class _Explainer:
             yield Table("With fewer outcomes known", header, tuple(partly_known), note)
         yield from tables
 
-    def by_outcomes_known(self, target: Target, facts: PositionFacts | None) -> list[_Sums]:
+    def by_outcomes_known(self, target: ClassTarget, facts: PositionFacts | None) -> list[_Sums]:
         known = self.nodes.get(facts.known) if facts else None
         if not isinstance(known, Recode):
             return [self.sums(target.link.scores)]
@@ -422,7 +422,7 @@ class _Explainer:
             found.append(self.sums(target.link.scores, {known.name: code} | folded))
         return found
 
-    def name_outcome(self, target: Target, key: str) -> None:
+    def name_outcome(self, target: ClassTarget, key: str) -> None:
         labels, node = list(map(str, target.classes)), self.nodes.get(key)
         if self.program.sizes.get(key) == len(labels):
             self.outcomes[key] = target.name, labels
@@ -494,7 +494,7 @@ class _Explainer:
         return added | {("weight", ROUNDED): node.table}
 
 
-def _weight_table(term: _Term, target: Target) -> Table:
+def _weight_table(term: _Term, target: ClassTarget) -> Table:
     """Cells that hold no rows and add nothing are not listed."""
     is_counted = bool(term.counts.size)
     rows = tuple(
@@ -508,12 +508,12 @@ def _weight_table(term: _Term, target: Target) -> Table:
     return Table(term.title, [*term.sides, *tally, *_for_each_score("weight", target)], rows)
 
 
-def _tally_columns(target: Target) -> list[Column]:
+def _tally_columns(target: ClassTarget) -> list[Column]:
     rate = [] if target.positive is None else [f"rate of {target.classes[target.positive]}"]
     return [("rows", COUNT), *formatted(RATE, *rate)]
 
 
-def _tally(counts: Floats, target: Target) -> tuple[Cell, ...]:
+def _tally(counts: Floats, target: ClassTarget) -> tuple[Cell, ...]:
     total = float(counts.sum())
     rows = as_count(total) if counts.size else None
     if target.positive is None:
@@ -521,7 +521,7 @@ def _tally(counts: Floats, target: Target) -> tuple[Cell, ...]:
     return rows, float(counts[target.positive]) / total if total else None
 
 
-def _for_each_score(noun: str, target: Target) -> list[Column]:
+def _for_each_score(noun: str, target: ClassTarget) -> list[Column]:
     if target.positive is not None:
         return [(noun, ROUNDED)]
     return [(f"{noun} for {label}", ROUNDED) for label in target.classes]

@@ -93,7 +93,7 @@ def evaluation_of(
     events = tuple(events_of(results))
     stability = None if X is None else drift(model, X, results.weights)
     warnings = list(model.description.warnings)
-    ranked = sum(1 if len(t.classes) == 2 else len(t.classes) for t in model.program.targets)
+    ranked = sum(1 if len(t.classes) == 2 else len(t.classes) for t in model.program.class_targets)
     if len(events) < ranked:
         warnings.append("a class that all of these rows have, or none, has no AUC and no curves")
     if stability and _is_unmoved(stability):

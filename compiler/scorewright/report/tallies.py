@@ -13,7 +13,7 @@ from scorewright.trainers.binning.statistics import class_counts
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.frames import Frame
-from scorewright_runtime.ir.program import Target
+from scorewright_runtime.ir.program import ClassTarget
 from scorewright_runtime.kernel.evaluator import bin_codes
 
 
@@ -72,7 +72,7 @@ def bin_tables(model: Model, results: Scored, X: Any) -> Iterator[Table]:
         yield _bin_table(column, own.target, {"evaluated": counts})
 
 
-def _bin_table(column: ColumnCounts, target: Target, others: dict[str, Floats]) -> Table:
+def _bin_table(column: ColumnCounts, target: ClassTarget, others: dict[str, Floats]) -> Table:
     samples = {"in training": np.array(column.counts)} | others
     is_binary = target.positive is not None
     lines = []

@@ -132,7 +132,7 @@ class Classifier(ClassifierMixin, Estimator):
         """The log odds of `classes_[1]` or, with more than two classes, each class's score."""
         table = self._scoring_table(X)
         scores = self.model_.scorer.link_scores(table, self.n_jobs)
-        if (positive := self.model_.program.targets[0].positive) is None:
+        if (positive := self.model_.program.class_targets[0].positive) is None:
             return scores.T
         return scores[0] if positive else 0.0 - scores[0]
 
@@ -189,7 +189,7 @@ def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
         output.name
         for output in model.program.outputs
         if isinstance(output, LinkOutput)
-        and model.program.targets[output.target].positive in (None, output.position)
+        and model.program.class_targets[output.target].positive in (None, output.position)
     ]
     description, is_whole = model.description, isinstance(rows, InMemory)
     checks_auc = rows.outcome.scores == 1 and not description.warnings

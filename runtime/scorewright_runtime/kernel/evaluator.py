@@ -73,10 +73,9 @@ class Evaluator:
         values = np.empty((assembly.value_outputs, rows))
 
         def run_share(share: int) -> None:
-            registers = _registers(assembly, min(kernels.BLOCK_ROWS, rows or 1))
+            block_rows = min(kernels.BLOCK_ROWS, rows or 1)
             span = rows * share // shares, rows * (share + 1) // shares
-            constants = assembly.instructions, assembly.reals, assembly.integers
-            kernels.run(*constants, sources, *registers, values, codes, *span)
+            kernels.run(*_arguments(assembly, sources, block_rows), values, codes, *span)
 
         in_parallel(run_share, range(shares), shares)
         return codes, values
@@ -146,7 +145,7 @@ class _RowBuffers(threading.local):
         matched = self.cells[numbers:].view(np.uint16)[:matches]
         sources = _sources([*self.cells[:numbers, None], *matched[:, None]])
         outputs = self.values.reshape(-1, 1), self.codes.reshape(-1, 1)
-        self.arguments = (*assembly[:3], sources, *_registers(assembly, 1), *outputs, 0, 1)
+        self.arguments = (*_arguments(assembly, sources, 1), *outputs, 0, 1)
 
 
 def _sources(columns: Sequence[Array]) -> Integers:
@@ -158,9 +157,16 @@ def _source(column: Array) -> tuple[int, int, int]:
     return column.ctypes.data, column.strides[0], _ELEMENTS.get(column.dtype, kernels.Element.INT64)
 
 
-def _registers(assembly: Assembly, rows: int) -> tuple[Floats, Integers, Array, Integers]:
+def _arguments(
+    assembly: Assembly, sources: Integers, rows: int
+) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array]:
+    """The kernel's constants and sources, and new registers for blocks of `rows` rows."""
     may_sweep = rows >= kernels.MIN_SWEPT_ROWS
     return (
+        assembly.instructions,
+        assembly.reals,
+        assembly.integers,
+        sources,
         np.empty((assembly.value_registers, rows)),
         np.empty((assembly.code_registers, rows), dtype=np.int64),
         np.empty((assembly.planes, kernels.BLOCK_ROWS if may_sweep else rows), dtype=np.uint8),

@@ -1,7 +1,5 @@
 """Scorecards: one for each sum over single columns, then a classifier that reads their totals."""
 
-from typing import assert_never
-
 from scorewright.backends.pmml.document import Document, beyond_4_0
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element
@@ -49,7 +47,7 @@ class _Writer:
                 initial += node.constant
                 pending += reversed(node.terms)
             else:
-                assert_never(node)
+                terms.append(node)
         return initial, terms
 
     def column_of(self, term: AnyNode) -> str | None:

@@ -226,7 +226,7 @@ def _model_terms(
     """
     model = getattr(source, "model_", source)
     if isinstance(model, Model) and not model.program.sequence:
-        (target,) = model.program.targets
+        (target,) = model.program.class_targets
         additive = additive_scores(model.program, target.link)
         same_classes = target.classes == data.outcome.classes
         if additive and same_classes and all(len(t) <= MAX_CODES for t in additive.tables.values()):
@@ -245,7 +245,7 @@ def _model_terms(
             f"model of one target, not {type(source).__name__}"
         )
     new_names = builder.include(model.program)
-    nodes = model.program.targets[0].link.scores
+    nodes = model.program.class_targets[0].link.scores
     return [
         _binned(new_names[node], values, f"{item}: {node}", data, builder, max_bins)
         for node, values in zip(nodes, scores, strict=True)

@@ -152,7 +152,7 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
     for inner, new_names in zip(made.models, inner_names, strict=True):
         uses = np.isin(np.arange(len(made.rules)), inner.rules)
         gate = builder.recode(f"uses {inner.name}", [fired], uses, size=2)
-        sums = additive_scores(inner.model.program, inner.model.program.targets[0].link)
+        sums = additive_scores(inner.model.program, inner.model.program.class_targets[0].link)
         if sums is None:
             raise InputError("an inner model's scores must be sums of tables")
         constants[uses] = sums.constant
@@ -177,7 +177,7 @@ def list_facts(
     threads: int | None,
 ) -> dict[str, Any]:
     """How the finished program does on the rows that each rule takes, for its `Description`."""
-    nodes = [operands(program.outputs[-1])[0], program.targets[0].decision]
+    nodes = [operands(program.outputs[-1])[0], program.class_targets[0].decision]
     codes = Evaluator(program.inputs, program.nodes, codes=nodes).run(data.frame, threads)[0]
     fired, decisions = map(data.own_rows, codes)
     is_right, making = decisions == data.labels, data.weights - held_out

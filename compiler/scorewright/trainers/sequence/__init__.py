@@ -236,7 +236,7 @@ def _position_facts(
 ) -> Iterator[PositionFacts]:
     nodes, known = {node.name: node for node in program.nodes}, ""
     labels: list[str] = []
-    for target, position in zip(program.targets, positions, strict=True):
+    for target, position in zip(program.class_targets, positions, strict=True):
         own = position.counts.items()
         counts = list(
             column_counts(program, (BinnedColumn(bins[j], c) for j, c in own if j < len(bins)))
