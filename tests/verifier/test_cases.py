@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from scorewright.verifier import Count, generate_cases
-from scorewright.verifier.cases import generation
+from scorewright.verifier import cases as generation
 from scorewright_runtime import Model
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.nodes import Condition, Cut, FirstMatch, Lookup, Match, Recode, Sum
