@@ -169,6 +169,16 @@ def column_names(table: Any) -> list[str] | None:
     return ["_".join(map(str, label)) if type(label) is tuple else str(label) for label in labels]
 
 
+def only_row(table: Any) -> dict[Any, Any] | None:
+    """The row of a pandas or polars frame that has just one, which is quicker than its columns."""
+    if type(table).__name__ != "DataFrame" or getattr(table, "shape", (0,))[0] != 1:
+        return None
+    if not hasattr(table, "iloc"):
+        return table.row(0, named=True)
+    row = dict(zip(table.columns.tolist(), table.to_numpy(dtype=object)[0].tolist(), strict=True))
+    return row if len(row) == table.shape[1] else None
+
+
 def _as_cells(column: Any, name: str) -> Any:
     """A column as a NumPy vector or, if it is Arrow data, as a chunked array."""
     if type(column) is not np.ndarray:

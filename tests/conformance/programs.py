@@ -91,7 +91,7 @@ def hard_programs():
     ]
 
 
-def rows_for(program, count=60):
+def rows_for(program, count=70):
     """Rows on and beside the program's cuts and levels. The first has nothing but gaps."""
     random = Random(0)
     table = pa.table({"": [None] * count})

@@ -177,3 +177,12 @@ def test_polars_widest_integers_are_numbers():
     narrow = table.select((100 * pl.col("a")).cast(pl.Int64))
     wide = narrow.cast(pl.Int128)
     assert NaiveBayesScore().fit(wide, y).model_ == NaiveBayesScore().fit(narrow, y).model_
+
+
+def test_one_row_scores_as_it_does_among_many():
+    table, y = mixed_table()
+    numbers = table.drop("colour")
+    for given in (table, table.to_pandas(), numbers.to_numpy(), numbers.to_numpy().astype("f4")):
+        classifier = NaiveBayesScore(selection=None).fit(given, y)
+        alone = [classifier.predict_proba(given[row : row + 1])[0] for row in range(70)]
+        assert np.array(alone).tobytes() == classifier.predict_proba(given[:70]).copy().tobytes()

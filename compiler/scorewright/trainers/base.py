@@ -83,7 +83,10 @@ class Estimator(BaseEstimator):
         return X
 
     def _scoring_table(self, X: Any) -> Any:
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)  # which raises, and is too slow to call for every row
+        if type(X) is np.ndarray and X.shape[1:] == (self.n_features_in_,) and X.dtype.kind == "f":
+            return X
         if column_names(X) is not None:
             return X
         X = _as_matrix(X, min_rows=0)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.ir.links import Exp, Link, Logistic, Mean, Softmax
 from scorewright_runtime.ir.nodes import (
+    MISSING,
     AnyNode,
     Band,
     Cut,
@@ -21,6 +23,7 @@ from scorewright_runtime.ir.nodes import (
     Recode,
     Sum,
     Tree,
+    columns_read,
     operands,
 )
 from scorewright_runtime.ir.program import code_sizes
@@ -29,6 +32,7 @@ from scorewright_runtime.kernel.indexes import guide_to
 from scorewright_runtime.kernel.kernels import EDGES_AT_ONCE, RULES_AT_ONCE, SCRATCH_REGISTERS, Op
 
 _SCRATCH = 0
+MAX_STEPS = 32  # of a column's tables together; past that, finding its code is faster
 
 
 class Assembly(NamedTuple):
@@ -93,7 +97,9 @@ class _Assembler:
         self.instructions: list[tuple[int, int, int, int, int]] = []
         self.reals: list[float] = []
         self.integers: list[int] = []
-        columns = dict.fromkeys(node.column for node in nodes if isinstance(node, Cut | Ramp))
+        columns = dict.fromkeys(
+            c for node in nodes if not isinstance(node, Match) for c in columns_read(node)
+        )
         self.number_sources = {column: source for source, column in enumerate(columns)}
         self.matches: list[Match] = []
         self.sizes = code_sizes(nodes)
@@ -113,6 +119,20 @@ class _Assembler:
         self.code_outputs: defaultdict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(stored_codes):
             self.code_outputs[name].append(position)
+        # A cut that only its own few tables read gets no code: they are added as step functions.
+        self.steps_of: dict[str, list[Lookup]] = {}
+        tables: defaultdict[str, list[Lookup]] = defaultdict(list)
+        for node in nodes:
+            if isinstance(node, Lookup) and len(node.keys) == 1:
+                tables[node.keys[0]].append(node)
+        for node in nodes:
+            if (
+                isinstance(node, Cut)
+                and len(own := tables[node.name]) == self.readers_left[node.name]
+            ):
+                has_code = self.code_outputs[node.name] or self.planes.of_key[node.name]
+                if not has_code and len(own) * len(node.edges) <= MAX_STEPS:
+                    self.steps_of[node.name] = own
         self.kept_values = set(kept_values)
         self.sums_reading: defaultdict[str, list[int]] = defaultdict(list)
         for node in nodes:
@@ -132,7 +152,10 @@ class _Assembler:
                 self.run_trees()
             self.waiting_trees.append(node)
             return
-        if isinstance(node, Lookup) and self.weighs_leaves(node):
+        if isinstance(node, Cut) and node.name in self.steps_of:
+            self.add_steps(node)
+            return
+        if isinstance(node, Lookup) and (self.weighs_leaves(node) or node.keys[0] in self.steps_of):
             return
         if (read := operands(node)) and self.waiting_trees:
             self.run_trees()
@@ -157,6 +180,14 @@ class _Assembler:
         for name in dict.fromkeys((*read, node.name)):
             if name in self.sizes and not self.readers_left[name]:
                 self.free_code_registers.append(self.register[name])
+
+    def add_steps(self, node: Cut) -> None:
+        self.emit(Op.LOAD_VALUE, _SCRATCH, self.number_sources[node.column])
+        for weights in self.steps_of[node.name]:
+            pairs = zip((-math.inf, *node.edges), weights.table[1:], strict=True)
+            steps = self.pool_reals((weights.table[MISSING], *chain.from_iterable(pairs)))
+            for total in self.totals_of(weights):
+                self.emit(Op.ADD_STEPS, total, _SCRATCH, steps, len(node.edges) + 1)
 
     def totals_of(self, node: Lookup) -> list[int]:
         """The registers that a look-up is added to, its own among them if its value is kept."""

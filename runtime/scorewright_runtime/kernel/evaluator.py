@@ -3,6 +3,7 @@
 import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, assert_never
@@ -12,7 +13,7 @@ import numpy as np
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.cells import as_number
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.frames import Frame
+from scorewright_runtime.frames import Frame, only_row
 from scorewright_runtime.ir.intervals import with_plain_cuts
 from scorewright_runtime.ir.links import Link
 from scorewright_runtime.ir.nodes import AnyNode, Bins, Match, needed_for
@@ -58,6 +59,7 @@ class Evaluator:
         named = {column.name: column for column in inputs}
         self._coders = [CategoryCoder(node, named[node.column]) for node in self._assembly.matches]
         self._input_names = list(named)
+        self._one_row = None if self._coders else (1, len(named))
 
     def run(self, frame: Frame, threads: int | None = None) -> tuple[Codes, Floats]:
         assembly, rows = self._assembly, frame.rows
@@ -80,7 +82,26 @@ class Evaluator:
         in_parallel(run_share, range(shares), shares)
         return codes, values
 
+    def run_table(self, table: Any, program: Program, threads: int | None) -> tuple[Codes, Floats]:
+        """As `run`, for any table of a program's inputs. One row takes a shorter way."""
+        buffers = None
+        if type(table) is np.ndarray:
+            if table.shape == self._one_row and table.dtype.kind == "f":
+                buffers = self._row
+                buffers.cells[:] = table.take(self._number_positions)
+                kernels.run(*buffers.arguments)
+        elif (row := only_row(table)) is not None:
+            with suppress(InputError):  # the long way names the cause
+                buffers = self._run_row(row)
+        if buffers is None:
+            return self.run(Frame.for_program(program, table), threads)
+        return buffers.codes[:, None].copy(), buffers.values[:, None].copy()
+
     def run_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[float]]:
+        buffers = self._run_row(row)
+        return buffers.codes.tolist(), buffers.values.tolist()
+
+    def _run_row(self, row: Mapping[str, Any]) -> "_RowBuffers":
         columns, buffers = self._assembly.number_columns, self._row
         try:
             numbers = [row[column] for column in columns]
@@ -95,7 +116,7 @@ class Evaluator:
             self.run(Frame({name: [cell] for name, cell in row.items()}))  # to name the column
             raise
         kernels.run(*buffers.arguments)
-        return buffers.codes.tolist(), buffers.values.tolist()
+        return buffers
 
     def prepare(self) -> None:
         """Load or compile the kernels, and build the indexes that they search."""
@@ -118,6 +139,10 @@ class Evaluator:
         position_of = {name: position for position, name in enumerate(self._input_names)}
         rows = [(1, position_of[name]) for name in self._assembly.number_columns]
         return np.array(rows, dtype=np.int64).reshape(-1, 2)
+
+    @cached_property
+    def _number_positions(self) -> Integers:
+        return self._positions[:, 1].copy()
 
     @cached_property
     def _row(self) -> "_RowBuffers":
@@ -213,7 +238,7 @@ class Scorer:
 
     def score_coded(self, table: object, threads: int | None = None) -> dict[str, Array]:
         """Like `score`, but a label is given as its position among the output's labels."""
-        codes, values = self._evaluator.run(self._frame(table), threads)
+        codes, values = self._evaluator.run_table(table, self._program, threads)
         return {
             name: (codes if labels else values)[position]
             for name, position, labels in self._outputs
@@ -230,18 +255,15 @@ class Scorer:
 
     def decisions(self, table: object, threads: int | None = None) -> Codes:
         """The number of the predicted class: a row for each target."""
-        return self._of_decisions.run(self._frame(table), threads)[0]
+        return self._of_decisions.run_table(table, self._program, threads)[0]
 
     def probabilities(self, table: object, threads: int | None = None) -> Floats:
         """A row for each class of each target."""
-        return self._of_probabilities.run(self._frame(table), threads)[1]
+        return self._of_probabilities.run_table(table, self._program, threads)[1]
 
     def link_scores(self, table: object, threads: int | None = None) -> Floats:
         """A row for each score that goes into each target's link."""
-        return self._of_link_scores.run(self._frame(table), threads)[1]
-
-    def _frame(self, table: object) -> Frame:
-        return Frame.for_program(self._program, table)
+        return self._of_link_scores.run_table(table, self._program, threads)[1]
 
     @cached_property
     def _of_decisions(self) -> Evaluator:

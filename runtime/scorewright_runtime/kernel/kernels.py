@@ -27,6 +27,7 @@ EDGES_AT_ONCE = 8
 RULES_AT_ONCE = 62
 SCRATCH_REGISTERS = 2  # the first value and code registers hold nothing between instructions
 SLOT_WIDTH = 5
+STEP_ROWS = 64  # a block of this many rows' numbers and weights fits the vector registers
 MAX_SWEPT_LEAVES = 256  # a leaf's number is a byte
 MIN_SWEPT_ROWS = 24  # a sweep costs as much for one row as for a block
 CODES_IN_A_PLANE = 254
@@ -61,6 +62,7 @@ class Op(IntEnum):
     ORDER_PLANE = 20  # plane `out` = C[a] - b, clamped to a byte; for code 0 it is c
     SET_PLANE = 21  # plane `out` = integers[b + C[a]]
     FOREST = 22  # run the b trees that are listed from integers[a]: see `_forest`
+    ADD_STEPS = 23  # V[out] += the step function of V[a] whose c steps start at reals[b]
 
 
 class Element(IntEnum):
@@ -74,6 +76,21 @@ class Element(IntEnum):
 _step = register_jitable(**OPTIONS)
 for _function in (arithmetic.decay, exponential, logistic, ramp, softmax_term):
     register_jitable(inline="always", **OPTIONS)(_function)
+
+
+_WORD = ir.IntType(64)
+
+
+def _at(builder: Any, address: Any, place: Any, kind: Any, width: int = 1) -> Any:
+    """In LLVM: a pointer to a `kind`, `place` times `width` bytes after an address."""
+    offset = builder.mul(_WORD(place) if isinstance(place, int) else place, _WORD(width))
+    return builder.inttoptr(builder.add(address, offset), kind.as_pointer())
+
+
+def _spread(builder: Any, value: Any, lanes: int) -> Any:
+    """In LLVM: a vector with one value in every lane."""
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
 @intrinsic
@@ -117,33 +134,70 @@ def _sweep(
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         splits, planes, leaves, count = arguments
-        byte, word = ir.IntType(8), ir.IntType(64)
+        byte = ir.IntType(8)
         block = ir.VectorType(byte, BLOCK_ROWS)
-
-        def at(address: Any, offset: Any, kind: Any) -> Any:
-            return builder.inttoptr(builder.add(address, offset), kind.as_pointer())
-
-        def everywhere(value: Any) -> Any:
-            first = builder.insert_element(block(None), value, word(0))
-            return builder.shuffle_vector(
-                first, first, ir.VectorType(ir.IntType(32), BLOCK_ROWS)(None)
-            )
-
         leaf = cgutils.alloca_once_value(builder, block(None))
         with cgutils.for_range(builder, count) as loop:
-            split = builder.add(splits, builder.mul(loop.index, word(8)))
+            split = builder.add(splits, builder.mul(loop.index, _WORD(8)))
             threshold, mask, first, right = (
-                everywhere(builder.load(at(split, word(place), byte))) for place in range(4)
+                _spread(builder, builder.load(_at(builder, split, place, byte)), BLOCK_ROWS)
+                for place in range(4)
             )
-            number = builder.zext(builder.load(at(split, word(4), ir.IntType(32))), word)
-            plane = builder.load(at(planes, builder.mul(number, word(BLOCK_ROWS)), block), align=1)
+            number = builder.zext(builder.load(_at(builder, split, 4, ir.IntType(32))), _WORD)
+            plane = builder.load(_at(builder, planes, number, block, BLOCK_ROWS), align=1)
             current = builder.load(leaf)
             is_here = builder.icmp_unsigned("==", current, first)
             is_over = builder.icmp_unsigned(">", builder.and_(plane, mask), threshold)
             builder.store(builder.select(builder.and_(is_here, is_over), right, current), leaf)
-        builder.store(builder.load(leaf), at(leaves, word(0), block), align=1)
+        builder.store(builder.load(leaf), _at(builder, leaves, 0, block), align=1)
 
     return types.void(*[types.int64] * 4), generate
+
+
+@intrinsic
+def _add_steps_at(
+    _context: Any, total: Any, x: Any, steps: Any, count: Any
+) -> tuple[Any, Callable[..., Any]]:
+    """As `_add_steps`, for `STEP_ROWS` rows in vector registers. The first three are addresses."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        totals, numbers, steps, count = arguments
+        real = ir.DoubleType()
+        rows = ir.VectorType(real, STEP_ROWS)
+
+        def constant(place: Any) -> Any:
+            return _spread(builder, builder.load(_at(builder, steps, place, real, 8)), STEP_ROWS)
+
+        x = builder.load(_at(builder, numbers, 0, rows), align=8)
+        weight = cgutils.alloca_once_value(builder, constant(0))
+        with cgutils.for_range(builder, count) as loop:
+            place = builder.add(builder.add(loop.index, loop.index), _WORD(1))
+            has_reached = builder.fcmp_ordered(">=", x, constant(place))
+            after = constant(builder.add(place, _WORD(1)))
+            builder.store(builder.select(has_reached, after, builder.load(weight)), weight)
+        total = _at(builder, totals, 0, rows)
+        builder.store(
+            builder.fadd(builder.load(total, align=8), builder.load(weight)), total, align=8
+        )
+
+    return types.void(*[types.int64] * 4), generate
+
+
+@_step
+def _add_steps(total: Floats, x: Floats, steps: Floats, count: int) -> None:
+    """Add the weight after the last edge that a number has reached, with no code and no gather.
+
+    `steps` has the weight of a missing value, then `count` pairs of an edge and a weight.
+    """
+    whole = len(x) // STEP_ROWS * STEP_ROWS
+    addresses = np.int64(total.ctypes.data), np.int64(x.ctypes.data), np.int64(steps.ctypes.data)
+    for row in range(0, whole, STEP_ROWS):
+        _add_steps_at(addresses[0] + 8 * row, addresses[1] + 8 * row, addresses[2], count)
+    for row in range(whole, len(x)):
+        reached = 0
+        for step in range(count):
+            reached += x[row] >= steps[2 * step + 1]
+        total[row] += steps[uint64(2 * reached)]
 
 
 @_step
@@ -349,6 +403,8 @@ def run(
             a, b, c = instructions[i, 2], instructions[i, 3], instructions[i, 4]
             if op == Op.LOAD_VALUE:
                 _load_value(values[out, :rows], sources[a], start)
+            elif op == Op.ADD_STEPS:
+                _add_steps(values[out], values[a, :rows], reals[b:], c)
             elif op == Op.COUNT_EDGES:
                 _count_edges(codes[out, :rows], values[a], reals[b:])
             elif op == Op.ADD_LOOKUP:
@@ -431,7 +487,7 @@ def run(
                 for row in range(rows):
                     probability = logistic(values[a, row], min, max)
                     positive[row], other[row] = probability, 1.0 - probability
-            else:
+            elif op == Op.SOFTMAX:
                 _softmax(value_outputs[out:], start, rows, values, integers[a : a + b])
 
 
