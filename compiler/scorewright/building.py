@@ -31,6 +31,7 @@ from scorewright.validation import (
     scored,
 )
 from scorewright.verifier import UserRows, Verification, verify_files
+from scorewright.verifier.engines import ENGINES
 from scorewright_runtime import InputError
 from scorewright_runtime.errors import CellError
 from scorewright_runtime.files import replacing
@@ -185,6 +186,9 @@ def build_in(
     elif not (nearest := next(p for p in (out, *out.absolute().parents) if p.exists())).is_dir():
         raise InputError(f"cannot write to {out}: {nearest} is not a folder")
 
+    for name in _EXPORTS:
+        for engine in backend_for(name).engines:
+            ENGINES[engine].warm_up()
     model, rows, *_ = fitted = fit_and_validate(data, recipe, validation, reading, step)
     step("exporting")
     contents = {name: backend_for(name).export(model) for name in _EXPORTS}

@@ -29,6 +29,9 @@ class Engine(ABC):
         """One line that says what this machine lacks and how to get it, or None if nothing."""
         return None
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Begin any slow start-up in the background, if the engine is available."""
+
     @abstractmethod
     def version(self) -> str:
         """The installed release. Asked only of an engine that is available."""

@@ -6,6 +6,7 @@ Both run in one JVM inside this process. So no socket is opened, and nothing out
 import os
 import re
 import subprocess
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -57,6 +58,15 @@ class JavaEngine(Engine):
                 "(on Debian or Ubuntu, apt install default-jre-headless), or set JAVA_HOME"
             )
         return None
+
+    def warm_up(self) -> None:
+        if self.package == "jpmml_evaluator" and self.why_unavailable() is None:
+            import jpype
+
+            # A build scores too few rows to repay the optimising compiler.
+            _start_jvm("-XX:TieredStopAtLevel=1")
+            # Reading the classes of PMML's schema takes a second, without the GIL.
+            threading.Thread(target=jpype.JClass("org.jpmml.model.JAXBUtil").getContext).start()
 
     def version(self) -> str:
         return metadata.version(self.package)
@@ -111,7 +121,7 @@ def _java_version() -> int | None:
 
 
 @cache
-def _start_jvm() -> None:
+def _start_jvm(*options: str) -> None:
     import jpype
 
     for package in _PACKAGES:
@@ -119,7 +129,7 @@ def _start_jvm() -> None:
             for jar in sorted(Path(spec.origin).parent.glob("*/*.jar")):
                 jpype.addClassPath(jar)
     if not jpype.isJVMStarted():
-        jpype.startJVM(*_JVM_OPTIONS)
+        jpype.startJVM(*_JVM_OPTIONS, *options)
 
 
 def _open_jpmml(contents: bytes) -> _Scorer:
