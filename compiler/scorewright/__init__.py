@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scorewright.api import convert as convert
     from scorewright.api import to_onnx as to_onnx
     from scorewright.api import to_pmml as to_pmml
     from scorewright.api import to_sql as to_sql
@@ -29,6 +30,7 @@ _MODULE_OF = {
     "ProbabilityResampling": "scorewright.trainers.resampling",
     "Scorecard": "scorewright.trainers.scorecard",
     "build": "scorewright.building",
+    "convert": "scorewright.api",
     "load": "scorewright.ir.model",
     "read_table": "scorewright.io",
     "to_onnx": "scorewright.api",

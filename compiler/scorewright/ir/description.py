@@ -136,6 +136,19 @@ class PositionFacts(SumFacts, frozen=True):
     known: str = ""
 
 
+class Conversion(Record, frozen=True):
+    """The library that fitted the model, and how far the program's results can be from its own.
+
+    `score_bound` holds before the link, and `bound` for each probability or amount. If `relative`,
+    `bound` is a share of the amount.
+    """
+
+    source: str
+    score_bound: Annotated[float, Meta(ge=0)]
+    bound: Annotated[float, Meta(ge=0)]
+    relative: bool = False
+
+
 class StoredTable(Record, frozen=True):
     """A table as a version-1 file holds it."""
 
@@ -168,5 +181,6 @@ class Facts(SumFacts, frozen=True):
     positions: tuple[PositionFacts, ...] = ()
     bags: Index = 0
     trees: dict[str, dict[str, TreeNode]] = field(default_factory=dict)  # by root, then by node
+    conversion: Conversion | None = None
     version_1_columns: tuple[ColumnCounts, ...] = field(default=(), name="columns")
     version_1_tables: tuple[StoredTable, ...] = field(default=(), name="tables")

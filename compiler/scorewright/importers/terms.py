@@ -1,0 +1,117 @@
+"""A source model in terms that no library owns: a link of sums of trees, tables and lines."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from scorewright.importers.features import Feature
+from scorewright_runtime import InputError
+from scorewright_runtime.arrays import Floats
+from scorewright_runtime.ir.program import Label
+
+LinkName: TypeAlias = Literal["identity", "log", "logit", "softmax"]
+
+
+class Split(NamedTuple):
+    """A value goes left if an even number of `edges` are at or below it.
+
+    One edge makes a threshold, and pairs of edges make a set of categories.
+    """
+
+    feature: Feature
+    edges: tuple[float, ...]
+    missing_left: bool
+
+
+class Branch(NamedTuple):
+    split: Split
+    left: int
+    right: int
+
+
+class TreeTerm(NamedTuple):
+    """A tree whose root is node 0. Each parent comes before its children in `branches`.
+
+    `weights` has a row for each node, and a column for each score from `first_score` on.
+    """
+
+    branches: dict[int, Branch]
+    weights: Floats
+    first_score: int = 0
+
+    @classmethod
+    def walked(
+        cls, branch_at: Callable[[int], Branch | None], weights: Floats, first_score: int = 0
+    ) -> Self:
+        """The nodes that the root leads to. `branch_at` gives None for a leaf."""
+        branches, seen, waiting = {}, set(), [0]
+        while waiting:
+            node = waiting.pop()
+            if node in seen or not 0 <= node < len(weights):
+                raise InputError("the nodes of a tree do not form a tree")
+            seen.add(node)
+            if branch := branch_at(node):
+                branches[node] = branch
+                waiting += branch.right, branch.left
+        return cls(branches, weights, first_score)
+
+
+class TableTerm(NamedTuple):
+    """`weights` has an axis for each feature, whose values are positions, then the scores."""
+
+    features: tuple[Feature, ...]
+    weights: Floats
+
+
+class LineTerm(NamedTuple):
+    """A feature times a coefficient for each score. A missing value counts as 0."""
+
+    feature: Feature
+    coefficients: Floats
+
+
+@dataclass(frozen=True)
+class SourceModel:
+    """Each score is its intercept plus its terms, over `divisor`.
+
+    `features` are all that the estimator is given. There are no `classes` for an amount. Of two,
+    a score of 0 predicts the first, unless `second_on_tie`. `precision` is the relative error
+    of one of the source's own operations. `points` is a second sum, which a scorecard may have.
+    """
+
+    name: str
+    features: Sequence[Feature]
+    link: LinkName
+    classes: tuple[Label, ...]
+    intercepts: Floats
+    trees: Sequence[TreeTerm] = ()
+    tables: Sequence[TableTerm] = ()
+    lines: Sequence[LineTerm] = ()
+    divisor: int = 1
+    second_on_tie: bool = False
+    precision: float = 2.0**-53
+    points: Sequence[TableTerm] = ()
+
+    def as_wrapped_by(self, wrapper: Any, objective: str) -> Self:
+        """A booster with the classes of its scikit-learn wrapper, of which a regressor has none."""
+        if wrapper is None:
+            return self
+        classes = labels_of(wrapper)
+        if len(classes) not in {"logit": (0, 2), "softmax": (len(self.intercepts),)}.get(
+            self.link, (0,)
+        ):
+            raise unsupported(f"a {type(wrapper).__name__} with the objective {objective!r}")
+        return replace(self, classes=classes)
+
+
+def labels_of(estimator: Any) -> tuple[Label, ...]:
+    """An estimator's classes as Python's own values. A regressor has none."""
+    labels = getattr(estimator, "classes_", ())
+    return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+
+
+def unsupported(what: str, advice: str = "") -> InputError:
+    """The error that refuses something by name."""
+    return InputError(f"cannot convert {what}" + (f"; {advice}" if advice else ""))
