@@ -52,7 +52,7 @@ class OwnGraph:
     def __init__(self, model: Model, layout: str = "columns") -> None:
         self._feeds, self._layout = feeds(model.program, layout), layout
         self._names = model.program.input_names
-        self._session = _session(to_onnx(model, inputs=layout))
+        self._session = session(to_onnx(model, inputs=layout))
 
     def job(self, table: Table) -> Job:
         frame, tensors = pd.DataFrame(table, columns=self._names), {}
@@ -78,7 +78,7 @@ class PeerGraph:
         options = {id(pipeline[-1]): {"zipmap": False}}
         opsets = {"": 18, "ai.onnx.ml": 3}
         graph = convert_sklearn(pipeline, "peer", types, options=options, target_opset=opsets)
-        self._session = _session(graph)
+        self._session = session(graph)
 
     def job(self, table: Table) -> Job:
         return partial(self._session.run, None, self._tensors(table))
@@ -141,7 +141,7 @@ class Jpmml:
         return partial(backend.staticInvoke, *call)
 
 
-def _session(graph):
+def session(graph):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
