@@ -47,26 +47,27 @@ def _scoring(source, shape: str, goals: tuple, folder: Path) -> Iterator[Compari
     """Each ratio is against the fastest peer. Peers in onnxruntime get float32 beforehand."""
     model, rows = convert(source), _table(ROWS, source.n_features_in_, seed=1)[0]
     theirs, ours = engines.session(_inexact_graph(source)), engines.OwnGraph(model, "matrix")
-    for table, goal in zip((rows, rows[:1]), goals, strict=True):
-        feed = {theirs.get_inputs()[0].name: table.astype(np.float32)}
-        own_library = source.predict_proba
-        if isinstance(source, XGBClassifier):
-            own_library = source.get_booster().inplace_predict
+    own_library, name = source.predict_proba, theirs.get_inputs()[0].name
+    if isinstance(source, XGBClassifier):
+        own_library = source.get_booster().inplace_predict
+    # Given one row again and again, a processor would learn every branch that it takes.
+    for tables, goal in zip(([rows], np.split(rows[:200], 200)), goals, strict=True):
+        feeds = [{name: table.astype(np.float32)} for table in tables]
         peers = {
-            "its own library": cost(partial(own_library, table)).seconds,
-            "onnxruntime": cost(partial(theirs.run, None, feed)).seconds,
+            "its own library": _seconds_each(own_library, tables),
+            "onnxruntime": _seconds_each(partial(theirs.run, None), feeds),
         }
         if engines.LLEAVES_PYTHON and isinstance(source, LGBMClassifier):
-            peers["lleaves"] = engines.lleaves_cost([source.booster_], table, folder).seconds
-        job, fastest = f"score {len(table):,} row(s): {shape}", min(peers, key=peers.get)
-        yield Comparison(
-            job, fastest, cost(partial(model.score, table)).seconds, peers[fastest], goal
-        )
-        if len(table) > 1:
-            exact = cost(ours.job(table)).seconds
-            yield Comparison(
-                f"ONNX: {shape}", "an inexact graph", exact, peers["onnxruntime"], 1 / 1.15
-            )
+            peers["lleaves"] = engines.lleaves_cost([source.booster_], tables[0], folder).seconds
+        job, fastest = f"score {len(tables[0]):,} row(s): {shape}", min(peers, key=peers.get)
+        yield Comparison(job, fastest, _seconds_each(model.score, tables), peers[fastest], goal)
+        if len(tables) == 1:
+            exact, inexact = cost(ours.job(rows)).seconds, peers["onnxruntime"]
+            yield Comparison(f"ONNX: {shape}", "an inexact graph", exact, inexact, 1 / 1.15)
+
+
+def _seconds_each(score, tables: list) -> float:
+    return cost(lambda: list(map(score, tables))).seconds / len(tables)
 
 
 def _compiling(folder: Path) -> Iterator[Comparison]:
