@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from scorewright.trainers.resampling import ProbabilityResampling as ProbabilityResampling
     from scorewright.trainers.scorecard import Scorecard as Scorecard
     from scorewright.trainers.sequence import AdaBoostSeq as AdaBoostSeq
+    from scorewright.trainers.woe import WoeEncoder as WoeEncoder
 
     __version__: str
 
@@ -29,6 +30,7 @@ _MODULE_OF = {
     "NaiveBayesScore": "scorewright.trainers.naive_bayes",
     "ProbabilityResampling": "scorewright.trainers.resampling",
     "Scorecard": "scorewright.trainers.scorecard",
+    "WoeEncoder": "scorewright.trainers.woe",
     "build": "scorewright.building",
     "convert": "scorewright.api",
     "load": "scorewright.ir.model",

@@ -132,12 +132,24 @@ def without_equal_neighbours(
     return coarse, np.add.reduceat(counts, firsts), weights[firsts]
 
 
+def weights_of_evidence(counts: Floats) -> Floats:
+    """Each bin's WoE for each class against the rest. That of an empty bin is 0."""
+    woe = np.zeros(counts.shape)
+    woe[counts.any(axis=1)] = np.log(np.divide(*_class_shares(counts)))
+    return woe
+
+
 def information_value(counts: Floats) -> float:
-    """Each class against the rest, on average. Half a row in each cell keeps it finite."""
+    """Each class against the rest, on average."""
+    own, rest = _class_shares(counts)
+    return float(((own - rest) * np.log(own / rest)).sum(axis=0).mean())
+
+
+def _class_shares(counts: Floats) -> tuple[Floats, Floats]:
+    """Each filled bin's share of each class, and of the rest. Half a row keeps each above 0."""
     filled = counts[counts.any(axis=1)]
     own, rest = filled + 0.5, filled.sum(axis=1, keepdims=True) - filled + 0.5
-    own, rest = own / own.sum(axis=0), rest / rest.sum(axis=0)
-    return float(((own - rest) * np.log(own / rest)).sum(axis=0).mean())
+    return own / own.sum(axis=0), rest / rest.sum(axis=0)
 
 
 def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> list[str]:

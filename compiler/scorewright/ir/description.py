@@ -66,13 +66,51 @@ class Quality(Record, frozen=True):
     accuracy: float
 
 
+class Override(Record, frozen=True):
+    """A modeller has replaced the `fitted` points of the bin with this label."""
+
+    column: str
+    bin: str
+    fitted: float
+    given: float
+
+
 class ScorecardFacts(Record, frozen=True):
-    """The model is shown as one card. A row gets `points`, if any, at `odds` good to one bad."""
+    """The model is shown as one card. A row gets `points`, if any, at `odds` good to one bad.
+
+    If it `favours_positive`, likelier rows get more points, and the odds are that class's.
+    """
 
     points: float | None
     odds: Annotated[float, Meta(gt=0)]
     pdo: Annotated[float, Meta(gt=0)]
     baseline: str
+    favours_positive: bool = False
+    overrides: tuple[Override, ...] = ()
+
+
+class Grade(Record, frozen=True):
+    """The rows whose probability of the positive class is from `low` to below `high`."""
+
+    name: str
+    low: float
+    high: float
+
+
+class Calibration(Record, frozen=True):
+    """A score s became `intercept + slope * s`, so as to fit some rows or their `central_rate`.
+
+    `before` and `after` are those rows' mean probabilities of the positive class.
+    """
+
+    basis: str
+    rows: Count
+    observed: float
+    before: float
+    after: float
+    intercept: float
+    slope: float
+    central_rate: float | None = None
 
 
 class Reference(Record, frozen=True):
@@ -175,6 +213,11 @@ class Facts(SumFacts, frozen=True):
     quality: tuple[Quality, ...] = ()
     class_weights: tuple[Count, ...] = ()
     scorecard: ScorecardFacts | None = None
+    grades: tuple[Grade, ...] = ()  # the master scale, by the codes of the output `grade`
+    calibrations: tuple[Calibration, ...] = ()  # the earliest first
+    class_factors: tuple[float, ...] = ()  # a training row's true weight, if sampled by class
+    calibration_counts: tuple[Counts, ...] = ()  # the columns in the last calibration's rows
+    fitted_columns: tuple[ColumnCounts, ...] = ()  # those whose bins the program has since joined
     references: dict[str, Reference] | None = None  # by node
     rules: RuleFacts | None = None
     inner_models: tuple[InnerModelFacts, ...] = ()

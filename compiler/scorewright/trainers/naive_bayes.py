@@ -416,7 +416,7 @@ class NaiveBayesScore(AdditiveClassifier):
         if self.selection and isinstance(bins, Match) and len(bins.groups) > FEW_CATEGORIES:
             statistic, freedom = independence_statistic(counts[attribute.is_seen])
             credit = 1 - freedom / max(statistic, freedom, 1)
-            if bins.column not in rules.controls:
+            if bins.column not in rules.controls.named:
                 codes = supervised_codes(bins, counts, self.max_bins)
                 bins, counts = joined(bins, codes), joined_counts(counts, codes)
         codes, chain = rules.shape(bins, counts)

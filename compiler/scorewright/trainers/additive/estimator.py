@@ -27,8 +27,8 @@ class AdditiveClassifier(SourceClassifier):
     Parameters
     ----------
     columns : dict, optional
-        For some columns, a dict of settings: type, cuts, specials, groups, order, trend,
-        min_bin_size, max_bins, unseen, unseen_like and reason.
+        For some columns, or under "*" for all, a dict of settings such as cuts, groups, trend
+        and min_bin_size. The manual's page on scorecards lists them.
     monotone : bool, optional
         Give each number column its likeliest trend, and keep every column's weights in the
         order of its bins' event rates. None means on in a scorecard with points, else off.

@@ -17,8 +17,9 @@ from scorewright.ir.bins import (
 from scorewright.ir.builder import Outcome, ProgramBuilder, Weights
 from scorewright.ir.description import Counts
 from scorewright.ir.model import Model
-from scorewright.trainers.binning.controls import NO_CONTROL, Control, as_category
-from scorewright.trainers.binning.supervised import Shape, shape, supervised_codes
+from scorewright.trainers.binning.controls import NO_CONTROL, Control, Controls, as_category
+from scorewright.trainers.binning.shaping import Shape, is_thin, shape
+from scorewright.trainers.binning.supervised import supervised_codes
 from scorewright.trainers.describe import as_json, described, moved
 from scorewright.trainers.source import Source
 from scorewright_runtime.arrays import Floats, Integers
@@ -35,7 +36,7 @@ class ColumnRules:
 
     inputs: tuple[Input, ...]
     outcome: Outcome
-    controls: dict[str, Control]
+    controls: Controls
     monotone: bool
     min_iv: float
     max_columns: int | None
@@ -51,7 +52,12 @@ class ColumnRules:
         return shape(bins, counts, control, monotone=self.monotone, positive=positive)
 
     def weak_columns(self, columns: Sequence[BinnedColumn]) -> dict[str, str]:
-        """The columns whose information value keeps them out, each with the reason."""
+        """The columns that their settings or information value keep out, each with the reason."""
+        barred = [column.name for column in columns if self.control(column.name).use is False]
+        said = dict.fromkeys(barred, "has `use = false` in its settings")
+        return self._uninformative([c for c in columns if c.name not in said]) | said
+
+    def _uninformative(self, columns: Sequence[BinnedColumn]) -> dict[str, str]:
         if not self.min_iv and self.max_columns is None:
             return {}
         values = {bins.column: self._information(bins, counts) for bins, counts in columns}
@@ -64,25 +70,35 @@ class ColumnRules:
                 reasons[name] = f"{said}, not among the best {self.max_columns}"
         return reasons
 
-    def with_unseen(self, bins: Bins, weights: Floats) -> Floats:
-        """Give an unseen category the weight that the column's settings ask for."""
-        control = self.control(bins.column)
+    def settled_weights(self, bins: Bins, counts: Floats, weights: Floats) -> Floats:
+        """The weights, with those of missing, special and unseen values as the rules ask."""
+        control, settled = self.control(bins.column), weights.copy()
+        if self.monotone and control.trend != "none":
+            # Such a bin has no neighbour to join, so a thin one is kept within the others' range.
+            is_doubtful = is_thin(counts, counts.sum(axis=0)) & counts.any(axis=1)
+            is_doubtful[ordinary_codes(bins)] = False
+            if len(trusted := weights[~is_doubtful & counts.any(axis=1)]):
+                settled[is_doubtful] = weights[is_doubtful].clip(trusted.min(), trusted.max())
+        if control.missing in ("neutral", "worst"):
+            settled[MISSING] = self._worst(bins, weights) if control.missing == "worst" else 0
         if not isinstance(bins, Match):
-            return weights
-        source = MISSING if control.unseen == "missing" else UNSEEN
-        if control.unseen == "worst":
-            if self.outcome.scores > 1:
-                raise InputError(f"column {bins.column!r} has no worst bin among many classes")
-            risks = weights[ordinary_codes(bins), 0] * (1 if self.outcome.positive else -1)
-            source = ordinary_codes(bins).start + int(risks.argmax())
+            return settled
+        if control.unseen in ("missing", "worst"):
+            is_worst = control.unseen == "worst"
+            settled[UNSEEN] = self._worst(bins, weights) if is_worst else settled[MISSING]
         elif control.unseen_like is not None:
             column = next(column for column in self.inputs if column.name == bins.column)
-            source = bins.code_of_category().get(as_category(control.unseen_like, column), UNSEEN)
-            if source == UNSEEN:
+            code = bins.code_of_category().get(as_category(control.unseen_like, column))
+            if code is None:
                 raise InputError(f"column {bins.column!r} has no category {control.unseen_like!r}")
-        settled = weights.copy()
-        settled[UNSEEN] = weights[source]
+            settled[UNSEEN] = weights[code]
         return settled
+
+    def _worst(self, bins: Bins, weights: Floats) -> float:
+        if self.outcome.scores > 1:
+            raise InputError(f"column {bins.column!r} has no worst bin among many classes")
+        ordinary = weights[ordinary_codes(bins)]
+        return float(ordinary.max() if self.outcome.positive else ordinary.min())
 
     def _information(self, bins: Bins, counts: Floats) -> float:
         codes, chain = self.shape(bins, counts)
@@ -124,12 +140,12 @@ class AdditiveFit:
     nodes: Sequence[AnyNode] = ()
 
     def settled(self) -> "AdditiveFit":
-        """The fit with unseen categories weighted, and with equal neighbouring intervals joined."""
+        """The fit with its `settled_weights`, and with equal neighbouring intervals joined."""
 
         def settle(table: ScoreTable) -> ScoreTable:
             if (bins := table.column_bins) is None:
                 return table
-            weights = self.rules.with_unseen(bins, table.weights)
+            weights = self.rules.settled_weights(bins, table.counts, table.weights)
             if not self.rules.control(bins.column).is_manual:
                 bins, counts, weights = without_equal_neighbours(bins, table.counts, weights)
                 return ScoreTable(table.title, (bins,), counts, weights)

@@ -111,7 +111,7 @@ class AdjustedProbability(AdditiveClassifier):
         terms, candidates = found.terms, rows_of(found.terms)
         rows = candidates
         if self.refit and self.evidence is None and len(terms) > FEW_COLUMNS:
-            shaped = [j for j, term in enumerate(terms) if term.item in rules.controls]
+            shaped = [j for j, term in enumerate(terms) if term.item in rules.controls.named]
             terms = [terms[j] for j in select(terms, candidates, source.class_weights, shaped)]
             rows = candidates if len(terms) == len(found.terms) else rows_of(terms)
         stages = Stages(terms, rows, folds, self.fit_intercept)

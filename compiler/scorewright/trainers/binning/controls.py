@@ -14,11 +14,17 @@ from scorewright_runtime.ir.nodes import are_distinct
 from scorewright_runtime.ir.program import Input
 
 Category = str | float
+Wording = Annotated[str, Meta(min_length=1)]
+
+ALL_COLUMNS = "*"
+_LIMITS = ("min_bin_size", "min_bads", "significance", "max_bins")
+_FOR_ONE_COLUMN = ("use", "type", "groups", "order", "unseen_like", "reason", "reasons", "points")
 
 
 class Control(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The settings of a column. Those that contradict each other are refused at once."""
 
+    use: bool | None = None
     type: Literal["number", "string"] | None = None
     cuts: tuple[float, ...] | None = None
     specials: dict[str, float] | None = None
@@ -26,10 +32,15 @@ class Control(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     order: Annotated[tuple[Category, ...], Meta(min_length=1)] | None = None
     trend: Literal["rising", "falling", "peak", "valley", "monotone", "auto", "none"] | None = None
     min_bin_size: Annotated[float, Meta(ge=0)] | None = None
+    min_bads: Annotated[float, Meta(ge=0)] | None = None
+    significance: Annotated[float, Meta(gt=0, le=1)] | None = None
     max_bins: Annotated[int, Meta(ge=1)] | None = None
+    missing: Literal["own", "neutral", "worst"] | None = None
     unseen: Literal["neutral", "missing", "worst"] | None = None
     unseen_like: Category | None = None
-    reason: Annotated[str, Meta(min_length=1)] | None = None
+    reason: Wording | None = None
+    reasons: dict[str, Wording] | None = None
+    points: dict[str, Annotated[float, Meta(gt=-1e4, lt=1e4)]] | None = None
 
     def __post_init__(self) -> None:
         for_numbers = self._given("cuts", "specials") or ["type"] * (self.type == "number")
@@ -38,7 +49,7 @@ class Control(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         fixed = self._given("cuts", "groups")
         for one, other in (
             (for_numbers, for_categories),
-            (fixed, self._given("min_bin_size", "max_bins")),
+            (fixed, self._given(*_LIMITS)),
             (self._given("unseen"), self._given("unseen_like")),
         ):
             if one and other:
@@ -71,6 +82,16 @@ class Control(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         given = self.groups or [(category,) for category in self.order or ()]
         return [tuple(as_category(category, column) for category in group) for group in given]
 
+    def with_defaults(self, shared: "Control", column: Input) -> "Control":
+        """These settings, and those for all columns that suit this one and contradict none."""
+        is_number = column.kind == "number" and not self.has_categories
+        unsuited = ["unseen"] if is_number else ["cuts", "specials"]
+        unsuited += ["trend"] * (not is_number and self.order is None)
+        unsuited += ["unseen"] * (self.unseen_like is not None)
+        unsuited += _LIMITS if self.is_manual else ["cuts"] * bool(self._given(*_LIMITS))
+        open_names = [n for n in self.__struct_fields__ if n not in unsuited and not self._given(n)]
+        return msgspec.structs.replace(self, **{n: getattr(shared, n) for n in open_names})
+
     def _given(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self, name) is not None]
 
@@ -78,18 +99,32 @@ class Control(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
 NO_CONTROL = Control()
 
 
-def checked_controls(
-    columns: Mapping[str, Any] | None, inputs: Iterable[Input]
-) -> dict[str, Control]:
+class Controls(dict[str, Control]):
+    """Each column's settings. The modeller has `named` some; the others have those for all."""
+
+    named: frozenset[str] = frozenset()
+
+
+def checked_controls(columns: Mapping[str, Any] | None, inputs: Iterable[Input]) -> Controls:
     """Read the `columns` parameter of an estimator, and check it against the table."""
-    kinds = {column.name: column.kind for column in inputs}
-    controls = {}
-    for name, settings in (columns or {}).items():
-        if name not in kinds:
+    known = {column.name: column for column in inputs}
+    given = {name: as_control(name, settings) for name, settings in (columns or {}).items()}
+    shared = NO_CONTROL if ALL_COLUMNS in known else given.pop(ALL_COLUMNS, NO_CONTROL)
+    if particular := shared._given(*_FOR_ONE_COLUMN):
+        raise InputError(f"`{particular[0]}` cannot be set for all columns at once")
+    for name, control in given.items():
+        if control.use is False:
+            continue
+        if name not in known:
             raise InputError(f"there are settings for {name!r}, which is not a column")
-        controls[name] = control = as_control(name, settings)
-        if kinds[name] != "number" and control.needs_numbers:
+        if known[name].kind != "number" and control.needs_numbers:
             raise InputError(f"column {name!r} is set up for numbers, but does not hold numbers")
+    controls = Controls(
+        (name, given.get(name, NO_CONTROL).with_defaults(shared, column))
+        for name, column in known.items()
+        if name in given or shared != NO_CONTROL
+    )
+    controls.named = frozenset(given)
     return controls
 
 

@@ -1,29 +1,23 @@
-"""Supervised binning: merges by class rate, by trend and under a modeller's constraints.
+"""Supervised binning: merges by class rate and by trend.
 
 Every function sees only counts, with a row for each bin and a column for each class.
 """
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from scorewright.ir.bins import code_map, joined_counts, ordinary_codes, weighted_codes
-from scorewright.trainers.binning.controls import Control
+from scorewright.ir.bins import code_map, ordinary_codes
 from scorewright.trainers.binning.quantiles import quantile_groups, quantile_starts
 from scorewright.trainers.binning.statistics import class_prior, log_likelihood, smoothed_rates
 from scorewright_runtime.arrays import Floats, Integers
-from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import Bins, Cut
 from scorewright_runtime.kernel.jit import kernel
 
 _QUANTILE_SHARE = 20 / 32  # of a column's bins; the rest are for steps
 Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
-# What a monotone model's columns get unless their own settings say otherwise.
-MONOTONE_MAX_BINS = 12
-MONOTONE_MIN_BIN_SIZE = 30.0
-_MAX_CATEGORIES_TO_MERGE = 64
 
 
 def supervised_codes(bins: Bins, counts: Floats, max_groups: int) -> Integers:
@@ -158,49 +152,6 @@ def _pool_adjacent_violators(
         below[pools] = of_prefix[i + 1] = likelihood
 
 
-class Shape(NamedTuple):
-    """A `code_map`, and the new codes whose weights must rise in the order given."""
-
-    codes: Integers
-    chain: Integers
-
-
-def shape(bins: Bins, counts: Floats, control: Control, *, monotone: bool, positive: int) -> Shape:
-    """Apply a column's trend and limits. A trend is that of class number `positive`'s rate.
-
-    The chain follows the second class's rate. It holds the bins that have a trend or, in a
-    `monotone` model, every bin with enough rows to have a rate worth following.
-    """
-    is_ordered = isinstance(bins, Cut) or control.order is not None
-    has_trend = control.trend not in (None, "none")
-    monotone = monotone and control.trend != "none"
-    if has_trend and not is_ordered:
-        raise InputError(f"column {bins.column!r} has a `trend`, but no `order` of categories")
-    if (has_trend or monotone) and counts.shape[1] != 2:
-        raise InputError(f"column {bins.column!r} cannot have a trend: that needs two classes")
-
-    ordinary = counts[ordinary_codes(bins)]
-    groups = np.arange(len(ordinary))
-    if is_ordered and (has_trend or monotone):
-        groups = _trend_groups(ordinary if positive else ordinary[:, ::-1].copy(), control)
-    max_bins, min_size = _limits(control, monotone, counts.sum())
-    if max_bins < len(ordinary) or min_size:
-        merge = _merged_neighbours if is_ordered else _merged_categories
-        groups = merge(joined_counts(ordinary, groups), max_bins, min_size)[groups]
-
-    codes = code_map(bins, groups)
-    merged = joined_counts(counts, codes)
-    sizes = merged.sum(axis=1)
-    chained = np.zeros(len(merged), dtype=np.bool_)
-    if monotone:
-        chained[codes[weighted_codes(bins)]] = True
-        chained &= sizes >= MONOTONE_MIN_BIN_SIZE
-    if monotone or has_trend:
-        chained[codes[ordinary_codes(bins)]] = True
-    members = np.flatnonzero(chained & (sizes > 0))
-    return Shape(codes, members[np.argsort(merged[members, -1] / sizes[members], kind="stable")])
-
-
 def following(chain: Integers, weights: Floats, counts: Floats) -> Floats:
     """The nearest weights that rise along `chain`. Smoothing can put a small bin out of order."""
     if len(chain) < 2:
@@ -209,42 +160,3 @@ def following(chain: Integers, weights: Floats, counts: Floats) -> Floats:
     sizes = counts[chain].sum(axis=1) + 1
     ordered[chain, 0] = isotonic_regression(weights[chain, 0], weights=sizes).x
     return ordered
-
-
-def _trend_groups(counts: Floats, control: Control) -> Integers:
-    trend = control.trend
-    if trend in ("rising", "falling", "peak", "valley"):
-        return trend_groups(counts, trend)
-    return trend_groups(counts, likeliest_trend(counts, may_turn=trend != "monotone"))
-
-
-def _limits(control: Control, monotone: bool, total: float) -> tuple[float, float]:
-    max_bins, min_size = np.inf, 0.0
-    if monotone and not control.is_manual:
-        max_bins, min_size = MONOTONE_MAX_BINS, MONOTONE_MIN_BIN_SIZE
-    if (size := control.min_bin_size) is not None:
-        min_size = size * total if size < 1 else size
-    return control.max_bins or max_bins, min_size
-
-
-def _merged_neighbours(counts: Floats, max_bins: float, min_size: float) -> Integers:
-    """Join the two neighbours that differ least, small bins first, until the limits are met."""
-    groups = np.arange(len(counts))
-    while len(counts) > 1:
-        is_small = counts.sum(axis=1) < min_size
-        if len(counts) <= max_bins and not is_small.any():
-            break
-        apart = log_likelihood(counts)
-        losses = apart[:-1] + apart[1:] - log_likelihood(counts[:-1] + counts[1:])
-        if is_small.any():
-            losses[~(is_small[:-1] | is_small[1:])] = np.inf
-        step = np.arange(len(counts)) - (np.arange(len(counts)) > losses.argmin())
-        counts, groups = joined_counts(counts, step), step[groups]
-    return groups
-
-
-def _merged_categories(counts: Floats, max_bins: float, min_size: float) -> Integers:
-    coarse = category_groups(counts, _MAX_CATEGORIES_TO_MERGE)
-    counts = joined_counts(counts, coarse)
-    order = category_order(counts)
-    return _merged_neighbours(counts[order], max_bins, min_size)[np.argsort(order)][coarse]
