@@ -1,12 +1,13 @@
-"""A real PostgreSQL server and real Spark, started for the tests, and engines that run SQL on them.
+"""Real PostgreSQL, MariaDB and Spark, started for the tests, and engines that run SQL on them.
 
-Neither can be reached from another machine: one has only a Unix socket, the other only loopback.
+None can be reached from another machine: the servers have only a Unix socket, Spark only loopback.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 import pytest
 
+from scorewright.backends.sql.dialects import SYNTAX
 from scorewright.verifier.engines.sql import SqlEngine, quoted
 from tests.support import require, require_extra
 
@@ -46,6 +48,37 @@ def postgres():
                 yield connection
         finally:
             run("pg_ctl", "--mode=immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    """A connection to a new server. To test MySQL instead, set MYSQLD to its program."""
+    mysqld = os.environ.get("MYSQLD")
+    program = mysqld or shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    require_extra("pymysql")
+    require(program, "MariaDB is not installed")
+    import pymysql
+
+    with TemporaryDirectory() as folder:
+        socket, data = Path(folder, "socket"), Path(folder, "data")
+        data.mkdir()
+        command = [program, "--no-defaults", f"--datadir={data}", f"--log-error={folder}/log"]
+        command += ["--user=root"] * (os.geteuid() == 0)
+        if mysqld:
+            subprocess.run([*command, "--initialize-insecure"], check=True)
+            command.append("--mysqlx=OFF")
+        command += ["--skip-networking", "--skip-grant-tables", f"--socket={socket}"]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+            try:
+                while not socket.exists():
+                    assert server.poll() is None, Path(folder, "log").read_text()
+                    time.sleep(0.05)
+                with pymysql.connect(unix_socket=str(socket), user="root") as connection:
+                    connection.query("CREATE DATABASE tests CHARACTER SET utf8mb4")
+                    connection.select_db("tests")
+                    yield connection
+            finally:
+                server.kill()
 
 
 @pytest.fixture(scope="session")
@@ -83,6 +116,12 @@ def postgres_engine(connection):
     return SqlEngine("PostgreSQL", "postgres", partial(_in_postgres, connection), lambda: version)
 
 
+def mariadb_engine(connection):
+    version = connection.get_server_info()
+    name = "MariaDB" if "MariaDB" in version else "MySQL"
+    return SqlEngine(name, name.lower(), partial(_in_mariadb, connection), lambda: version)
+
+
 def spark_engine(session):
     return SqlEngine("Spark", "spark", partial(_in_spark, session), lambda: session.version)
 
@@ -101,6 +140,29 @@ def _in_postgres(connection, query, table, rows):
                 copy.write_row(list(row.values()))
         fetched = zip(*cursor.execute(query).fetchall(), strict=True)
         return pa.table(dict(zip((c.name for c in cursor.description), fetched, strict=True)))
+
+
+def _in_mariadb(connection, query, table, rows):
+    def backticked(name):
+        return "`" + name.replace("`", "``") + "`"
+
+    def held(cell):
+        return SYNTAX["mysql"].nearest(cell) if isinstance(cell, float) else cell
+
+    [name] = map(backticked, table)
+    columns = (
+        f"{backticked(field.name)} {'text' if field.type == pa.string() else 'double'}"
+        for field in rows.schema
+    )
+    values = [tuple(map(held, row.values())) for row in rows.to_pylist()]
+    with connection.cursor() as cursor:
+        cursor.execute(f"DROP TABLE IF EXISTS {name}")
+        cursor.execute(f"CREATE TABLE {name} ({', '.join(columns)}) ENGINE = MyISAM")
+        places = ", ".join(["%s"] * rows.num_columns)
+        cursor.executemany(f"INSERT INTO {name} VALUES ({places})", values)
+        cursor.execute(query)
+        fetched = zip(*cursor.fetchall(), strict=True)
+        return pa.table(dict(zip((c[0] for c in cursor.description), fetched, strict=True)))
 
 
 def _in_spark(session, query, table, rows):

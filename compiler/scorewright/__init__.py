@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scorewright.api import convert as convert
+    from scorewright.api import to_code as to_code
     from scorewright.api import to_onnx as to_onnx
     from scorewright.api import to_pmml as to_pmml
     from scorewright.api import to_sql as to_sql
@@ -35,6 +36,7 @@ _MODULE_OF = {
     "convert": "scorewright.api",
     "load": "scorewright.ir.model",
     "read_table": "scorewright.io",
+    "to_code": "scorewright.api",
     "to_onnx": "scorewright.api",
     "to_pmml": "scorewright.api",
     "to_sql": "scorewright.api",

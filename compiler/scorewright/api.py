@@ -13,9 +13,10 @@ from scorewright_runtime import InputError
 if TYPE_CHECKING:
     import onnx
 
-    from scorewright.backends.onnx.signature import Layout
+    from scorewright.backends.onnx.signature import Layout, OutputLayout
     from scorewright.backends.pmml import Form
     from scorewright.backends.pmml.document import Version
+    from scorewright.backends.source.languages import LanguageName
     from scorewright.backends.sql.dialects import Dialect
     from scorewright.verifier import Verification
 
@@ -47,7 +48,11 @@ def convert(source: Any, *, data: Any = None, target: str = "target") -> Model:
 
 
 def to_onnx(
-    model: Any, *, inputs: "Layout" = "columns", float32: bool = False
+    model: Any,
+    *,
+    inputs: "Layout" = "columns",
+    outputs: "OutputLayout" = "grouped",
+    float32: bool = False,
 ) -> "onnx.ModelProto":
     """Compile a model to ONNX.
 
@@ -57,6 +62,9 @@ def to_onnx(
         A fitted estimator, or a model from `load` or `build`.
     inputs : {"columns", "matrix"}, default "columns"
         Whether the graph takes a vector for each column, or the columns together as a matrix.
+    outputs : {"grouped", "columns"}, default "grouped"
+        Whether the probabilities are one matrix, or each output is a vector under the name that
+        it has in every other format.
     float32 : bool, default False
         Whether it takes numbers as float32. It then scores as the model does on those values.
 
@@ -67,7 +75,7 @@ def to_onnx(
     """
     from scorewright.backends.onnx import export_onnx
 
-    return export_onnx(model_of(model), inputs=inputs, float32=float32)
+    return export_onnx(model_of(model), inputs=inputs, outputs=outputs, float32=float32)
 
 
 def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") -> str:
@@ -79,8 +87,9 @@ def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") ->
         A fitted estimator, or a model from `load` or `build`.
     version : {"4.4", "4.2", "4.0"}, default "4.4"
         The version of PMML. An older one may not hold every output.
-    form : {"auto", "regression", "scorecard", "tree", "ruleset"}, default "auto"
+    form : {"auto", "regression", "scorecard", "tree", "ruleset", "points"}, default "auto"
         The model element. "auto" is "tree" for a decision list, and otherwise "regression".
+        "points" is one plain Scorecard, which gives only the points and the reasons.
 
     Returns
     -------
@@ -93,7 +102,14 @@ def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") ->
 
 
 def to_sql(
-    model: Any, dialect: "Dialect" = "duckdb", table: str = "rows", *, keep: Sequence[str] = ()
+    model: Any,
+    dialect: "Dialect" = "duckdb",
+    table: str = "rows",
+    *,
+    keep: Sequence[str] = (),
+    view: str = "",
+    dbt: bool = False,
+    self_test: bool = False,
 ) -> str:
     """Compile a model to one SQL query.
 
@@ -101,21 +117,59 @@ def to_sql(
     ----------
     model : estimator or Model
         A fitted estimator, or a model from `load` or `build`.
-    dialect : {"duckdb", "postgres", "sqlite", "spark"}, default "duckdb"
-        The database.
+    dialect : str, default "duckdb"
+        The database: "duckdb", "postgres", "sqlite", "spark", "mysql", "mariadb", "snowflake",
+        "bigquery" or "sqlserver".
     table : str, default "rows"
         The table or view to score.
     keep : sequence of str, optional
         Columns to pass through, such as an identifier.
+    view : str, optional
+        The name of a view. The statement is then the CREATE VIEW that makes it.
+    dbt : bool, default False
+        Whether to write a dbt model, which reads ``ref(table)``.
+    self_test : bool, default False
+        Whether to write a query that holds the test cases instead of reading a table. It returns
+        the rows that the database gets wrong.
 
     Returns
     -------
     str
         A SELECT that gives the kept columns and the model's outputs.
     """
-    from scorewright.backends.sql import export_sql
+    from scorewright.backends.sql import export_self_test, export_sql
 
-    return export_sql(model_of(model), dialect=dialect, table=table, keep=keep)
+    model = model_of(model)
+    if not self_test:
+        return export_sql(model, dialect=dialect, table=table, keep=keep, view=view, dbt=dbt)
+    if table != "rows" or keep or view or dbt:
+        raise InputError("a self-test reads no table, so it takes no option but the dialect")
+    from scorewright.verifier import generate_cases
+
+    return export_self_test(model, generate_cases(model.program).table, dialect)
+
+
+def to_code(model: Any, language: "LanguageName" = "python", *, name: str = "") -> str:
+    """Compile a model to one source file that has no dependency.
+
+    Parameters
+    ----------
+    model : estimator or Model
+        A fitted estimator, or a model from `load` or `build`.
+    language : {"python", "javascript", "commonjs", "c", "java"}, default "python"
+        "javascript" is an ES module. "commonjs" is for ``require`` or a script element.
+    name : str, optional
+        In Java the class, perhaps with its package; "Model" by default. In C the prefix of the
+        public names; "model" by default.
+
+    Returns
+    -------
+    str
+        The file, in ASCII.
+    """
+    from scorewright.backends.source import export_source
+
+    return export_source(model_of(model), language, name)
 
 
 def verify(
@@ -123,6 +177,8 @@ def verify(
     *files: _File | Sequence[_File],
     data: Any = None,
     sample: int | None = None,
+    connection: Any = None,
+    dialect: "Dialect | None" = None,
     **options: Any,
 ) -> "Verification":
     """Run exported files in every installed engine, and compare their bits with the model's.
@@ -138,6 +194,11 @@ def verify(
         as they are written, as by ``scorewright verify --data``.
     sample : int, optional
         The most rows of `data` that a slow engine gets. By default it gets all.
+    connection : DB-API connection, optional
+        A database in which to run the SQL files or, without any file, the model's SQL. The rows
+        are sent as constants in queries: no table is read or created.
+    dialect : str, optional
+        That of `connection`, where there is no file and its driver does not show it.
     **options
         How to read the file `data`, as for `read_table`.
 
@@ -148,6 +209,8 @@ def verify(
     """
     from scorewright.io import FileOptions
     from scorewright.verifier import UserRows, verify_files
+    from scorewright.verifier.engines import ENGINES
+    from scorewright.verifier.engines.sql import Connection
 
     model, reading = model_of(model), FileOptions.of(**options)
     paths: list[Any] = []
@@ -160,10 +223,18 @@ def verify(
         data = UserRows.read(model.program, data, reading)
     elif options:
         raise InputError(f"{min(options)} applies only where data is a file's path")
+    if dialect and (files or connection is None):
+        raise InputError("dialect applies only to a connection without files")
+    engines = None
+    exports: dict[str, Any] = {"model.onnx": {}, "model.pmml": {}}
+    if connection is not None:
+        database = Connection(connection)
+        engines = [database, *(e for e in ENGINES.values() if e.suffix != database.suffix)]
+        exports = {} if files else {"model.sql": {"dialect": dialect or database.dialect}}
     if files:
-        return verify_files(model, paths, data, sample=sample)
+        return verify_files(model, paths, data, sample=sample, engines=engines)
     with TemporaryDirectory() as folder:
-        paths = [Path(folder, "model.onnx"), Path(folder, "model.pmml")]
+        paths = [Path(folder, name) for name in exports]
         for path in paths:
-            path.write_bytes(backend_for(path).export(model))
-        return verify_files(model, paths, data, sample=sample)
+            path.write_bytes(backend_for(path).export(model, exports[path.name]))
+        return verify_files(model, paths, data, sample=sample, engines=engines)

@@ -38,11 +38,14 @@ class Backend:
     package: str
     options: tuple[Option, ...]
     engines: tuple[str, ...]
+    language: str = ""  # of source code
 
     def export(self, model: "Model", options: Mapping[str, Any] | None = None) -> bytes:
         """The contents of the file. The same model and options give the same bytes."""
         defaults = {option.name: option.default for option in self.options}
-        return self._module().export(model, **{**defaults, **(options or {})})
+        # The suffix alone says the language, whatever a file's own header may claim.
+        language = {"language": self.language} if self.language else {}
+        return self._module().export(model, **{**defaults, **(options or {}), **language})
 
     def read_provenance(self, contents: bytes) -> "Provenance":
         """What a file says of its origin. Raises `ValueError` if it is not of this format."""
@@ -60,6 +63,13 @@ ONNX = Backend(
         Option(
             "inputs", "--inputs", "columns", "a vector a column, or a matrix", ("columns", "matrix")
         ),
+        Option(
+            "outputs",
+            "--outputs",
+            "grouped",
+            "the probabilities as a matrix, or a vector for each output",
+            ("grouped", "columns"),
+        ),
         Option("float32", "--float32", False, "take numbers as float32"),
     ),
     ("onnxruntime", "onnxruntime, optimiser off"),
@@ -75,7 +85,7 @@ PMML = Backend(
             "--pmml-form",
             "auto",
             "the model element; auto is tree for a decision list, else regression",
-            ("auto", "regression", "scorecard", "tree", "ruleset"),
+            ("auto", "regression", "scorecard", "tree", "ruleset", "points"),
         ),
     ),
     ("JPMML-Evaluator", "pypmml"),
@@ -90,14 +100,29 @@ SQL = Backend(
             "--dialect",
             "duckdb",
             "the database",
-            ("duckdb", "postgres", "sqlite", "spark"),
+            (
+                *("duckdb", "postgres", "sqlite", "spark", "databricks", "mysql", "mariadb"),
+                *("snowflake", "bigquery", "sqlserver"),
+            ),
         ),
         Option("table", "--table", "rows", "the table or view to score", metavar="NAME"),
         Option("keep", "--keep", (), "pass a column through; repeatable", metavar="COL"),
+        Option("view", "--view", "", "write CREATE VIEW, under this name", metavar="NAME"),
+        Option("dbt", "--dbt", False, "write a dbt model, which reads ref() of the table"),
     ),
     ("DuckDB", "SQLite"),
 )
-BACKENDS = (ONNX, PMML, SQL)
+_NAME = Option("name", "--name", "", "the class, or the prefix of C's names", metavar="NAME")
+BACKENDS = (
+    ONNX,
+    PMML,
+    SQL,
+    Backend("Python", ".py", "source", (), ("Python",), "python"),
+    Backend("JavaScript", ".mjs", "source", (), ("Node",), "javascript"),
+    Backend("JavaScript", ".js", "source", (), ("Node, CommonJS",), "commonjs"),
+    Backend("C", ".c", "source", (_NAME,), ("gcc -O2", "clang -O2"), "c"),
+    Backend("Java", ".java", "source", (_NAME,), ("Java",), "java"),
+)
 SUFFIXES = ", ".join(backend.suffix for backend in BACKENDS)
 
 

@@ -5,7 +5,7 @@ from random import Random
 
 from scorewright_runtime import Model
 from scorewright_runtime.ir.intervals import with_plain_cuts
-from scorewright_runtime.ir.nodes import Cut, Match
+from scorewright_runtime.ir.nodes import Cut, Match, Ramp
 from scorewright_runtime.ir.program import Label
 
 
@@ -24,6 +24,8 @@ def sample_rows(
             below = (math.nextafter(edge, -math.inf) for edge in node.edges)
             # Engines do not agree on how an infinity is spelt.
             marks[node.column] += [x for x in (*node.edges, *below, 0.0) if math.isfinite(x)]
+        elif isinstance(node, Ramp):
+            marks[node.column] += [node.low, node.high, node.low / 3 + node.high / 7]
         elif isinstance(node, Match):
             marks[node.column] += [*node.code_of_category(), "(unseen)"]
     random = Random(0)

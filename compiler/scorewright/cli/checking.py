@@ -1,4 +1,4 @@
-"""The commands that check a model: `verify`, `report` and `drift`.
+"""The commands that check a model: `verify`, `vectors`, `report` and `drift`.
 
 The last two import their work when they run, as `verify` needs no scikit-learn.
 """
@@ -9,36 +9,62 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from scorewright.cli.terminal import note, print_table, progress, say
-from scorewright.io import FileOptions, ScoringFile, Weighting, check_output, write_table
+from scorewright.cli.terminal import note, print_table, progress, record, say
+from scorewright.io import (
+    FileOptions,
+    ScoringFile,
+    Weighting,
+    check_output,
+    write_batches,
+    write_table,
+)
 from scorewright.ir.model import Model
 from scorewright.table import COUNT, Cell, Table, columns
 from scorewright.verifier import UserRows, Verification, verify_files
+from scorewright.verifier.vectors import vectors_of, verify_results
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 
-NOT_VERIFIED = 1
+NOT_VERIFIED = SHIFTED = 1
 
 
 def verify(
     model_file: Path,
     files: Sequence[Path],
     data: Path | None,
+    results: Path | None,
+    float32: bool,
     out: Path | None,
     reading: FileOptions,
 ) -> int:
-    check_output(out, [model_file, *files, data])
+    if bool(files) == bool(results) or (results and data) or (files and float32):
+        raise InputError(
+            "give either exported files and perhaps --data, or --results and perhaps --float32"
+        )
+    check_output(out, [model_file, *files, data, results])
     model = Model.read(model_file)
     with progress() as step:
         rows = UserRows.read(model.program, data, reading) if data else None
-        found = verify_files(model, files, rows, progress=step)
+        if results:
+            found = verify_results(model, results, reading, float32=float32)
+        else:
+            found = verify_files(model, files, rows, progress=step)
     if out:
         write_whole(out, found.to_json())
     print_verification(found)
     return 0 if found.passed else NOT_VERIFIED
 
 
+def vectors(model_file: Path, out: Path, float32: bool) -> None:
+    check_output(out, [model_file])
+    table = vectors_of(Model.read(model_file), float32=float32)
+    write_batches([table], out)
+    record(cases=len(table))
+    say(f"Wrote {len(table):,} test cases to {out}")
+
+
 def print_verification(found: Verification) -> None:
+    record(passed=found.passed, **msgspec.to_builtins(found))
     rows: list[tuple[Cell, ...]] = []
     for file in found.files:
         for run in file.engines:
@@ -99,8 +125,13 @@ def _read_verification(path: Path) -> Verification:
 
 
 def drift(
-    model_file: Path, data: Path, out: Path | None, weighting: Weighting, reading: FileOptions
-) -> None:
+    model_file: Path,
+    data: Path,
+    out: Path | None,
+    fail_on: str | None,
+    weighting: Weighting,
+    reading: FileOptions,
+) -> int:
     from scorewright.monitoring import Monitor
 
     check_output(out, [model_file, data])
@@ -121,3 +152,8 @@ def drift(
     print_table(replace(found.summary(), title=f"Stability of {found.rows:,} rows of {data.name}"))
     if out:
         say(f"Wrote {out}")
+    failing = (fail_on, "major") if fail_on else ()
+    shifted = [own.name for own in (*found.outputs, *found.columns) if own.shift in failing]
+    if shifted:
+        say(f"Failed, on a {fail_on} shift or worse in: {', '.join(shifted)}")
+    return SHIFTED if shifted else 0

@@ -18,9 +18,31 @@ from scorewright.cli.options import (
 )
 
 _model_file = click.argument("model_file", metavar="MODEL", type=EXISTING_FILE)
+_float32 = click.option("--float32", is_flag=True, help="The test cases for float32 inputs.")
+
+
+class _Reporting(click.Command):
+    """A command that takes --json, which gathers what it prints through `cli.terminal`."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        explanation = "Print one JSON object instead of text."
+        self.params.append(click.Option(["--json", "as_json"], is_flag=True, help=explanation))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if not ctx.params.pop("as_json"):
+            return super().invoke(ctx)
+        from scorewright.cli.terminal import as_json, record
+
+        with as_json():
+            status = super().invoke(ctx)
+            record(status=status or 0)
+        return status
 
 
 class _InOrder(click.Group):
+    command_class = _Reporting  # a command that prints data instead is a plain `click.Command`
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -37,13 +59,14 @@ def scorewright() -> None:
       scorewright build loans.csv --target outcome --positive bad --out out
 
     Tables may be CSV, TSV, Parquet, xlsx, SAS, SPSS or Stata files. Exit status: 0 done, 1 an
-    engine disagrees or a file could not be run, 2 bad input or usage.
+    engine disagrees, a file could not be run or a check failed, 2 bad input or usage.
     """
 
 
 @scorewright.command()
 @data_options
 @click.option("--out", type=NEW_PATH, metavar="DIR", required=True, help="The folder to write to.")
+@click.option("--require-engines", is_flag=True, help="Fail if some file was run in no engine.")
 @model_options
 @file_options
 def build(**given: Any) -> int:
@@ -84,32 +107,41 @@ def fit(**given: Any) -> None:
 @_model_file
 @click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help=f"Ends in {SUFFIXES}.")
 @export_options
-def export(model_file: Path, out: Path, **given: Any) -> None:
-    """Compile a model to ONNX, PMML or SQL.
+@click.option(
+    "--self-test", is_flag=True, help="SQL: a query that returns the test cases it gets wrong."
+)
+def export(model_file: Path, out: Path, self_test: bool, **given: Any) -> None:
+    """Compile a model to ONNX, PMML, SQL, Python, JavaScript, C or Java.
 
     \b
     Examples:
       scorewright export model.json --out model.pmml --pmml-version 4.2
       scorewright export model.json --out model.sql --dialect postgres --table applicants --keep id
+      scorewright export model.json --out model.py
     """
     from scorewright.cli.models import export
 
     options = {name: value for name, value in given.items() if value not in (None, ())}
-    export(model_file, out, options)
+    export(model_file, out, options, self_test)
 
 
 @scorewright.command()
 @_model_file
-@click.argument("files", metavar="FILE...", type=EXISTING_FILE, nargs=-1, required=True)
+@click.argument("files", metavar="[FILE]...", type=EXISTING_FILE, nargs=-1)
 @click.option("--data", type=TABLE, help="Also compare on every row of this table.")
+@click.option(
+    "--results", type=TABLE, help="Instead of files: what another system made of `vectors`."
+)
+@_float32
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Save the findings as JSON.")
 @file_options
 def verify(**given: Any) -> int:
     """Run exported files in real engines and compare their bits with the model's.
 
     \b
-    Example:
+    Examples:
       scorewright verify model.json model.onnx model.pmml --data loans.csv
+      scorewright verify model.json --results results.csv
     """
     from scorewright.cli.checking import verify
 
@@ -117,6 +149,22 @@ def verify(**given: Any) -> int:
 
 
 @scorewright.command()
+@_model_file
+@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="CSV, Parquet or xlsx.")
+@_float32
+def vectors(**given: Any) -> None:
+    """Write the test cases and their outputs, for another system to score.
+
+    \b
+    Example:
+      scorewright vectors model.json --out vectors.csv
+    """
+    from scorewright.cli.checking import vectors
+
+    vectors(**given)
+
+
+@scorewright.command(cls=click.Command)
 @_model_file
 @click.argument("data", type=TABLE)
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Instead of CSV on standard output.")
@@ -176,9 +224,14 @@ def report(**given: Any) -> None:
 @_model_file
 @click.argument("data", type=TABLE)
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Save every bin's figures as a table.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["moderate", "major"]),
+    help="Exit with status 1 on a shift of this size or more.",
+)
 @weight_options
 @file_options
-def drift(**given: Any) -> None:
+def drift(**given: Any) -> int:
     """Measure how far new rows have moved from the training rows. No labels are needed.
 
     \b
@@ -187,7 +240,7 @@ def drift(**given: Any) -> None:
     """
     from scorewright.cli.checking import drift
 
-    drift(**given)
+    return drift(**given)
 
 
 @scorewright.command()
@@ -206,7 +259,7 @@ def compare(**given: Any) -> None:
     compare(**given)
 
 
-@scorewright.command()
+@scorewright.command(cls=click.Command)
 @_model_file
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Instead of standard output.")
 def bins(**given: Any) -> None:

@@ -38,7 +38,12 @@ _HEADER = (
 
 
 def build(
-    out: Path, data: DataOptions, recipe: Recipe, validation: Path | None, reading: FileOptions
+    out: Path,
+    require_engines: bool,
+    data: DataOptions,
+    recipe: Recipe,
+    validation: Path | None,
+    reading: FileOptions,
 ) -> int:
     with progress() as step, event.install_listener("numba:compile", _CompilingNotice()):
         built = build_in(out, data, recipe, validation, reading, step)
@@ -49,7 +54,8 @@ def build(
         command = shlex.join(["scorewright", "verify", str(out / "model.json"), str(out / name)])
         say(f"Once an engine is installed, run: {command}")
     say(f"Wrote {', '.join(FILES)} in {out}")
-    return NOT_VERIFIED if built.verification.disagreed else 0
+    failed = not built.verification.passed if require_engines else built.verification.disagreed
+    return NOT_VERIFIED if failed else 0
 
 
 def fit(

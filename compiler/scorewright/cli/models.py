@@ -9,7 +9,8 @@ from typing import Any
 import click
 import tomli_w
 
-from scorewright.backends import BACKENDS, PMML, backend_for
+from scorewright.api import to_sql
+from scorewright.backends import BACKENDS, PMML, SQL, backend_for
 from scorewright.cli.terminal import note, print_table, say
 from scorewright.ir.bins import value_text
 from scorewright.ir.description import ColumnCounts
@@ -68,18 +69,29 @@ def print_summary(model: Model) -> None:
         note(f"warning: {warning}")
 
 
-def export(model_file: Path, out: Path, options: Mapping[str, Any]) -> None:
+def export(model_file: Path, out: Path, options: Mapping[str, Any], self_test: bool) -> None:
     _check_output(out, model_file)
     backend, model = backend_for(out), Model.read(model_file)
     for option in (option for other in BACKENDS for option in other.options):
         if option.name in options and option not in backend.options:
             raise InputError(f"{option.flag} does not apply to a {backend.suffix} file")
-    write_whole(out, backend.export(model, options))
+    if self_test and backend is not SQL:
+        raise InputError(f"--self-test does not apply to a {backend.suffix} file")
+    if backend.language == "java" and re.fullmatch("[A-Z][A-Za-z0-9_]*", out.stem):
+        options = {"name": out.stem, **options}
+    write_whole(
+        out,
+        to_sql(model, **options, self_test=True).encode()
+        if self_test
+        else backend.export(model, options),
+    )
     if backend is PMML:
         from scorewright.backends.pmml.document import dropped_outputs
 
-        if dropped := dropped_outputs(model.program, version := options.get("version", "")):
-            note(f"warning: PMML {version} cannot hold these outputs: {', '.join(dropped)}")
+        version, form = options.get("version", ""), options.get("form", "")
+        if dropped := dropped_outputs(model.program, version, form):
+            what = "the points form" if form == "points" else f"PMML {version}"
+            note(f"warning: {what} cannot hold these outputs: {', '.join(dropped)}")
     say(f"Wrote {out}")
 
 

@@ -42,19 +42,19 @@ def _gathered(
 
 def export_options(command: Command) -> Command:
     """Add every back end's options. One that is not given is None or empty."""
-    for backend in reversed(BACKENDS):
-        for option in reversed(backend.options):
-            default = f" [{option.default}]" if option.default else ""
-            command = click.option(
-                option.flag,
-                option.name,
-                type=click.Choice(option.choices) if option.choices else None,
-                metavar=option.metavar,
-                is_flag=option.default is False,
-                multiple=option.default == (),
-                default=None,
-                help=f"{backend.title}: {option.help}{default}.",
-            )(command)
+    for option in reversed(dict.fromkeys(o for backend in BACKENDS for o in backend.options)):
+        titles = ", ".join(backend.title for backend in BACKENDS if option in backend.options)
+        default = f" [{option.default}]" if option.default else ""
+        command = click.option(
+            option.flag,
+            option.name,
+            type=click.Choice(option.choices) if option.choices else None,
+            metavar=option.metavar,
+            is_flag=option.default is False,
+            multiple=option.default == (),
+            default=None,
+            help=f"{titles}: {option.help}{default}.",
+        )(command)
     return command
 
 

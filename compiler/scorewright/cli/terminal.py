@@ -4,7 +4,11 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
+import click
+import msgspec
 from rich.console import Console
 
 from scorewright.table import Table, printable
@@ -14,16 +18,46 @@ Step = Callable[[str], None]
 _PIPE_WIDTH = 1_000_000  # a file or a pipe gets lines that are not wrapped
 
 
+_JSON: ContextVar[dict[str, Any]] = ContextVar("what --json will print")
+
+
+@contextmanager
+def as_json() -> Iterator[None]:
+    """Gather all that is said, noted, printed and recorded, and print it as one JSON object."""
+    gathered: dict[str, Any] = {"tables": [], "messages": [], "notes": []}
+    token = _JSON.set(gathered)
+    try:
+        yield
+    finally:
+        _JSON.reset(token)
+    click.echo(msgspec.json.format(msgspec.json.encode(gathered), indent=1))
+
+
+def record(**facts: object) -> None:
+    """Add facts to the JSON object, if one is wanted. People do not see them."""
+    _JSON.get({}).update(facts)
+
+
 def say(text: str = "") -> None:
-    _console().print(printable(text), soft_wrap=True)
+    if gathered := _JSON.get(None):
+        gathered["messages"] += [text] if text else []
+    else:
+        _console().print(printable(text), soft_wrap=True)
 
 
 def note(text: str) -> None:
     """Say something beside the results, on standard error."""
+    if gathered := _JSON.get(None):
+        gathered["notes"].append(text)
     _console(stderr=True).print(printable(text), soft_wrap=True)
 
 
 def print_table(table: Table) -> None:
+    if gathered := _JSON.get(None):
+        gathered["tables"].append(
+            {"title": table.title, "rows": table.records(), "note": table.note}
+        )
+        return
     console = _console()
     lines = table.lines(console.width, "-" if console.options.ascii_only else "─")
     console.print(printable(table.title), style="bold")

@@ -75,6 +75,11 @@ class Table(Struct, frozen=True):
 
         return pandas.DataFrame(self._cells_by_heading())
 
+    def records(self) -> list[dict[str, Cell]]:
+        """Each row's cells by heading, unrounded. A repeated heading gets a trailing underscore."""
+        headings = list(self._cells_by_heading())
+        return [dict(zip(headings, row, strict=True)) for row in self.rows]
+
     def texts(self) -> list[tuple[str, ...]]:
         """Each row's cells as they are printed."""
         return list(zip(*map(_texts, self._cells_by_heading().values(), self.formats), strict=True))

@@ -15,7 +15,7 @@ from scorewright.io.typed import Parquet, ParquetFolder
 from scorewright.verifier.cases.probes import arrow_table
 from scorewright.verifier.engines import Engine, Runner
 from scorewright.verifier.engines.onnx import OnnxRuntime
-from scorewright.verifier.engines.sql import DUCKDB, loaded_by_duckdb
+from scorewright.verifier.engines.sql import DUCKDB, Connection, loaded_by_duckdb
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.program import Input, Program
 
@@ -88,6 +88,8 @@ def cells_for(
 
     A number column whose text the engine refuses is replaced by its values.
     """
+    if isinstance(engine, Connection):  # a query that failed could end the user's transaction
+        return rows.values, []
     cells, needs = rows.cells, []
     if engine is DUCKDB and rows.file:
         if rows.in_duckdb is None:

@@ -47,6 +47,7 @@ class EngineResult(Struct, frozen=True):
     differences: tuple[Difference, ...] = ()
     outputs_left_out: tuple[str, ...] = ()  # those that the format's version cannot hold
     needs: tuple[str, ...] = ()  # what had to be done to the user's table for this engine
+    likely_cause: str = ""  # of the differences
 
     @property
     def title(self) -> str:
@@ -68,7 +69,7 @@ class FileResult(Struct, frozen=True):
     coverage: Coverage
     engines: tuple[EngineResult, ...]
     written_by: str = ""
-    compared: Literal["bytes and behaviour", "behaviour"] = "behaviour"
+    compared: Literal["bytes and behaviour", "behaviour", "results"] = "behaviour"
     fault: str = ""
 
     @property
@@ -76,14 +77,15 @@ class FileResult(Struct, frozen=True):
         """What a reader must know beside the engines' counts, a sentence at a time."""
         if self.fault:
             yield f"{self.file} {self.fault}."
-        elif self.compared == "behaviour":
+        elif self.compared == "behaviour" and any(run.rows_compared for run in self.engines):
             writer = f"version {self.written_by}" if self.written_by else "another version"
             yield f"{self.file} was written by {writer}, so only its behaviour was compared."
         engines_of: defaultdict[str, list[str]] = defaultdict(list)
         for run in self.engines:
             reason = [f"{run.status}: {run.reason}"] if run.reason else []
             absent = [f"cannot hold {', '.join(run.outputs_left_out)}"] * bool(run.outputs_left_out)
-            for text in (*reason, *map(str, run.differences), *absent, *run.needs):
+            cause = [f"likely cause: {run.likely_cause}"] * bool(run.likely_cause)
+            for text in (*reason, *map(str, run.differences), *cause, *absent, *run.needs):
                 engines_of[text].append(run.engine)
         for text, engines in engines_of.items():
             where = "" if 1 < len(engines) == len(self.engines) else f" in {' and '.join(engines)}"

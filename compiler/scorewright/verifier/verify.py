@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ MAX_ROWS_ALONE = 16  # of the first batch of test cases, and of the user's rows
 MAX_DIFFERENCES_SHOWN = 5
 _MAX_BYTES_FOR_ROWS_ALONE = 500_000  # a database plans the whole query again for each single row
 _MAX_REASON_LENGTH = 500
+_ONLY_OWN_EXPORT = "it is code, which is run only if this version exports the very same bytes"
 
 
 def verify_files(
@@ -63,9 +65,18 @@ def verify_files(
         progress("generating test cases")
         return generate_cases(program, float32=float32)
 
-    def run_in(engine: Engine, path: Path) -> EngineResult:
+    def run_in(engine: Engine, path: Path, own_export: bytes | None) -> EngineResult:
         if lack := engine.why_unavailable():
             return EngineResult(engine.name, "not run", lack)
+        if not engine.runs_code:
+            return compared_in(engine, path)
+        if own_export is None:
+            return EngineResult(engine.name, "not run", _ONLY_OWN_EXPORT)
+        with TemporaryDirectory() as folder:  # the file itself could change after it was read
+            Path(folder, path.name).write_bytes(own_export)
+            return compared_in(engine, Path(folder, path.name))
+
+    def compared_in(engine: Engine, path: Path) -> EngineResult:
         float32 = takes_float32(path)
         alone = MAX_ROWS_ALONE if path.stat().st_size < _MAX_BYTES_FOR_ROWS_ALONE else 1
         tally, failure, needs = _Tally(model), "", list[str]()
@@ -103,11 +114,12 @@ def verify_files(
     def verify_file(path: Path) -> FileResult:
         contents = path.read_bytes()
         written_by, fault = _origin(model, path, contents)
+        own_export = contents if written_by == VERSION and not fault else None
         return FileResult(
             path.name,
             hashlib.sha256(contents).hexdigest(),
             cases(takes_float32(path)).coverage,
-            tuple(run_in(engine, path) for engine in _engines_for(path, engines)),
+            tuple(run_in(engine, path, own_export) for engine in _engines_for(path, engines)),
             written_by,
             "bytes and behaviour" if written_by == VERSION else "behaviour",
             fault,

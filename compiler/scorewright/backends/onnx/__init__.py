@@ -15,7 +15,7 @@ from onnx import TensorProto, helper
 from scorewright.backends.onnx.graph import ML_DOMAIN, Graph, Tensor, lanes_of, look_up, stack
 from scorewright.backends.onnx.inputs import Inputs
 from scorewright.backends.onnx.lowering import Lowering
-from scorewright.backends.onnx.signature import Feed, Layout, Result, feeds, results
+from scorewright.backends.onnx.signature import Feed, Layout, OutputLayout, Result, feeds, results
 from scorewright.backends.provenance import Provenance
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.arrays import Array
@@ -30,22 +30,29 @@ OPSETS_WITH_TREES = OPSETS | {ML_DOMAIN: 3}  # which has thresholds in float64
 
 
 def export_onnx(
-    model: Model, *, inputs: Layout = "columns", float32: bool = False
+    model: Model,
+    *,
+    inputs: Layout = "columns",
+    outputs: OutputLayout = "grouped",
+    float32: bool = False,
 ) -> onnx.ModelProto:
     """Write a model as an ONNX graph that gives the same bits. See specs/onnx.md.
 
     The graph takes a vector for each used column or, with `inputs="matrix"`, a matrix of all
     training columns. With `float32` it takes its numbers as float32 and widens them once.
+    The probabilities are one matrix or, with `outputs="columns"`, a vector each.
     """
     if inputs not in get_args(Layout):
         raise InputError(f"inputs must be 'columns' or 'matrix', not {inputs!r}")
+    if outputs not in get_args(OutputLayout):
+        raise InputError(f"outputs must be 'grouped' or 'columns', not {outputs!r}")
     program = model.program
-    fed, returned = feeds(program, inputs), results(program, inputs)
+    fed, returned = feeds(program, inputs), results(program, inputs, outputs)
     graph = Graph([*(feed.name for feed in fed), *(result.name for result in returned)])
     lowering = Lowering(program, graph, Inputs(graph, program, fed, inputs, float32))
     for result in returned:
         graph.output(result.name, _written(result, program, lowering))
-    provenance = Provenance.of(model, inputs=inputs, float32=bool(float32))
+    provenance = Provenance.of(model, inputs=inputs, outputs=outputs, float32=bool(float32))
     nodes = graph.needed_nodes()
     has_trees = any(node.op_type == "TreeEnsembleRegressor" for node in nodes)
     opsets = OPSETS_WITH_TREES if has_trees else OPSETS

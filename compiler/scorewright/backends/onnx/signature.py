@@ -13,6 +13,7 @@ from scorewright_runtime.ir.program import (
 )
 
 Layout: TypeAlias = Literal["columns", "matrix"]
+OutputLayout: TypeAlias = Literal["grouped", "columns"]
 
 
 class Feed(NamedTuple):
@@ -48,9 +49,11 @@ def feeds(program: Program, layout: Layout) -> list[Feed]:
     ]
 
 
-def results(program: Program, layout: Layout) -> list[Result]:
+def results(program: Program, layout: Layout, outputs: OutputLayout = "grouped") -> list[Result]:
     fed = [feed.name for feed in feeds(program, layout)]
     free = Namespace(fed + program.input_names).claim
+    if outputs == "columns":
+        return [Result(free(output.name), [output], False) for output in program.outputs]
     labels = [output for output in program.target_outputs if output.role == "prediction"]
     probabilities = [output for output in program.target_outputs if output.role == "probability"]
     if len({type(o.labels[0]) for o in labels if isinstance(o, LabelOutput)}) <= 1:

@@ -1,14 +1,13 @@
 """The PMML back end: chooses the form of a file, and puts its parts together. See specs/pmml.md."""
 
-import math
 from collections.abc import Sequence
-from random import Random
 from typing import Any, Literal, TypeAlias, get_args
 
 from lxml import etree
 
 from scorewright.backends.pmml.document import Document, Version
 from scorewright.backends.pmml.markup import Element, element, inline_table
+from scorewright.backends.pmml.points import points_model
 from scorewright.backends.pmml.regression import regression_model
 from scorewright.backends.pmml.rule_lists import (
     rule_list,
@@ -18,13 +17,12 @@ from scorewright.backends.pmml.rule_lists import (
 )
 from scorewright.backends.pmml.scorecard import scorecard_model
 from scorewright.backends.provenance import Provenance
+from scorewright.backends.samples import sample_rows
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.intervals import with_plain_cuts
-from scorewright_runtime.ir.nodes import Cut, Match, Ramp
-from scorewright_runtime.ir.program import Label, Output, Program
+from scorewright_runtime.ir.program import Output
 from scorewright_runtime.model import Model
 
-Form: TypeAlias = Literal["auto", "regression", "scorecard", "tree", "ruleset"]
+Form: TypeAlias = Literal["auto", "regression", "scorecard", "tree", "ruleset", "points"]
 
 
 def export_pmml(model: Model, *, version: Version = "4.4", form: Form = "auto") -> str:
@@ -37,7 +35,7 @@ def export_pmml(model: Model, *, version: Version = "4.4", form: Form = "auto") 
         if given not in get_args(known):
             choices = ", ".join(map(repr, get_args(known)))
             raise InputError(f"the PMML {name} must be one of {choices}, not {given!r}")
-    document = Document(model.program, version)
+    document = Document(model.program, version, form)
     body = _model_element(document, form)
     body.append(model_verification(model, document.outputs))
     provenance = Provenance.of(model, version=version, form=form)
@@ -79,6 +77,8 @@ def read_provenance(contents: bytes) -> Provenance:
 def _model_element(document: Document, form: Form) -> Element:
     if form == "regression":
         return regression_model(document)
+    if form == "points":
+        return points_model(document)
     if form == "scorecard":
         return scorecard_model(document)
     rules = rule_list(document)
@@ -97,9 +97,8 @@ _ROWS = 32
 
 def model_verification(model: Model, outputs: Sequence[Output]) -> Element:
     """The rows with which a file checks the engine that loads it. None is the user's."""
-    inputs = _rows(model.program)
-    scored = model.score(inputs or {"": [None] * _ROWS})
-    columns = inputs | {output.name: scored[output.name].tolist() for output in outputs}
+    inputs, scored = sample_rows(model, _ROWS)
+    columns = {**inputs, **{output.name: scored[output.name] for output in outputs}}
     tags = [f"field{number}" for number in range(1, len(columns) + 1)]
     fields = (
         element("VerificationField", field=name, column=tag, precision=0, zeroThreshold=0)
@@ -117,19 +116,3 @@ def model_verification(model: Model, outputs: Sequence[Output]) -> Element:
         recordCount=_ROWS,
         fieldCount=len(columns),
     )
-
-
-def _rows(program: Program) -> dict[str, list[Label | None]]:
-    """Missing values, then a seeded draw of cuts, the numbers just below them, and categories."""
-    marks: dict[str, list[Label | None]] = {column.name: [None] for column in program.used_inputs}
-    for node in with_plain_cuts(program.nodes, program.inputs):
-        if isinstance(node, Cut):
-            below = (math.nextafter(edge, -math.inf) for edge in node.edges)
-            # Engines do not agree on how an infinity is spelt.
-            marks[node.column] += [x for x in (*node.edges, *below, 0.0) if math.isfinite(x)]
-        elif isinstance(node, Ramp):
-            marks[node.column] += [node.low, node.high, node.low / 3 + node.high / 7]
-        elif isinstance(node, Match):
-            marks[node.column] += [*node.code_of_category(), "(unseen)"]
-    random = Random(0)
-    return {name: [None, *random.choices(cells, k=_ROWS - 1)] for name, cells in marks.items()}

@@ -1,5 +1,7 @@
 """What every form of file shares: its version, names, data dictionary, schemas and outputs."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
@@ -17,12 +19,17 @@ from scorewright_runtime.ir.program import (
 
 Version: TypeAlias = Literal["4.0", "4.2", "4.4"]
 
+_MAX_NAME_LENGTH = 20
+_OF_A_CARD = re.compile(r"points|reason_[0-9]+")
 
-def dropped_outputs(program: Program, version: str) -> tuple[str, ...]:
-    """The names of the outputs that a file of this version leaves out.
+
+def dropped_outputs(program: Program, version: str, form: str = "auto") -> tuple[str, ...]:
+    """The names of the outputs that a file of this version and form leaves out.
 
     PMML 4.0 has no computed outputs, so it keeps only the label and the probabilities.
     """
+    if form == "points":
+        return tuple(o.name for o in program.outputs if not _OF_A_CARD.fullmatch(o.role))
     if version != "4.0":
         return ()
     if program.sequence:
@@ -35,14 +42,36 @@ def beyond_4_0(what: str) -> InputError:
     return InputError(f"PMML 4.0 cannot hold {what}; use version 4.2 or 4.4")
 
 
+class OwnNames(Namespace):
+    """Hands out names for the fields that we add: SAS names, as its importers ask.
+
+    >>> claim = OwnNames(["Age"]).claim
+    >>> claim("age"), claim("2 weights of annual income")
+    ('age_2', '_2_weights_of_annual')
+    """
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        super().__init__(taken)
+        self._copies: Counter[str] = Counter()
+
+    def claim(self, name: str) -> str:
+        words = "_".join(re.findall("[A-Za-z0-9]+", name)) or "field"
+        stem = free = ("_" * words[0].isdigit() + words)[:_MAX_NAME_LENGTH]
+        while free.casefold() in self._taken:
+            self._copies[stem] += 1
+            number = f"_{self._copies[stem] + 1}"
+            free = stem[: _MAX_NAME_LENGTH - len(number)] + number
+        return super().claim(free)
+
+
 class Document:
     """A file that is being written. A PMML model has one target: the program's first."""
 
-    def __init__(self, program: Program, version: Version) -> None:
+    def __init__(self, program: Program, version: Version, form: str = "auto") -> None:
         self.program = program
         self.version = version
         self.nodes = {node.name: node for node in program.nodes}
-        dropped = set(dropped_outputs(program, version))
+        dropped = set(dropped_outputs(program, version, form))
         self.outputs = [output for output in program.outputs if output.name not in dropped]
         self.roots = [
             name
@@ -52,10 +81,12 @@ class Document:
             )
         ]
         # Columns, outputs and derived fields share one scope, and a clash changes results.
-        self.names = Namespace(part.name for part in (*program.inputs, *self.outputs))
+        taken = [part.name for part in (*program.inputs, *self.outputs)]
         self.target = program.targets[0]
-        self._target_field = self.names.claim(self.target.name)
+        self._target_field = Namespace(taken).claim(self.target.name)
+        self.names = OwnNames([*taken, self._target_field])
         self._step_targets: list[Element] = []
+        self._predicts_target = form != "points"
 
     def source(self, key: str) -> AnyNode:
         """The node whose code decides that of `key`, past any that only renumber codes."""
@@ -80,7 +111,7 @@ class Document:
             target = element(
                 "DataField", *values, name=name, optype="categorical", dataType=data_type
             )
-        fields = [*columns, target, *self._step_targets]
+        fields = [*columns, *[target] * self._predicts_target, *self._step_targets]
         return element("DataDictionary", *fields, numberOfFields=len(fields))
 
     def mining_schema(self, earlier: Iterable[str] = ()) -> Element:
@@ -89,10 +120,7 @@ class Document:
 
     def step(self, name: str, optype: str = "continuous") -> tuple[str, list[Element]]:
         """Begin a model that hands a number to a later one: that field, and its first elements."""
-        result, target = self.names.claim(name), self.names.claim(f"{name}, as a target")
-        self._step_targets.append(
-            element("DataField", name=target, optype=optype, dataType="double")
-        )
+        result, schema = self.names.claim(name), self.schema_for_number(name, optype)
         output = element(
             "OutputField",
             name=result,
@@ -100,7 +128,15 @@ class Document:
             dataType="double",
             feature="predictedValue",
         )
-        return result, [self._schema(target), element("Output", output)]
+        return result, [schema, element("Output", output)]
+
+    def schema_for_number(self, name: str, optype: str = "continuous") -> Element:
+        """The fields of a model that predicts a number of our own."""
+        target = self.names.claim(f"target: {name}")
+        self._step_targets.append(
+            element("DataField", name=target, optype=optype, dataType="double")
+        )
+        return self._schema(target)
 
     def chain(self, models: Sequence[Element]) -> Element:
         """Models that run in order. The last declares the outputs, as pypmml requires."""

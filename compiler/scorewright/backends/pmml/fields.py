@@ -20,7 +20,6 @@ from scorewright_runtime.ir.nodes import (
     Ramp,
     Recode,
     Tree,
-    is_portable,
 )
 from scorewright_runtime.ir.program import Label, Program
 
@@ -56,7 +55,7 @@ class Fields(ScalarLowering[Element]):
         return [element("LocalTransformations", *self._derived)] if self._derived else []
 
     def define(self, title: str, expression: Element, data_type: str = "double") -> str:
-        name = self._namespace.claim(title if is_portable(title) else "node")
+        name = self._namespace.claim(title)
         optype = "continuous" if data_type == "double" else "categorical"
         self._derived.append(
             element("DerivedField", expression, name=name, optype=optype, dataType=data_type)

@@ -12,7 +12,7 @@ from scorewright_runtime.ir.nodes import AnyNode, Bins, Lookup, Namespace, Sum
 def scorecard_model(document: Document) -> Element:
     if document.version == "4.0":
         raise beyond_4_0("a Scorecard")
-    writer = _Writer(document)
+    writer = CardWriter(document)
     scores = {score for target in document.program.targets for score in target.link.scores}
     cards: list[Element] = []
     totals = {}
@@ -32,7 +32,9 @@ def scorecard_model(document: Document) -> Element:
     return document.chain([*cards, regression_model(document, totals)])
 
 
-class _Writer:
+class CardWriter:
+    """Writes sums of tables as a Scorecard's characteristics."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._predicates = Predicates(document)
@@ -59,7 +61,7 @@ class _Writer:
     def scorecard(self, head: list[Element], initial: float, terms: list[AnyNode]) -> Element:
         names = Namespace()
         characteristics = [
-            element("Characteristic", *self._attributes(term), name=names.claim(column))
+            element("Characteristic", *self.attributes(term), name=names.claim(column))
             for term in terms
             if isinstance(term, Lookup) and (column := self.column_of(term))
         ]
@@ -76,7 +78,8 @@ class _Writer:
             useReasonCodes=False,
         )
 
-    def _attributes(self, term: Lookup) -> list[Element]:
+    def attributes(self, term: Lookup) -> list[Element]:
+        """One for each code of the table's key, in their order."""
         [key] = term.keys
         return [
             element(

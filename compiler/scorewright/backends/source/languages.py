@@ -118,10 +118,13 @@ class _Python(Language):
     def read(self, column: Input, field: str, is_optional: bool) -> str:
         cell = f"row.get({field})" if is_optional else f"row[{field}]"
         if column.kind == "string":
-            kind, slow = "str", f"text(x, {field}, {_takes_booleans(column)})"
+            kind, slow = "str", f"text(cell, {field}, {_takes_booleans(column)})"
         else:
-            kind, slow = "float", f"number({', '.join(['x', field, *map(self.string, column.missing)])})"
-        return f"x if type(x := {cell}) is {kind} else {slow}"
+            kind, slow = (
+                "float",
+                f"number({', '.join(['cell', field, *map(self.string, column.missing)])})",
+            )
+        return f"cell if type(cell := {cell}) is {kind} else {slow}"
 
 
 class _JavaScript(Language):
@@ -159,7 +162,11 @@ class _C(Language):
 
     def constant(self, value: Label | None) -> str:
         # The least integer has no literal: its sign is an operator.
-        return f"({value + 1} - 1)" if type(value) is int and value == -(2**63) else super().constant(value)
+        return (
+            f"({value + 1} - 1)"
+            if type(value) is int and value == -(2**63)
+            else super().constant(value)
+        )
 
     def string(self, text: str) -> str:
         # An octal escape has a fixed length. A question mark may begin a trigraph.

@@ -2,16 +2,28 @@
 
 import math
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
 from sqlglot import exp
 
 from scorewright.backends.sql.expressions import Expression, call, case, cast, joined, number
+from scorewright_runtime import InputError
 from scorewright_runtime.ir.program import Label
 
-Dialect: TypeAlias = Literal["duckdb", "postgres", "sqlite", "spark"]
+Dialect: TypeAlias = Literal[
+    "duckdb",
+    "postgres",
+    "sqlite",
+    "spark",
+    "mysql",
+    "mariadb",
+    "snowflake",
+    "bigquery",
+    "sqlserver",
+]
 
 # Whether a backslash escapes depends on a setting, editors change line ends, Spark fills in
 # ${...}, and sqlglot turns a word that starts with __SQLGLOT into a line break.
@@ -23,11 +35,16 @@ class Syntax:
     """What most engines have in common. Each subclass states its differences."""
 
     title: str
+    generator: str  # sqlglot's name for the dialect
+    has_infinity = True  # and NaN
+    max_query_length: float = math.inf  # in characters
+    max_case_depth: float = math.inf
     max_layers = 300
     max_columns: float = math.inf
-    max_name_bytes: float = math.inf  # in bytes
+    max_name_bytes: float = math.inf
     max_name_parts = 3  # catalog.schema.table
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME)
+    unsafe_in_a_result = unsafe_in_a_name
     unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING})")
     first_index: int | None = 1  # None where there are no arrays
     least, greatest = "LEAST", "GREATEST"
@@ -84,12 +101,32 @@ class Syntax:
         """Two names are one to the engine if this is equal for both."""
         return name.encode().lower()  # ASCII letters only
 
+    def stored(self, name: str) -> str:
+        """The name that the engine has for a column or table that a user calls `name`."""
+        return name
+
+    def nearest(self, value: float) -> float | None:
+        """What stands for a number in a column of doubles."""
+        if self.has_infinity or math.isfinite(value):
+            return value
+        return None if math.isnan(value) else math.copysign(sys.float_info.max, value)
+
+    def literal_table(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+        """A SELECT of one or more rows of constants. Names and constants are already spelt."""
+        return f"SELECT * FROM (VALUES\n{_tuples(rows)}\n) AS cases ({', '.join(names)})"
+
+    def _number_or_flag(self, column: exp.Column) -> Expression:
+        # Text is the only type that both booleans and fractions can be cast to.
+        flags = [(self.string("false"), number(0)), (self.string("true"), number(1))]
+        return case(flags, cast(cast(column, "TEXT"), "DOUBLE"), cast(column.copy(), "TEXT"))
+
     def _complaint(self, column: exp.Column) -> Expression:
         return self.string(f"column {column.name} holds text that is not a number")
 
 
 class _DuckDB(Syntax):
     title = "DuckDB"
+    generator = "duckdb"
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # The direct cast of a wide DECIMAL can miss the nearest float64. And DuckDB settles
@@ -119,6 +156,7 @@ class _DuckDB(Syntax):
 
 class _PostgreSQL(Syntax):
     title = "PostgreSQL"
+    generator = "postgres"
     max_columns = 1600
     max_name_bytes = 63
     refuses_underflow = True
@@ -127,11 +165,7 @@ class _PostgreSQL(Syntax):
         return number(f"{value!r}::float8")  # even with an exponent, a literal is a NUMERIC
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
-        if not may_be_boolean:
-            return cast(column, "DOUBLE")
-        # Text is the only type that both booleans and fractions can be cast to.
-        flags = [(self.string("false"), number(0)), (self.string("true"), number(1))]
-        return case(flags, cast(cast(column, "TEXT"), "DOUBLE"), cast(column.copy(), "TEXT"))
+        return self._number_or_flag(column) if may_be_boolean else cast(column, "DOUBLE")
 
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
         # Unlike MATERIALIZED, this stores no rows.
@@ -143,6 +177,7 @@ class _PostgreSQL(Syntax):
 
 class _SQLite(Syntax):
     title = "SQLite"
+    generator = "sqlite"
     max_columns = 2000
     max_name_parts = 2
     first_index = None
@@ -170,6 +205,13 @@ class _SQLite(Syntax):
     def infinity(self) -> Expression:
         return number("9e999")
 
+    def nearest(self, value: float) -> float | None:
+        return None if math.isnan(value) else value
+
+    def literal_table(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+        columns = (f"column{position} AS {name}" for position, name in enumerate(names, 1))
+        return f"SELECT {', '.join(columns)} FROM (VALUES\n{_tuples(rows)}\n)"
+
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # Any column can hold text, which CAST would take for 0. A SELECT has no RAISE, but the
         # error for a bad JSON path quotes the path.
@@ -190,6 +232,7 @@ class _SQLite(Syntax):
 
 class _Spark(Syntax):
     title = "Spark"
+    generator = "spark"
     max_layers = 72  # its analyser takes a pass or two for each, and stops at 100
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"|\$\{")
     unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING}|')")  # a setting changes its escape
@@ -229,6 +272,190 @@ class _Spark(Syntax):
         return name.lower()
 
 
+class _MySQL(Syntax):
+    title = "MySQL"
+    generator = "mysql"
+    has_infinity = False
+    max_layers = 60  # SELECTs nest to a depth of 63
+    max_columns = 1000  # of a temporary table in InnoDB
+    max_name_bytes = 64
+    max_name_parts = 2
+    unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"|[\U00010000-\U0010ffff]")
+    unsafe_in_a_result = re.compile(r"\A\s|\s\Z")
+    first_index = None
+    row_keyword = "ROW"
+
+    def string(self, text: str) -> Expression:
+        # With its character set named, a literal does not depend on the connection's.
+        if self.unsafe_in_a_string.search(text):
+            return exp.Introducer(this="_utf8mb4", expression=number(f"X'{text.encode().hex()}'"))
+        return exp.Introducer(this="_utf8mb4", expression=exp.Literal.string(text))
+
+    def infinity(self) -> Expression:
+        return self.real(sys.float_info.max)
+
+    def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
+        # CAST would take any text for 0. A SELECT has no SIGNAL, but an overflow is an error, and
+        # its message names the column.
+        is_numeric = exp.GT(this=call("COERCIBILITY", column.copy()), expression=number(4))
+        pattern = self.string("^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$")
+        is_digits = exp.GT(
+            this=call("REGEXP_INSTR", self._as_text(column.copy()), pattern), expression=number(0)
+        )
+        length = call("LENGTH", column.copy())
+        failure = call("EXP", exp.Add(this=length.copy(), expression=number(1000)))
+        branches = [
+            (exp.Or(this=is_numeric, expression=is_digits), cast(column, "DOUBLE")),
+            (exp.GT(this=length, expression=number(0)), failure),
+        ]
+        return case(branches, exp.Null())
+
+    def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
+        # Even the _bin collations ignore blanks at the end.
+        return cast(self._as_text(column), "BINARY")
+
+    def is_text_among(self, column: exp.Column, texts: Iterable[str]) -> Expression:
+        return exp.In(this=self.read_string(column, ()), expressions=[*map(self.string, texts)])
+
+    def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
+        return super().layer(passed, computed, step).limit(2**63 - 1, copy=False)
+
+    def folded(self, name: str) -> object:
+        return name.lower()
+
+    def literal_table(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+        values = _tuples(rows, self.row_keyword)
+        return f"WITH cases ({', '.join(names)}) AS (VALUES\n{values}\n) SELECT * FROM cases"
+
+    def _as_text(self, column: exp.Column) -> Expression:
+        kind = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="CHAR CHARACTER SET utf8mb4")
+        return exp.Cast(this=column, to=kind)
+
+
+class _MariaDB(_MySQL):
+    title = "MariaDB"
+    max_columns = 2000
+    row_keyword = ""
+
+
+class _Snowflake(Syntax):
+    title = "Snowflake"
+    generator = "snowflake"
+    max_name_bytes = 255
+    # Its clients fill in &name, <% name %> and ${name}.
+    unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING}|&|<(?=%))")
+    first_index = None  # an array holds VARIANTs
+
+    def real(self, value: float) -> Expression:
+        return number(f"'{value!r}'::DOUBLE")  # even with an exponent, a literal is a NUMBER
+
+    def infinity(self) -> Expression:
+        return self.real(math.inf)
+
+    def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
+        # Only as a VARIANT can a boolean be cast to a double.
+        return cast(call("TO_VARIANT", column) if may_be_boolean else column, "DOUBLE")
+
+    def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
+        return call("COLLATE", cast(column, "TEXT"), self.string("utf8"))
+
+    def stored(self, name: str) -> str:
+        return name.upper() if re.fullmatch("[A-Za-z_][A-Za-z0-9_$]*", name) else name
+
+    def folded(self, name: str) -> object:
+        return self.stored(name)
+
+
+class _BigQuery(Syntax):
+    title = "BigQuery"
+    generator = "bigquery"
+    max_query_length = 1_024_000
+    max_columns = 10_000
+    max_name_bytes = 300
+    unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"""|[!"$()*,./;?@[\\\]^`{}~\t\n\r]""")
+    first_index = 0
+
+    def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
+        return self._number_or_flag(column) if may_be_boolean else cast(column, "DOUBLE")
+
+    def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
+        return call("COLLATE", cast(column, "TEXT"), self.string(""))
+
+    def folded(self, name: str) -> object:
+        return name.lower()
+
+    def literal_table(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+        first = [f"{cell} AS {name}" for cell, name in zip(rows[0], names, strict=True)]
+        return f"SELECT * FROM UNNEST([\n{_tuples([first, *rows[1:]], 'STRUCT')}\n])"
+
+
+class _SqlServer(Syntax):
+    title = "SQL Server"
+    generator = "tsql"
+    has_infinity = False
+    max_columns = 1024
+    max_case_depth = 10
+    max_name_bytes = 128
+    # sqlcmd fills in $(...), and ends a batch at a line that reads GO.
+    unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"|[\n\r]|\$\(|\A#")
+    unsafe_in_a_string = re.compile(rf"({_UNSAFE_IN_A_STRING}|\$(?=\())")
+    first_index = None
+    _END = "|"  # ends each text that is compared, since = ignores blanks at the end
+
+    def constant(self, value: Label) -> Expression:
+        if isinstance(value, bool):
+            return cast(number(int(value)), "BOOLEAN")
+        return super().constant(value)
+
+    def string(self, text: str) -> Expression:
+        pieces = [
+            call("NCHAR", number(ord(piece))) if position % 2 else exp.National(this=piece)
+            for position, piece in enumerate(self.unsafe_in_a_string.split(text))
+            if piece or not text
+        ]
+        return exp.Paren(this=joined(exp.Add, pieces)) if len(pieces) > 1 else pieces[0]
+
+    def category(self, text: str) -> Expression:
+        return self.string(text + self._END)
+
+    def real(self, value: float) -> Expression:
+        if self.nearest(value) != value:
+            raise InputError(f"{self.title} has no number as near to 0 as the model's {value!r}")
+        return super().real(value)
+
+    def nearest(self, value: float) -> float | None:
+        if 0 < abs(value) < sys.float_info.min:
+            return math.copysign(sys.float_info.min, value)
+        return super().nearest(value)
+
+    def infinity(self) -> Expression:
+        return self.real(sys.float_info.max)
+
+    def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
+        # CAST would take '' for 0.
+        is_present = exp.NEQ(this=self._as_text(column.copy()), expression=self.string(""))
+        return case([(is_present, cast(column, "DOUBLE"))], exp.Null())
+
+    def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
+        ended = exp.Add(this=self._as_text(column), expression=self.string(self._END))
+        return exp.Collate(this=exp.Paren(this=ended), expression=exp.var("Latin1_General_BIN2"))
+
+    def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
+        every_row = exp.Limit(expression=number(f"({2**63 - 1})"))
+        return super().layer(passed, computed, step).limit(every_row, copy=False)
+
+    def folded(self, name: str) -> object:
+        return name.lower().rstrip(" ")
+
+    def _as_text(self, column: exp.Column) -> Expression:
+        kind = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="NVARCHAR(4000)")
+        return exp.Cast(this=column, to=kind)
+
+
+def _tuples(rows: Sequence[Sequence[str]], keyword: str = "") -> str:
+    return ",\n".join(f"    {keyword}({', '.join(row)})" for row in rows)
+
+
 def _in_bytes_order(text: Expression) -> Expression:
     """Spark's text in a collation that overrules a column's, and the default of a view."""
     return exp.Collate(this=text, expression=exp.var("UTF8_BINARY"))
@@ -239,4 +466,9 @@ SYNTAX: dict[str, Syntax] = {
     "postgres": _PostgreSQL(),
     "sqlite": _SQLite(),
     "spark": _Spark(),
+    "mysql": _MySQL(),
+    "mariadb": _MariaDB(),
+    "snowflake": _Snowflake(),
+    "bigquery": _BigQuery(),
+    "sqlserver": _SqlServer(),
 }

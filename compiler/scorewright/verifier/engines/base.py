@@ -24,6 +24,7 @@ class Engine(ABC):
     suffix: str  # how the names of its files end
     slow = False  # whether a sample of a large table is in order
     lenient = False  # whether it takes text that is no number for a missing value
+    runs_code = False  # whether a file could do harm in it, and so must be the model's very export
 
     def why_unavailable(self) -> str | None:
         """One line that says what this machine lacks and how to get it, or None if nothing."""

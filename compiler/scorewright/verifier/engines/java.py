@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from lxml import etree
 
+from scorewright.backends.pmml import read_provenance
 from scorewright.backends.pmml.document import dropped_outputs
 from scorewright.backends.pmml.markup import label_type
 from scorewright.verifier.engines.base import Engine, Runner
@@ -87,12 +88,13 @@ class JavaEngine(Engine):
 
 
 def omitted_outputs(path: Path, program: Program) -> tuple[str, ...]:
-    """The outputs that a PMML file's version cannot hold. It must give all the others."""
+    """The outputs that a PMML file's version or form cannot hold. It must give the others."""
     with path.open("rb") as file:
         _, root = next(etree.iterparse(file, events=("start",), resolve_entities=False))
     if root.getroottree().docinfo.doctype:  # it could make an engine fetch other files
         raise InputError(f"{path} has a DOCTYPE, which PMML does not use")
-    return dropped_outputs(program, root.get("version"))
+    form = read_provenance(path.read_bytes()).options.get("form", "auto")
+    return dropped_outputs(program, root.get("version"), form)
 
 
 def _as_array(cells: Sequence[Any], output: Output) -> Array:
@@ -100,7 +102,9 @@ def _as_array(cells: Sequence[Any], output: Output) -> Array:
     if isinstance(output, LabelOutput) and label_type(output.labels) == "string":
         # Integers that are too wide for PMML travel as digits.
         label_of = {str(label): label for label in output.labels}
-        cells = [label_of.get(cell, cell) for cell in cells]
+        # A reason code's place that nothing fills is null in JPMML.
+        is_reason = output.role.startswith("reason_")
+        cells = ["" if c is None and is_reason else label_of.get(c, c) for c in cells]
     return np.array(cells, dtype=object if any(isinstance(cell, str) for cell in cells) else None)
 
 

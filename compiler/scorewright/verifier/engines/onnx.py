@@ -15,7 +15,7 @@ from scorewright_runtime.arrays import Array
 from scorewright_runtime.ir.program import Input, Program
 
 if TYPE_CHECKING:
-    from scorewright.backends.onnx.signature import Feed, Layout
+    from scorewright.backends.onnx.signature import Feed, Layout, OutputLayout
 
 # Takes the names of the wanted outputs and a tensor for each input, as onnxruntime's `run` does.
 Session = Callable[[list[str], dict[str, Array]], Sequence[Array]]
@@ -55,17 +55,19 @@ class InputForm(NamedTuple):
 
     layout: "Layout"
     float32: bool
+    outputs: "OutputLayout"
 
 
 def input_form(path: Path) -> InputForm:
     import onnx
 
-    types = [
-        value.type.tensor_type for value in onnx.load_from_string(path.read_bytes()).graph.input
-    ]
+    graph = onnx.load_from_string(path.read_bytes()).graph
+    types = [value.type.tensor_type for value in graph.input]
+    ranks = {len(value.type.tensor_type.shape.dim) for value in graph.output}
     return InputForm(
         "matrix" if any(len(tensor.shape.dim) == 2 for tensor in types) else "columns",
         any(tensor.elem_type == onnx.TensorProto.FLOAT for tensor in types),
+        "grouped" if 2 in ranks else "columns",
     )
 
 
@@ -84,7 +86,7 @@ def table_runner(session: Session, path: Path, program: Program) -> Runner:
     from scorewright.backends.onnx.signature import feeds, results
 
     form = input_form(path)
-    fed, returned = feeds(program, form.layout), results(program, form.layout)
+    fed, returned = feeds(program, form.layout), results(program, form.layout, form.outputs)
 
     def run(table: pa.Table) -> dict[str, Array]:
         inputs = {feed.name: _tensor(table, program, feed, form) for feed in fed}

@@ -39,7 +39,7 @@ class SourceEngine(Engine):
     tool = ""
 
     def why_unavailable(self) -> str | None:
-        return None if shutil.which(self.tool) else f"install {self.name}: {self.tool} is not on PATH"
+        return None if shutil.which(self.tool) else f"{self.tool} is not installed, or not on PATH"
 
     def version(self) -> str:
         return _version(self.tool)

@@ -32,6 +32,11 @@ _DUCKDB_SETTINGS: dict[str, Any] = {
     "threads": 1,
     "lock_configuration": True,
 }
+_WITHOUT_BOOLEANS = ("sqlite", "mysql", "mariadb")  # their TRUE and FALSE are 1 and 0
+_DIALECT_OF_DRIVER = {
+    **{name: name for name in ("duckdb", "sqlite", "mariadb", "mysql", "snowflake", "bigquery")},
+    "psycopg": "postgres", "pg8000": "postgres", "databricks": "spark", "mssql": "sqlserver",
+}
 _SQLITE_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
 
 
@@ -51,11 +56,16 @@ class SqlEngine(Engine):
     def why_unavailable(self) -> str | None:
         if self.database:
             return None
-        return f"the file is for {self.name}, and only DuckDB and SQLite are built in"
+        return (
+            f"the file is for {self.name}, and only DuckDB and SQLite are built in; "
+            "export it with --self-test, and run that in the database"
+        )
 
     def load(self, path: Path, program: Program) -> Runner:
-        query, header = _read(path)
-        database = self.database
+        from scorewright.backends.sql import plain_query
+
+        text, header = _read(path)
+        query, database = plain_query(text), self.database
         if database is None or header.dialect != self.dialect:
             raise InputError(f"{self.name} cannot run a file for {header.dialect}")
 
@@ -68,18 +78,67 @@ class SqlEngine(Engine):
                     or result[name].to_pylist() != given[name].to_pylist()
                 ):
                     raise InputError(f"the query does not pass column {name!r} through")
-            columns = {}
-            for output in program.outputs:
-                if output.name not in result.column_names:
-                    raise InputError(f"the query gives no column {output.name!r}")
-                values = result[output.name].to_numpy()
-                is_flag = isinstance(output, LabelOutput) and isinstance(output.labels[0], bool)
-                if is_flag and self.dialect == "sqlite" and np.isin(values, (0, 1)).all():
-                    values = values == 1  # its TRUE and FALSE are these integers
-                columns[output.name] = values
-            return columns
+            return _outputs(result, program, self.dialect)
 
         return run
+
+
+class Connection(Engine):
+    """A user's database, through DB-API. Rows go in as constants, so nothing is read or created."""
+
+    name, suffix = "the connection", ".sql"
+    slow = runs_code = True
+
+    def __init__(self, connection: Any) -> None:
+        if not hasattr(connection, "cursor"):
+            raise InputError(f"expected a DB-API connection, not a {type(connection).__name__}")
+        self._connection = connection
+
+    @property
+    def dialect(self) -> str:
+        """The dialect that the connection's driver is for."""
+        driver = type(self._connection).__module__
+        found = [dialect for word, dialect in _DIALECT_OF_DRIVER.items() if word in driver.lower()]
+        if not found:
+            raise InputError(f"give the dialect of this connection, as {driver} does not show it")
+        if found[0] == "mysql" and "MariaDB" in self._fetch("SELECT VERSION()")[0][0]:
+            return "mariadb"
+        return found[0]
+
+    def version(self) -> str:
+        return ""
+
+    def load(self, path: Path, program: Program) -> Runner:
+        from scorewright.backends.sql import queries_over
+
+        dialect = _read(path)[1].dialect
+
+        def run(rows: pa.Table) -> dict[str, Array]:
+            queries = queries_over(program, rows, dialect)
+            fetched = sorted(tuple(row) for query in queries for row in self._fetch(query))
+            _, *columns = zip(*fetched, strict=True)
+            names = [output.name for output in program.outputs]
+            return _outputs(pa.table(columns, names), program, dialect)
+
+        return run
+
+    def _fetch(self, query: str) -> list[Any]:
+        with closing(self._connection.cursor()) as cursor:
+            cursor.execute(query)
+            return cursor.fetchall()
+
+
+def _outputs(result: pa.Table, program: Program, dialect: str) -> dict[str, Array]:
+    columns = {}
+    for output in program.outputs:
+        if output.name not in result.column_names:
+            raise InputError(f"the query gives no column {output.name!r}")
+        values = result[output.name].to_numpy()
+        is_flag = isinstance(output, LabelOutput) and isinstance(output.labels[0], bool)
+        if is_flag and dialect in _WITHOUT_BOOLEANS and np.isin(values, (0, 1)).all():
+            values = values == 1
+        columns[output.name] = values
+    return columns
 
 
 def of_its_dialect(path: Path, engines: list[Engine]) -> list[Engine]:
