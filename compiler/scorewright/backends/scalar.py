@@ -207,6 +207,15 @@ class ScalarLowering(ABC, Generic[Expression]):
             else:
                 yield self.reference(self.name_of(output.node))
 
+    def addends(self, node: Sum) -> list[Expression]:
+        """Expressions that add up to a sum's terms."""
+        return [
+            self._expression(self._unnamed[term])
+            if term in self._unnamed
+            else self.reference(self.name_of(term))
+            for term in node.terms
+        ]
+
     def cell_number(self, keys: tuple[str, ...]) -> str:
         """The name of the expression that counts a table's cells from 0, the last key fastest."""
         if len(keys) == 1:
@@ -229,12 +238,7 @@ class ScalarLowering(ABC, Generic[Expression]):
             case Ramp():
                 return self.ramp(node)
             case Sum():
-                terms = [
-                    self._expression(self._unnamed[term])
-                    if term in self._unnamed
-                    else self.reference(self.name_of(term))
-                    for term in node.terms
-                ]
+                terms = self.addends(node)
                 constant = [self.constant(node.constant)] if node.constant or not terms else []
                 return self.apply("sum", [*constant, *terms])
             case _:

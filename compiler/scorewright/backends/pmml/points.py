@@ -17,7 +17,7 @@ from scorewright.backends.pmml.markup import Element, element
 from scorewright.backends.pmml.scorecard import CardWriter
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import GRID_STEP
-from scorewright_runtime.ir.nodes import Lookup, Namespace, Rank, Recode, Sum, needed_for
+from scorewright_runtime.ir.nodes import AnyNode, Lookup, Namespace, Rank, Recode, Sum, needed_for
 from scorewright_runtime.ir.program import Label, LabelOutput, ValueOutput
 
 _NO_REASON = ""
@@ -81,8 +81,6 @@ class _Card:
                 if node != Sum(value, ()) or self._wording(places, at) != _NO_REASON:
                     raise _refusal("a reason for a column that lost no points")
                 continue
-            if not isinstance(node, Lookup):
-                raise _refusal(f"the reason {value!r}, which is no table")
             bins, losses = self._by_bins(node)
             baselines = set(self._points.setdefault(bins, np.zeros(len(losses))) + losses)
             if len(baselines) > 1 or bins in reasons:
@@ -117,9 +115,9 @@ class _Card:
             last = {"reasonCode": _NO_REASON, "baselineScore": offset} if reasons else {}
             yield element("Characteristic", always, name=names.claim("no_reason"), **last)
 
-    def _by_bins(self, table: Lookup) -> tuple[str, np.ndarray]:
+    def _by_bins(self, table: AnyNode) -> tuple[str, np.ndarray]:
         """The node that bins a table's column, and the table's cell for each of its codes."""
-        if (column := self._writer.column_of(table)) is None:
+        if not isinstance(table, Lookup) or (column := self._writer.column_of(table)) is None:
             raise _refusal(f"{table.name!r}, which is not a table of one column")
         bins, codes = self._document.traced(table.keys[0])
         self._columns[bins.name] = column

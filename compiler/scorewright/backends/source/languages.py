@@ -7,13 +7,21 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import ClassVar, Literal, TypeAlias
 
+from scorewright.backends.source.forests import Forest
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.program import Input, Label
 
 LanguageName: TypeAlias = Literal["python", "javascript", "commonjs", "c", "java"]
-Type: TypeAlias = type[Label]
 
 _LINE_WIDTH = 92
+_MAX_MASK_BITS = 2**29  # 64 MB
+
+
+class Leaves:
+    """The type of the leaves that a row reaches in a forest, and of a table that they index."""
+
+
+Type: TypeAlias = type[Label | Leaves]
 
 
 class Identifiers:
@@ -41,7 +49,7 @@ class Language:
 
     template: str
     comment = "//"
-    conjunction = " && "
+    both, either = " && ", " || "
     choice = "{test} ? {then} : {otherwise}"
     null = "null"
     calls: ClassVar[dict[str, str]] = {
@@ -52,6 +60,8 @@ class Language:
         "band": "band({}, {})",
         "match": "match({}, {})",
         "position": "position({}, {})",
+        "walk": "walk({1}, {2})",
+        "total": "total({}, {})",
     }
 
     def constant(self, value: Label | None) -> str:
@@ -71,6 +81,9 @@ class Language:
     def listed(self, cells: Sequence[Label | None]) -> list[str]:
         """The lines of a table's cells."""
         return _lines(self.constant(cell) + "," for cell in cells)
+
+    def is_wide(self, cells: Sequence[Label]) -> bool:
+        return any(type(cell) is int and abs(cell) >= 2**31 for cell in cells)
 
     def fields(self, names: Iterable[str]) -> list[str]:
         """How code refers to each of some columns."""
@@ -96,7 +109,7 @@ class Language:
 class _Python(Language):
     template = "python.jinja"
     comment = "#"
-    conjunction = " and "
+    both, either = " and ", " or "
     choice = "{then} if {test} else {otherwise}"
     null = "None"
     # A call of a Python function would cost more than any of these.
@@ -107,6 +120,7 @@ class _Python(Language):
         "band": "bisect({1}, {0})",
         "match": "{1}.get({0}, 1)",
         "position": "[{1}].index({0})",
+        "walk": "{0}({2})",
     }
 
     def constant(self, value: Label | None) -> str:
@@ -114,6 +128,10 @@ class _Python(Language):
 
     def string(self, text: str) -> str:
         return '"' + text.encode("unicode_escape").decode().replace('"', r"\"") + '"'
+
+    def fits_masks(self, forests: Iterable[tuple[Forest, str, list[int]]]) -> bool:
+        """Whether there is room for a bit for each leaf and code, which is faster than a walk."""
+        return sum(forest.leaves * sum(sizes) for forest, _, sizes in forests) <= _MAX_MASK_BITS
 
     def read(self, column: Input, field: str, is_optional: bool) -> str:
         cell = f"row.get({field})" if is_optional else f"row[{field}]"
@@ -129,7 +147,10 @@ class _Python(Language):
 
 class _JavaScript(Language):
     template = "javascript.jinja"
-    calls: ClassVar = Language.calls | {"position": "[{1}].indexOf({0})"}
+    calls: ClassVar = Language.calls | {
+        "position": "[{1}].indexOf({0})",
+        "walk": "walk({1}, [{2}])",
+    }
 
     def __init__(self, *, is_module: bool) -> None:
         self.is_module = is_module
@@ -141,7 +162,13 @@ class _JavaScript(Language):
 
 class _C(Language):
     template = "c.jinja"
-    types: ClassVar = {bool: "bool", int: "long long", float: "double", str: "const char *"}
+    types: ClassVar = {
+        bool: "bool",
+        int: "long long",
+        float: "double",
+        str: "const char *",
+        Leaves: "const int *",
+    }
     calls: ClassVar = {
         "min": "smaller({}, {})",
         "max": "larger({}, {})",
@@ -150,6 +177,8 @@ class _C(Language):
         "band": "band({}, {}, {})",
         "match": "match({0}, {1}, sizeof {1} / sizeof *{1})",
         "position": "position({}, (const double[]){{{}}})",
+        "walk": "walk({1}, (const int[]){{{2}}}, {3}, (int[3 * {3}]){{0}})",
+        "total": "total({}, {}, {})",
     }
     # The keywords of C and C++, and the lower-case macros of compilers and standard headers.
     _RESERVED = """alignas alignof and asm auto bitand bitor bool break case catch char class compl
@@ -195,7 +224,7 @@ class _C(Language):
 
 class _Java(Language):
     template = "java.jinja"
-    types: ClassVar = {bool: "boolean", int: "int", float: "double", str: "String"}
+    types: ClassVar = {bool: "boolean", int: "int", float: "double", str: "String", Leaves: "int[]"}
     # What the 64 kB of a class's initialiser and its 65,535 constants leave room for.
     _MAX_STEPS, _MAX_TABLES = 12_000, 3_000
 
@@ -221,9 +250,6 @@ class _Java(Language):
         sums = (lines[start : start + 128] for start in range(0, len(lines), 128))
         constants = ("\n        + ".join(map(self.string, part)) for part in sums)
         return ",\n        ".join([self.string(separator), *constants])
-
-    def is_wide(self, cells: Sequence[Label]) -> bool:
-        return any(type(cell) is int and abs(cell) >= 2**31 for cell in cells)
 
 
 def _takes_booleans(column: Input) -> bool:

@@ -8,22 +8,27 @@ v_score = 0.125 + AGE_TABLE[c_age] + ...
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from scorewright.backends.scalar import Operator, ScalarLowering
-from scorewright.backends.source.languages import Identifiers, Language, Type
+from scorewright.backends.scalar import Operator, Range, ScalarLowering, code_ranges
+from scorewright.backends.source.forests import Forest
+from scorewright.backends.source.languages import Identifiers, Language, Leaves, Type
 from scorewright_runtime.ir.intervals import as_intervals
 from scorewright_runtime.ir.nodes import (
     MISSING,
     Bins,
-    Condition,
     Cut,
     FirstMatch,
     Lookup,
     Match,
+    Ramp,
     Recode,
+    Sum,
+    Tree,
 )
 from scorewright_runtime.ir.program import Label, Program
 
 _MAX_OPERANDS = 32  # in one statement: parsers recurse, and a Java method holds 64 kB
+_MAX_LENGTH = 2_000  # of a statement that chooses, for the same reasons
+_MAX_RANGES = 3  # in one test; more are a table
 
 
 class Term(NamedTuple):
@@ -45,14 +50,17 @@ class Lowering(ScalarLowering[Term]):
     """
 
     inlined = (Recode, Lookup)
+    repeated = (Tree,)
 
     def __init__(self, program: Program, syntax: Language) -> None:
         self.steps: dict[str, Term] = {}
         self.tables: dict[str, tuple[Type, Sequence[Label]]] = {}
         self.categories: dict[str, dict[str, int]] = {}
+        self.forests: dict[str, tuple[Forest, str, list[int]]] = {}  # its tables, its keys' sizes
         self.helpers: set[str] = set()
         self._syntax, self._identifiers = syntax, Identifiers()
         self._table_names: dict[str, str] = {}
+        self._leaves: dict[tuple[str, ...], tuple[Forest, str]] = {}
         self._columns = {}
         fields = syntax.fields(column.name for column in program.used_inputs)
         for column, field in zip(program.used_inputs, fields, strict=True):
@@ -111,37 +119,93 @@ class Lowering(ScalarLowering[Term]):
         noun = "weights" if isinstance(cells[0], float) else "table"
         return self._indexed(f"{position[2:]} {noun}", cells, position)
 
+    def lookup(self, keys: tuple[str, ...], cells: Sequence[Label]) -> Term:
+        # A tree in no forest is named, so that its leaves are codes as any other node's cells are.
+        while len(keys) == 1 and isinstance(key := self._unnamed.get(keys[0]), Recode):
+            keys, cells = key.keys, [cells[code] for code in key.table]
+        return self.table(keys, cells)
+
+    def addends(self, node: Sum) -> list[Term]:
+        """The tables of a sum's trees are one table, and the trees one forest."""
+        trees, tables, others = [], [], []
+        for term in node.terms:
+            match self._unnamed.get(term):
+                case Lookup(keys=[key], table=table) if (
+                    isinstance(tree := self._nodes[key], Tree) and tree.tests
+                ):
+                    trees.append(tree)
+                    tables.append(table)
+                case _:
+                    others.append(term)
+        addends = super().addends(Sum(node.name, tuple(others)))
+        if not trees:
+            return addends
+        forest, leaves = self._walked(trees)
+        weights = self._table(f"{node.name} leaf weights", Leaves, forest.weights(tables))
+        return [self._call("total", float, leaves, weights, str(len(trees))), *addends]
+
     def first_match(self, node: FirstMatch, cells: Sequence[Label]) -> Term:
-        chosen = self.constant(cells[-1])
-        for number in reversed(range(len(node.rules))):
-            tests = [self._condition(test) for test in node.rules[number]]
-            holds = self._syntax.conjunction.join(tests) or self._syntax.constant(True)
-            chosen = self._choice(holds, self.constant(cells[number]), chosen)
-            if number and number % _MAX_OPERANDS == 0:
-                chosen = self._named(f"rule from {number}", chosen)
-        return chosen
+        sizes, branches = self.program.sizes, []
+        for rule, cell in zip(node.rules, cells, strict=False):
+            tests = (
+                self.in_ranges(self.name_of(test.key), code_ranges(test.meets(sizes[test.key])))
+                for test in rule
+            )
+            holds = self._syntax.both.join(test.operand for test in tests)
+            branches.append((Term(holds or self._syntax.constant(True), bool), self.constant(cell)))
+        return self.choose(branches, self.constant(cells[-1]))
 
     def first_equal(self, name: str, others: Sequence[str], cells: Sequence[Label]) -> Term:
         return self._call("position", int, name, ", ".join(others))
 
-    def if_equal(self, name: str, code: Label, then: float, otherwise: str) -> Term:
-        return self._choice(f"{name} == {code}", self.constant(then), self.reference(otherwise))
+    def ramp(self, node: Ramp) -> Term:
+        x = self._columns[node.column]
+        is_present = Term(f"{x} == {x}", bool)
+        return self.choose([(is_present, self.ramp_of(node, x))], self.constant(node.missing))
 
-    def _condition(self, test: Condition) -> str:
-        key, size = self.name_of(test.key), self.program.sizes[test.key]
-        codes = sorted(set(test.codes))
-        if len(codes) == 1:
-            return f"{key} == {codes[0]}"
-        if codes and codes == list(range(len(codes))):
-            return f"{key} <= {codes[-1]}"
-        if codes and codes == list(range(codes[0], size)):
-            return f"{key} >= {codes[0]}"
-        flags = test.meets(size).astype(int).tolist()
-        return f"{self._indexed(f'{key[2:]} meets', flags, key).text} == 1"
+    def in_ranges(self, name: str, ranges: Sequence[Range]) -> Term:
+        def within(low: int | None, high: int | None) -> str:
+            tests = [("==", low)] if low == high else [(">=", low), ("<=", high)]
+            bounds = [f"{name} {sign} {code}" for sign, code in tests if code is not None]
+            return bounds[0] if len(bounds) == 1 else f"({self._syntax.both.join(bounds)})"
 
-    def _choice(self, test: str, then: Term, otherwise: Term) -> Term:
-        text = self._syntax.choice.format(test=test, then=then.text, otherwise=otherwise.text)
-        return Term(text, then.type, is_compound=True)
+        if len(ranges) <= _MAX_RANGES:
+            either = self._syntax.either.join(within(*ends) for ends in ranges)
+            return Term(either, bool, is_compound=len(ranges) > 1)
+        # The table ends at the last bound, past which every code is alike.
+        top = max(code for code in ranges[-1] if code is not None) + 1
+        flags = [0] * (top + 1)
+        for low, high in ranges:
+            for code in range(low or 0, (top if high is None else high) + 1):
+                flags[code] = 1
+        held = self.choose(
+            [(Term(f"{name} < {top}", bool), self.reference(name))], self.constant(top)
+        )
+        return Term(f"{self._indexed(f'{name[2:]} set', flags, held.text).text} == 1", bool)
+
+    def choose(self, branches: Sequence[tuple[Term, Term]], otherwise: Term) -> Term:
+        for done, (test, then) in enumerate(reversed(branches), 1):
+            spelt = {"test": test.text, "then": then.operand, "otherwise": otherwise.text}
+            otherwise = Term(self._syntax.choice.format(**spelt), then.type, is_compound=True)
+            if done % _MAX_OPERANDS == 0 or len(otherwise.text) > _MAX_LENGTH:
+                otherwise = self._named("later choices", otherwise)
+        return otherwise
+
+    def _walked(self, trees: Sequence[Tree]) -> tuple[Forest, str]:
+        """A forest, and the name of the leaves that the row reaches in it."""
+        names = tuple(tree.name for tree in trees)
+        if names not in self._leaves:
+            forest, name = Forest(trees, self.program.sizes), self._identifiers.claim("forest")
+            tables = ", ".join(
+                self._table(f"{name} {part}", int, getattr(forest, part))
+                for part in ("roots", "splits", "sets")
+            )
+            sizes = [self.program.sizes[key] for key in forest.keys]
+            self.forests[name.upper()] = forest, tables, sizes
+            codes = ", ".join(map(self.name_of, forest.keys))
+            leaves = self._call("walk", Leaves, name.upper(), tables, codes, str(len(trees)))
+            self._leaves[names] = forest, self.define("leaves", leaves)
+        return self._leaves[names]
 
     def _call(self, helper: str, result: Type, *arguments: str) -> Term:
         self.helpers.add(helper)
