@@ -13,7 +13,7 @@ from benchmarks.timing import THREADS
 SUITES = {
     "speed": (
         *("interfaces", "additive", "resampling", "cascade", "sequence"),
-        *("converted", "limits", "scale", "spark"),
+        *("converted", "limits", "scale", "spark", "deployment"),
     ),
     "quality": ("accuracy", "rule_lists", "sequence_errors"),
 }

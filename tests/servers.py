@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 import pytest
 
-from scorewright.backends.sql.dialects import SYNTAX
 from scorewright.verifier.engines.sql import SqlEngine, quoted
 from tests.support import require, require_extra
 
@@ -116,12 +115,6 @@ def postgres_engine(connection):
     return SqlEngine("PostgreSQL", "postgres", partial(_in_postgres, connection), lambda: version)
 
 
-def mariadb_engine(connection):
-    version = connection.get_server_info()
-    name = "MariaDB" if "MariaDB" in version else "MySQL"
-    return SqlEngine(name, name.lower(), partial(_in_mariadb, connection), lambda: version)
-
-
 def spark_engine(session):
     return SqlEngine("Spark", "spark", partial(_in_spark, session), lambda: session.version)
 
@@ -140,29 +133,6 @@ def _in_postgres(connection, query, table, rows):
                 copy.write_row(list(row.values()))
         fetched = zip(*cursor.execute(query).fetchall(), strict=True)
         return pa.table(dict(zip((c.name for c in cursor.description), fetched, strict=True)))
-
-
-def _in_mariadb(connection, query, table, rows):
-    def backticked(name):
-        return "`" + name.replace("`", "``") + "`"
-
-    def held(cell):
-        return SYNTAX["mysql"].nearest(cell) if isinstance(cell, float) else cell
-
-    [name] = map(backticked, table)
-    columns = (
-        f"{backticked(field.name)} {'text' if field.type == pa.string() else 'double'}"
-        for field in rows.schema
-    )
-    values = [tuple(map(held, row.values())) for row in rows.to_pylist()]
-    with connection.cursor() as cursor:
-        cursor.execute(f"DROP TABLE IF EXISTS {name}")
-        cursor.execute(f"CREATE TABLE {name} ({', '.join(columns)}) ENGINE = MyISAM")
-        places = ", ".join(["%s"] * rows.num_columns)
-        cursor.executemany(f"INSERT INTO {name} VALUES ({places})", values)
-        cursor.execute(query)
-        fetched = zip(*cursor.fetchall(), strict=True)
-        return pa.table(dict(zip((c[0] for c in cursor.description), fetched, strict=True)))
 
 
 def _in_spark(session, query, table, rows):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -17,7 +17,7 @@ from scorewright.backends.pmml.document import dropped_outputs
 from scorewright.backends.provenance import VERSION
 from scorewright.io import FileOptions
 from scorewright.io.categories import places_among
-from scorewright.io.formats import open_source
+from scorewright.io.reading import open_source
 from scorewright.io.source import NO_OPTIONS
 from scorewright.verifier.cases import generate_cases
 from scorewright.verifier.results import Difference, EngineResult, FileResult, Verification
@@ -50,7 +50,7 @@ def verify_results(
     cases = generate_cases(model.program, float32=float32)
     numbers, got = _read(model.program, path, options)
     count, seen = cases.table.num_rows, Counter(numbers)
-    misplaced = {
+    misplaced: dict[str, Sequence[object]] = {
         "missing": [case for case in range(count) if case not in seen],
         "repeated": [case for case, copies in seen.items() if copies > 1],
         "unknown": [case for case in seen if not (type(case) is int and 0 <= case < count)],
@@ -63,7 +63,9 @@ def verify_results(
         return {name: column[order].tolist() for name, column in model.score(table).items()}
 
     expected = scored(cases.table)
-    wrong = {order[at]: (name, *pair) for name, at, *pair in _differences(expected, got)}
+    wrong = {
+        order[at]: (name, right, given) for name, at, right, given in _differences(expected, got)
+    }
     differences = (
         Difference("edge", case, name, repr(right), repr(given), False, _inputs(cases.table, case))
         for case, (name, right, given) in sorted(wrong.items())[:MAX_DIFFERENCES_SHOWN]

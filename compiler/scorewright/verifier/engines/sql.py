@@ -35,7 +35,10 @@ _DUCKDB_SETTINGS: dict[str, Any] = {
 _WITHOUT_BOOLEANS = ("sqlite", "mysql", "mariadb")  # their TRUE and FALSE are 1 and 0
 _DIALECT_OF_DRIVER = {
     **{name: name for name in ("duckdb", "sqlite", "mariadb", "mysql", "snowflake", "bigquery")},
-    "psycopg": "postgres", "pg8000": "postgres", "databricks": "spark", "mssql": "sqlserver",
+    "psycopg": "postgres",
+    "pg8000": "postgres",
+    "databricks": "spark",
+    "mssql": "sqlserver",
 }
 _SQLITE_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
 
