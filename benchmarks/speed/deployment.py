@@ -14,16 +14,16 @@ from tempfile import TemporaryDirectory
 import lightgbm
 import m2cgen
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 import tl2cgen
 import treelite
 
 import scorewright
 from benchmarks.data import numeric_table
+from benchmarks.engines import Jpmml
 from benchmarks.plain_scorecard import plain_scorecard
 from benchmarks.results import Comparison, Results, against_goals, duration
 from scorewright import Scorecard, to_code, to_pmml
-from scorewright.verifier.engines.java import JPMML, PYPMML
 
 SHAPES = ((100, 31), (500, 63))  # trees and leaves
 COLUMNS, ROWS = 20, 5_000
@@ -130,16 +130,11 @@ def _start_up(x, y, folder: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _points(x, y) -> Iterator[Comparison]:
-    rows = pa.table({f"x{j}": x[:2000, j] for j in range(COLUMNS)})
     cards = {reasons: Scorecard(reasons=reasons).fit(x, y).model_ for reasons in (0, 4)}
-    from scorewright.verifier.engines.java import _start_jvm
-
-    _start_jvm()
-    for engine in (JPMML, PYPMML):
-        for reasons, model in cards.items():
-            files = to_pmml(model, form="points"), plain_scorecard(cards[0])
-            scorers = [engine.open_scorer(file.encode()) for file in files]
-            turns = [[_least_time(lambda s=s: s(rows), 1) for s in scorers] for _ in range(12)]
-            ours, theirs = np.min(turns, axis=0) / rows.num_rows
-            job, goal = f"{engine.name}, {reasons} reasons", None if reasons else 1
-            yield Comparison(job, "a plain Scorecard without reasons", ours, theirs, goal)
+    frame = pd.DataFrame(x[:ROWS], columns=cards[0].program.input_names)
+    plain = Jpmml(plain_scorecard(cards[0]), frame).job(frame)
+    for reasons, model in cards.items():
+        jobs = Jpmml(to_pmml(model, form="points"), frame).job(frame), plain
+        ours, theirs = np.min([[_least_time(job, 1) for job in jobs] for _ in range(12)], 0) / ROWS
+        job, goal = f"JPMML, {reasons} reasons", None if reasons else 1
+        yield Comparison(job, "a plain Scorecard without reasons", ours, theirs, goal)

@@ -77,7 +77,7 @@ class FileResult(Struct, frozen=True):
         """What a reader must know beside the engines' counts, a sentence at a time."""
         if self.fault:
             yield f"{self.file} {self.fault}."
-        elif self.compared == "behaviour" and any(run.rows_compared for run in self.engines):
+        elif self.compared == "behaviour" and any(r.status != "not run" for r in self.engines):
             writer = f"version {self.written_by}" if self.written_by else "another version"
             yield f"{self.file} was written by {writer}, so only its behaviour was compared."
         engines_of: defaultdict[str, list[str]] = defaultdict(list)

@@ -109,10 +109,11 @@ def model_verification(model: Model, outputs: Sequence[Output]) -> Element:
         {tag: cell for tag, cell in zip(tags, row, strict=True) if cell is not None}
         for row in zip(*columns.values(), strict=True)
     )
+    valid = [row for row in rows if len(row) > 1]  # as the schema asks
     return element(
         "ModelVerification",
         element("VerificationFields", *fields),
-        inline_table(rows),
-        recordCount=_ROWS,
+        inline_table(valid),
+        recordCount=len(valid),
         fieldCount=len(columns),
     )

@@ -49,7 +49,7 @@ class SourceEngine(Engine):
         folder = Path(resources.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
 
         def run(table: pa.Table) -> dict[str, Array]:
-            columns = [column.to_pylist() for column in table.columns]
+            columns = [table[column.name].to_pylist() for column in program.used_inputs]
             rows = list(zip(*columns, strict=True)) or [()] * table.num_rows
             results = zip(program.outputs, zip(*score(rows), strict=True), strict=True)
             return {output.name: _as_column(cells) for output, cells in results}
