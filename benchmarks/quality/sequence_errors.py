@@ -29,6 +29,7 @@ def results() -> Iterator[Results]:
         sample = np.random.default_rng(0).choice(len(x), PUBLISHED_ROWS, replace=False)
         sets |= {"taiwan_sequence, 4,019 rows": (x[sample], y[sample]), "taiwan_sequence": (x, y)}
     yield weight_table(sets)
+    yield from (position_table(name, *data) for name, data in sets.items())
     yield floor_table(sets)
 
 
@@ -38,6 +39,12 @@ def weight_table(sets: dict[str, Sequences]) -> Results:
         for xi in XI_GRID
     )
     return Results("Error by sequence-loss weight", ("xi", "published", *sets), rows)
+
+
+def position_table(name: str, x: np.ndarray, y: np.ndarray) -> Results:
+    rows = tuple((xi, *map("{:.4f}".format, errors(published(xi=xi), x, y))) for xi in XI_GRID)
+    positions = (f"position {number + 1}" for number in range(y.shape[1]))
+    return Results(f"Error at each position: {name}", ("xi", *positions), rows)
 
 
 def floor_table(sets: dict[str, Sequences]) -> Results:
@@ -54,13 +61,17 @@ def floor_table(sets: dict[str, Sequences]) -> Results:
 
 
 def error(model, x: np.ndarray, y: np.ndarray) -> str:
-    """The share of wrong labels over all positions, by ten-fold cross-validation."""
-    wrong = 0
+    return f"{errors(model, x, y).mean():.4f}"
+
+
+def errors(model, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The share of wrong labels at each position, by ten-fold cross-validation."""
+    wrong = np.zeros(y.shape[1])
     for train, test in KFold(10, shuffle=True, random_state=0).split(x):
         model.fit(x[train], y[train])
         rows = x[test]
         if getattr(model, "known_outcomes", False):
             names = model.model_.program.input_names
             rows = dict(zip(names, [*x[test].T, *y[test, :-1].T], strict=True))
-        wrong += (model.predict(rows) != y[test]).sum()
-    return f"{wrong / y.size:.4f}"
+        wrong += (model.predict(rows) != y[test]).sum(axis=0)
+    return wrong / len(y)

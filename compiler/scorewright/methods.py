@@ -50,6 +50,9 @@ class Recipe:
         self._base: Any = estimator_class(method)() if isinstance(method, str) else clone(method)
         self.method: str = self._base.method
         self.is_additive = isinstance(self._base, AdditiveClassifier)
+        known = self._base.get_params(deep=False)
+        if "cutoff" in self._card.keys() & known.keys():
+            settings["cutoff"] = self._card.pop("cutoff")
         if config:
             settings["columns"] = _read_config(config)
         if not self.is_additive and (self._card or "columns" in settings):
@@ -57,7 +60,6 @@ class Recipe:
             raise InputError(
                 f"{option} needs an additive method, apm or naive-bayes, not {self.method}"
             )
-        known = self._base.get_params(deep=False)
         if unknown := settings.keys() - known.keys():
             raise InputError(
                 f"{self.method} has no parameter {min(unknown)!r}; it has {', '.join(known)}"

@@ -114,30 +114,35 @@ class Calibration(Record, frozen=True):
 
 
 class Reference(Record, frozen=True):
-    """A column's reference bin in the classification functions.
+    """A column's reference bin in the classification functions, if they have one.
 
     Two classes' weights give only their difference, so `first_class` has the first's own.
     """
 
-    code: Index
+    code: Index | None
     first_class: tuple[float, ...] = ()
 
 
 class Hits(Record, frozen=True):
-    """For each rule, the weight of the rows that it takes, and of those that it gets right."""
+    """For each rule, the weight of its rows, of those that it gets right, and of its events."""
 
     rows: tuple[Count, ...]
     right: tuple[Count, ...]
+    events: tuple[Count, ...] = ()  # of two classes
 
 
 class RuleFacts(Record, frozen=True):
-    """How a decision list did. Each guarantee bounds a rule's accuracy, with `confidence`."""
+    """How a decision list did.
+
+    With `confidence`, each guarantee bounds a rule's accuracy, and each interval its event rate.
+    """
 
     training: Hits
     held_out: Hits | None = None
     guarantees: tuple[float, ...] = ()
     confidence: float = 0.0
     weights: Literal["none", "whole", "fractional"] = "none"
+    intervals: tuple[tuple[float, float], ...] = ()
 
 
 class TreeNode(Record, frozen=True):
@@ -172,6 +177,7 @@ class PositionFacts(SumFacts, frozen=True):
     stumps: int
     label: str
     known: str = ""
+    errors: tuple[tuple[float, float], ...] = ()  # each xi that was tried, and its held-out error
 
 
 class Conversion(Record, frozen=True):

@@ -29,7 +29,18 @@ from scorewright.ir.description import (
     SumFacts,
     TreeNode,
 )
-from scorewright.table import COUNT, EXACT, RATE, ROUNDED, TEXT, Cell, Column, Table, as_count
+from scorewright.table import (
+    COUNT,
+    EXACT,
+    RATE,
+    ROUNDED,
+    SHARE,
+    TEXT,
+    Cell,
+    Column,
+    Table,
+    as_count,
+)
 from scorewright.table import columns as formatted
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.links import Arithmetic
@@ -56,6 +67,7 @@ _GUARANTEE = (
     "population is at least its guarantee. That comes from the held-out rows alone, which played "
     "no part in making the list, whereas 'accuracy' is on the rows that made it and flatters it."
 )
+_INTERVAL = " With the same confidence, its rate of {} lies between 'rate from' and 'rate to'."
 _NO_GUARANTEE = (
     " No rows were held out, so there is no guarantee, and 'accuracy' flatters the list."
 )
@@ -267,13 +279,14 @@ class _Explainer:
         rows, intercept, first = [], sums.intercept, math.log(max(totals[0], 1) / totals.sum())
         for keys, weights in sums.tables.items():
             reference = references.get(keys[0])
-            if keys[1:] or reference is None or reference.code >= len(weights):
+            if keys[1:] or reference is None or (reference.code or 0) >= len(weights):
                 continue
             own, base = np.resize(reference.first_class, len(weights)).tolist(), reference.code
-            intercept, first = intercept + weights[base], first + own[base]
+            origin, own_origin = (0.0, 0.0) if base is None else (weights[base], own[base])
+            intercept, first = intercept + origin, first + own_origin
             (column, labels), counts = self.side(keys[0]), self.counts(keys, self.facts)
             rows += [
-                row(column, label, weights[code] - weights[base], own[code] - own[base])
+                row(column, label, weights[code] - origin, own[code] - own_origin)
                 for code, label in enumerate(labels)
                 if code != base and (weights[code].any() or counts[code].any())
             ]
@@ -281,6 +294,8 @@ class _Explainer:
         names = [*map(str, target.classes), *["score"] * (target.positive is not None)]
         header = ["column", "bin", *formatted(ROUNDED, *names)]
         note = "Each column's reference bin is the one that is not listed."
+        if all(reference.code is None for reference in references.values()):
+            note = "Every bin has an indicator, whose coefficient is ln P(bin | class)."
         return Table("Classification functions", header, tuple(rows), note)
 
     # Scorecards
@@ -346,7 +361,7 @@ class _Explainer:
 
     def rules(self, node: FirstMatch, fixed: dict[str, int], names: Mapping[int, str]) -> Table:
         """The rules. `names` are those of the inner models with which some of them answer."""
-        target = self.target
+        target, edge = self.target, self.decision_edge()
         rows: list[tuple[Cell, ...]] = []
         for rule, tests in enumerate((*node.rules, ())):
             sums = self.sums(target.link.scores, fixed | self.codes_at(node, rule))
@@ -354,6 +369,8 @@ class _Explainer:
             opening = ("IF " if said else "ALWAYS", "ELSE IF " if said else "ELSE")[rule > 0]
             rates = target.link.formula(sums.intercept.tolist(), Arithmetic[float](min, max))
             best = int(np.argmax(rates))
+            if edge is not None and target.positive is not None:
+                best = target.positive if sums.intercept[0] >= edge else 1 - target.positive
             rate = rates[best if target.positive is None else target.positive]
             answer: tuple[Cell, Cell] = target.classes[best], rate
             if rule in names or sums.tables:
@@ -362,7 +379,16 @@ class _Explainer:
         of_class = "" if target.positive is None else f" of {target.classes[target.positive]}"
         header: list[Column] = [("rule", COUNT), "condition", "prediction"]
         header.append((f"probability{of_class}", ROUNDED))
-        return Table("Rules", header, tuple(rows), _READING_RULES)
+        note = _READING_RULES
+        if edge is not None and (cutoff := f"{(1 + math.tanh(edge / 2)) / 2:.6g}") != "0.5":
+            note += f" The cut-off is {cutoff}: above that probability{of_class}, it is predicted."
+        return Table("Rules", header, tuple(rows), note)
+
+    def decision_edge(self) -> float | None:
+        """The lowest score at which the positive class is predicted, if there are two classes."""
+        node = self.nodes[self.target.decision]
+        band = self.nodes[node.keys[0]] if isinstance(node, Recode) else node
+        return band.edges[0] if isinstance(band, Band) and len(band.edges) == 1 else None
 
     def condition(self, test: Condition) -> str:
         if isinstance(bins := self.nodes[test.key], Bins):
@@ -376,8 +402,16 @@ class _Explainer:
         added, note = _hit_columns(facts.training, ""), _NO_GUARANTEE
         if facts.held_out:
             added |= _hit_columns(facts.held_out, "held-out ")
+            note = _GUARANTEE.format(100 * facts.confidence)
+            if facts.intervals and self.target.positive is not None:
+                event, held_out = self.target.classes[self.target.positive], facts.held_out
+                added[f"held-out rate of {event}", SHARE] = _shares(held_out.events, held_out.rows)
+                added["rate from", SHARE], added["rate to", SHARE] = zip(
+                    *facts.intervals, strict=True
+                )
+                note += _INTERVAL.format(event)
             added["guarantee", ROUNDED] = facts.guarantees
-            note = _GUARANTEE.format(100 * facts.confidence) + _WEIGHTS[facts.weights]
+            note += _WEIGHTS[facts.weights]
         return _extended(replace(rules, note=rules.note + note), added)
 
     # Sequences
@@ -409,6 +443,11 @@ class _Explainer:
             note = "Unless the last outcome is known, use this intercept, and scale the weights."
             header = ["target", "last outcome known", *formatted(ROUNDED, "factor", "intercept")]
             yield Table("With fewer outcomes known", header, tuple(partly_known), note)
+        if tried := [own.errors for own in self.facts.positions[: len(targets)] if own.errors]:
+            note = "The share of wrong labels at each position, on the folds that chose xi."
+            header = [("xi", EXACT), *formatted(ROUNDED, *(t.name for t in targets[: len(tried)]))]
+            rows = [(own[0][0], *(error for _, error in own)) for own in zip(*tried, strict=False)]
+            yield Table("Error by xi", header, tuple(rows), note)
         yield from tables
 
     def by_outcomes_known(self, target: ClassTarget, facts: PositionFacts | None) -> list[_Sums]:
@@ -533,8 +572,12 @@ def _ranking(title: str, noun: str, values: Iterable[tuple[str, float]]) -> Tabl
 
 
 def _hit_columns(hits: Hits, prefix: str) -> dict[Column, Sequence[Cell]]:
-    accuracy = [right / n if n else None for right, n in zip(hits.right, hits.rows, strict=False)]
+    accuracy = _shares(hits.right, hits.rows)
     return {(f"{prefix}rows", COUNT): hits.rows, (f"{prefix}accuracy", ROUNDED): accuracy}
+
+
+def _shares(parts: Sequence[float], totals: Sequence[float]) -> list[float | None]:
+    return [part / total if total else None for part, total in zip(parts, totals, strict=False)]
 
 
 def _extended(table: Table, added: Mapping[Column, Sequence[Cell]]) -> Table:

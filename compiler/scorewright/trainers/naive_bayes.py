@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from msgspec import structs
@@ -43,6 +43,8 @@ _MAX_SAMPLE_ROWS = 20_000  # for the baseline of the score's drift after `partia
 MIN_GAIN = 1.0  # in nats, over all rows
 _MAX_LOG_ODDS = 200.0  # leaves the kernel's running product room below 1e308
 _MIN_CELLS_FOR_THREADS = 100_000
+
+References: TypeAlias = Mapping[str, object] | Literal[False] | None
 
 
 @dataclass(frozen=True)
@@ -186,9 +188,11 @@ def _loss(odds: Floats, factors: Floats, codes: Codes, labels: Integers, weights
 
 
 def _reference_code(
-    attribute: Attribute, inputs: Sequence[Input], references: Mapping[str, object]
-) -> int:
-    bins = attribute.bins
+    attribute: Attribute, inputs: Sequence[Input], references: References
+) -> int | None:
+    if references is False:
+        return None
+    bins, references = attribute.bins, references or {}
     if bins.column not in references:
         return int(np.argmax(attribute.counts.sum(axis=1) * attribute.is_seen))
     (code,), _ = Evaluator(inputs, [bins], codes=[bins.name]).run_row(references)
@@ -262,9 +266,9 @@ class NaiveBayesScore(AdditiveClassifier):
         that selection puts a column of many categories in.
     bins : sequence of Cut and Match, optional
         Bins to use as they are, such as another estimator's `bins_`.
-    reference : dict, optional
+    reference : dict or False, optional
         For some columns, a value whose bin is the reference in `classification_functions_`.
-        By default it is the commonest bin.
+        By default it is the commonest bin. With False there is none: every bin has an indicator.
     columns, monotone, min_iv, max_columns
         Control of the bins and of which columns are used; see `AdditiveClassifier`.
     positive : label, optional
@@ -289,7 +293,7 @@ class NaiveBayesScore(AdditiveClassifier):
         selection: Literal["forward"] | None = "forward",
         max_bins: int = 20,
         bins: Sequence[Bins] | None = None,
-        reference: Mapping[str, object] | None = None,
+        reference: References = None,
         columns: Mapping[str, Any] | None = None,
         monotone: bool | None = None,
         min_iv: float = 0.0,
@@ -367,6 +371,7 @@ class NaiveBayesScore(AdditiveClassifier):
 
     def _tables_of(self, tally: _Tally) -> AdditiveFit:
         rules = self._rules(tally.inputs, tally.outcome)
+        self._require("reference", lambda x: not x or isinstance(x, Mapping), "a dict or False")
         if unknown := set(self.reference or ()) - {column.name for column in tally.inputs}:
             raise InputError(f"there is no column {min(unknown)!r} to have a reference")
         weak = rules.weak_columns([BinnedColumn(a.bins, a.counts) for a in tally.attributes])
@@ -389,8 +394,7 @@ class NaiveBayesScore(AdditiveClassifier):
         self.bins_ = tuple(attribute.bins for attribute in tally.attributes)
         self.relevance_ = {a.bins.column: float(a.relevance) for a in tally.attributes}
         self._references = {
-            a.bins.column: (a, _reference_code(a, tally.inputs, self.reference or {}))
-            for a in attributes
+            a.bins.column: (a, _reference_code(a, tally.inputs, self.reference)) for a in attributes
         }
         left_out, facts = tally.left_out | weak, {"relevance": self.relevance_}
         return AdditiveFit(rules, tally.totals, as_scores(log_prior), tables, left_out, facts)
@@ -403,7 +407,8 @@ class NaiveBayesScore(AdditiveClassifier):
                 first = np.zeros(node.size)
                 first[codes] = attribute.log_likelihoods()[:, 0]
                 kept = tuple(first.tolist()) if rows.outcome.scores == 1 else ()
-                references[node.name] = Reference(int(codes[reference]), kept)
+                code = None if reference is None else int(codes[reference])
+                references[node.name] = Reference(code, kept)
         return replace(model, description=structs.replace(model.description, references=references))
 
     @property

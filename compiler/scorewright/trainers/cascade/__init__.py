@@ -11,6 +11,7 @@ from scorewright.ir.model import Model
 from scorewright.table import Table
 from scorewright.trainers.apm import AdjustedProbability
 from scorewright.trainers.base import Classifier
+from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.cascade.boosting import (
     Length,
     Observe,
@@ -42,6 +43,10 @@ _ADDITIVE = (AdjustedProbability, NaiveBayesScore)
 _MIN_ROWS_TO_HOLD_OUT = 50  # a few held-out rows would guarantee nothing
 _MIN_PENALTY = {"log_loss": 1.0, "errors": 2.5}  # under log loss, splits also pay for chance
 _SHARE_OF_LOSS = 1 / 2_000  # without it, a large table would earn hundreds of rules
+_MIN_RULE_ROWS, _MIN_RULE_SHARE = 20, 0.005
+_MIN_EXPECTED_EVENTS = 5  # in a rule, at the overall rate
+_MAX_RULE_SHARE = 0.05  # a small table cannot spare that many rows for each rule
+_FLAGGED_LIFT = 2  # times a rare class's overall rate
 _PRICE_OF_MODEL = 20  # in rules: a segment has to be large to carry a model
 
 
@@ -51,8 +56,8 @@ class CascadeBoosting(Classifier):
     Parameters
     ----------
     segments : "exclusive", "intersecting" or "intersecting-all"
-        A stage's segments are the leaves of one tree, or those of several. The last choice also
-        keeps each segment that intersects a best one, as published.
+        A stage's segments are the leaves of one tree, or those of several. With the last choice,
+        as published, later stages also leave out the rows of each segment that meets a kept one.
     segment_model : additive classifier or its method's name, optional
         Fitted inside each rule, where it beats a constant.
     black_box : classifier or its method's name, optional
@@ -62,6 +67,12 @@ class CascadeBoosting(Classifier):
         rules for a rare class.
     penalty : "auto", "cv" or float
         The loss that a rule must save. For a shorter list, double the fitted `penalty_`.
+    min_rows : "auto" or float
+        The fewest rows that a rule may take, of those that make the list. By default the most of
+        20, 0.5% of those rows, and as many as hold 5 of the rarer of two classes; but at most 5%.
+    cutoff : "auto" or float
+        Of two classes, predict the positive one beyond this probability. By default 0.5, but a
+        class with under a quarter of the rows is predicted beyond twice its overall rate.
     max_depth, max_stages : int, optional
         By default 6 and 15, or 3 and 6 with a black box.
     max_bins : int
@@ -79,7 +90,7 @@ class CascadeBoosting(Classifier):
     holdout : float
         The share of rows kept out of the fit for the guarantees. With 0 there are none.
     confidence : float
-        That of the guarantees, and of the bounds that rank segments.
+        That of the guarantees and the rates' intervals, and of the bounds that rank segments.
     positive : label, optional
         The class, of two, whose log odds the `score` output is. By default, `classes_[1]`.
     random_state : int, optional
@@ -90,9 +101,9 @@ class CascadeBoosting(Classifier):
     Attributes
     ----------
     model_ : the trained `Model`. Its output `rule` numbers the rule that fired, from 1.
-    rules_ : a `Table` of the rules, with their rows, accuracy and guarantee.
+    rules_ : a `Table` of the rules, with their rows, accuracy, event rate and guarantee.
     held_out_ : for each row of the table, how much of its weight was held out.
-    penalty_ : the penalty that was used.
+    penalty_, min_rows_, cutoff_ : the values that were used.
     """
 
     method = "cascade"
@@ -105,6 +116,8 @@ class CascadeBoosting(Classifier):
         black_box: Classifier | str | None = None,
         criterion: Criterion = "log_loss",
         penalty: float | Literal["auto", "cv"] = "auto",
+        min_rows: float | Literal["auto"] = "auto",
+        cutoff: float | Literal["auto"] = "auto",
         max_depth: int | None = None,
         max_stages: int | None = None,
         max_bins: int = 64,
@@ -124,6 +137,8 @@ class CascadeBoosting(Classifier):
         self.black_box = black_box
         self.criterion = criterion
         self.penalty = penalty
+        self.min_rows = min_rows
+        self.cutoff = cutoff
         self.max_depth = max_depth
         self.max_stages = max_stages
         self.max_bins = max_bins
@@ -154,7 +169,7 @@ class CascadeBoosting(Classifier):
             making.labels,
             len(data.outcome.classes),
         )
-        settings = self._settings(making)
+        settings, cutoff = self._settings(making), self._cutoff(making)
         if self.penalty == "cv":
             settings = cross_validated(rows, making.weights, settings, random)
         if black_box is None:
@@ -164,9 +179,9 @@ class CascadeBoosting(Classifier):
             short, models = BlackBox(black_box, making, rows, settings, random).boosted()
         rates = rule_probabilities(short.counts)
         made = DecisionList(rows.bins, short.rules, rates, models)
-        program = assemble(made, making)
+        program = assemble(made, making, cutoff)
 
-        self.penalty_ = settings.penalty
+        self.penalty_, self.min_rows_, self.cutoff_ = settings.penalty, settings.min_rows, cutoff
         self.held_out_ = data.over_table(held_out)
         facts = list_facts(made, program, data, held_out, self.confidence, self.n_jobs)
         counts = [data.counted(node) for node in program.nodes if isinstance(node, Bins)]
@@ -197,6 +212,18 @@ class CascadeBoosting(Classifier):
         is_enough = max(weights.sum(), len(weights)) >= _MIN_ROWS_TO_HOLD_OUT
         return held_out * (is_enough and (held_out < weights).any())
 
+    def _cutoff(self, data: TrainingSet) -> float:
+        has_event = data.outcome.scores == 1
+        if self.cutoff != "auto":
+            if not has_event:
+                raise InputError(f"a cutoff needs two classes, not {len(data.outcome.classes)}")
+            return float(self.cutoff)
+        if not has_event or self.criterion == "errors":
+            return 0.5
+        rates = class_prior(data.class_weights)
+        of_rarer = float(f"{min(_FLAGGED_LIFT * rates.min(), 0.5):.2g}")
+        return of_rarer if rates.argmin() == data.outcome.positive else 1 - of_rarer
+
     def _settings(self, data: TrainingSet) -> Settings:
         depth, stages = (6, 15) if self.black_box is None else (3, 6)
         of_one_segment = float(loss(data.class_weights, self.criterion))
@@ -215,6 +242,7 @@ class CascadeBoosting(Classifier):
             length=self.length,
             simplify=self.simplify,
             confidence=self.confidence,
+            min_rows=_default_min_rows(data) if self.min_rows == "auto" else self.min_rows,
         )
 
     def _check_parameters(self) -> None:
@@ -233,11 +261,22 @@ class CascadeBoosting(Classifier):
         self._require("simplify", lambda value: isinstance(value, bool | np.bool_), "True or False")
         if self.penalty not in ("auto", "cv"):
             self._require_number("penalty", lambda x: 0 <= x < math.inf, "from 0, 'auto' or 'cv'")
+        if self.min_rows != "auto":
+            self._require_number("min_rows", lambda x: 0 <= x < math.inf, "from 0, or 'auto'")
+        if self.cutoff != "auto":
+            self._require_number("cutoff", lambda x: 0 < x < 1, "between 0 and 1, or 'auto'")
         if self.stop_margin is not None:
             self._require_number("stop_margin", lambda x: 0 <= x < 1, "from 0 to below 1, or None")
         self._require_number("exclusion", lambda x: 0 < x <= 1, "above 0 and up to 1")
         self._require_number("holdout", lambda x: 0 <= x < 1, "from 0 to below 1")
         self._require_number("confidence", lambda x: 0.5 <= x < 1, "from 0.5 to below 1")
-        has_segments = self.segment_model is not None or self.segments != "exclusive"
-        if self.black_box is not None and (has_segments or self.penalty == "cv"):
-            raise InputError("black_box cannot go with segments, segment_model or penalty='cv'")
+        if self.black_box is not None and (self.segment_model is not None or self.penalty == "cv"):
+            raise InputError("black_box cannot go with segment_model or penalty='cv'")
+
+
+def _default_min_rows(data: TrainingSet) -> int:
+    rows = data.weights.sum()
+    wanted = [_MIN_RULE_ROWS, _MIN_RULE_SHARE * rows]
+    if data.outcome.scores == 1:
+        wanted.append(_MIN_EXPECTED_EVENTS / class_prior(data.class_weights).min())
+    return math.floor(min(max(wanted), _MAX_RULE_SHARE * rows))

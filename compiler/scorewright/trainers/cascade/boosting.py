@@ -55,6 +55,7 @@ class Settings:
     length: Length
     simplify: bool
     confidence: float
+    min_rows: float = 0.0
 
 
 class Population(NamedTuple):
@@ -76,13 +77,15 @@ class Stage(NamedTuple):
     """A stage's whole model as a list of rules, and the segments of it that are kept.
 
     `best_bound` is the lowest upper bound on a segment's error rate. `observe` measures the
-    model on the observing rows that some rules cover.
+    model on the observing rows that some rules cover. The `additional` segments make no rules,
+    but later stages are not fitted to their rows.
     """
 
     whole: list[Rule]
     kept: list[Rule]
     best_bound: float
     observe: Callable[[list[Rule], Population], Performance]
+    additional: Sequence[Rule] = ()
 
 
 def boost(
@@ -123,7 +126,7 @@ def _candidates(
         reserved = subsample(weights, _RESERVED_SHARE, random)
         if reserved.any() and (reserved < weights).any():
             remaining = Population(weights - reserved, reserved)
-    # Under uncertain exclusion, some remaining rows never get as far as the stage's rules.
+    # Uncertain exclusion and additional segments make these differ from the remaining rows.
     reaching = remaining
     rules: list[Rule] = []
     record = Performance()
@@ -136,11 +139,9 @@ def _candidates(
             return
         rules, record = rules + kept, record + stage.observe(kept, reaching)
         reaching = reaching.map(partial(_excluded, rows, kept, 1.0, random))
-        if settings.exclusion == 1:
-            remaining = reaching
-        else:
-            remaining = remaining.map(partial(_excluded, rows, kept, settings.exclusion, random))
-        if reaching.fitting.sum() < _MIN_ROWS:
+        retained = [*kept, *stage.additional]
+        remaining = remaining.map(partial(_excluded, rows, retained, settings.exclusion, random))
+        if min(reaching.fitting.sum(), remaining.fitting.sum()) < _MIN_ROWS:
             return
 
 
@@ -159,6 +160,27 @@ def _excluded(
     return weights - (covered if chance == 1 else subsample(covered, chance, random))
 
 
+def grown(
+    rows: BinnedRows, weights: Floats, settings: Settings, random: np.random.RandomState
+) -> list[list[Rule]]:
+    """The leaves of one tree or, for intersecting segments, of several on subsets of the rows."""
+    trees = Trees(rows, settings.criterion, settings.penalty, settings.max_depth, settings.min_rows)
+    if settings.segments == "exclusive":
+        return [trees.leaves(weights)]
+    subsets = (subsample(weights, _SHARE_FOR_POOLED_TREE, random) for _ in range(_POOLED_TREES))
+    return list(map(trees.leaves, subsets))
+
+
+def additional_segments(
+    rows: BinnedRows, weights: Floats, settings: Settings, ranked: list[Rule], kept: int
+) -> list[Rule]:
+    """Under claim 6, the other segments that share a row with one of the first `kept`."""
+    if settings.segments != "intersecting-all":
+        return []
+    inside = weights * rows.covered(ranked[:kept], weights)
+    return [rule for rule in ranked[kept:] if rows.covered([rule], inside).any()]
+
+
 class Segmenter:
     """Boosts a list whose rules are the leaves of trees, and predict constant class rates."""
 
@@ -167,36 +189,27 @@ class Segmenter:
     ) -> None:
         self.rows, self.weights, self.settings, self.random = rows, weights, settings, random
         self.prior = class_prior(rows.counts([Rule()], weights)[0])
-        self.trees = Trees(rows, settings.criterion, settings.penalty, settings.max_depth)
 
     def boosted(self) -> Simplifier:
         settings = self.settings
-        fit_stage = self._exclusive if settings.segments == "exclusive" else self._intersecting
-        rules = boost(fit_stage, self.rows, self.weights, settings, self.random)
+        rules = boost(self._stage, self.rows, self.weights, settings, self.random)
         made = Simplifier(rules, self.rows, self.weights)
         if settings.simplify:
             made.simplify(settings.criterion, settings.penalty)
+        while made.drop_small(settings.min_rows) and settings.simplify:
+            made.simplify(settings.criterion, settings.penalty)
         return made
 
-    def _exclusive(self, population: Population) -> Stage:
-        leaves = self.trees.leaves(population.fitting)
-        ranked, bound = self._ranked([leaves], population)
-        kept = ranked[: math.ceil(len(ranked) * _KEPT_OF_ONE_TREE)]
-        return Stage(leaves, kept, bound, self._observe)
-
-    def _intersecting(self, population: Population) -> Stage:
-        """A stage whose model is the leaves of several trees, in order of merit."""
-        trees = [
-            self.trees.leaves(subsample(population.fitting, _SHARE_FOR_POOLED_TREE, self.random))
-            for _ in range(_POOLED_TREES)
-        ]
+    def _stage(self, population: Population) -> Stage:
+        trees = grown(self.rows, population.fitting, self.settings, self.random)
         ranked, bound = self._ranked(trees, population)
-        count = math.ceil(len(ranked) * _KEPT_OF_POOL)
-        kept = ranked[:count]
-        if self.settings.segments == "intersecting-all":
-            inside = population.fitting * self.rows.covered(kept, population.fitting)
-            kept += [rule for rule in ranked[count:] if self.rows.covered([rule], inside).any()]
-        return Stage([*ranked, Rule()], kept, bound, self._observe)
+        if self.settings.segments == "exclusive":
+            kept = math.ceil(len(ranked) * _KEPT_OF_ONE_TREE)
+            return Stage(trees[0], ranked[:kept], bound, self._observe)
+        # The best merit arbitrates, so an additional segment never answers a kept one's row.
+        kept = math.ceil(len(ranked) * _KEPT_OF_POOL)
+        additional = additional_segments(self.rows, population.fitting, self.settings, ranked, kept)
+        return Stage([*ranked, Rule()], ranked[:kept], bound, self._observe, additional)
 
     def _ranked(self, trees: list[list[Rule]], population: Population) -> tuple[list[Rule], float]:
         """The leaves that have a test, best first, and the least bound on a leaf's error rate."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import logit
 
 from scorewright.ir.analysis import additive_scores
 from scorewright.ir.builder import ProgramBuilder, Weights, as_scores
@@ -21,8 +22,9 @@ from scorewright.trainers.cascade.rules import (
     lower_bound,
 )
 from scorewright.trainers.data import TrainingSet
-from scorewright_runtime.arrays import Floats, Integers
+from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.errors import InputError
+from scorewright_runtime.ir.arithmetic import on_grid
 from scorewright_runtime.ir.nodes import Bins, Condition, FirstMatch, Lookup, operands
 from scorewright_runtime.ir.program import LabelOutput, Program
 from scorewright_runtime.kernel.evaluator import Evaluator
@@ -50,6 +52,24 @@ class Simplifier:
         while self._drop_rule(criterion, penalty) or self._drop_tests(criterion, penalty):
             pass
         self._drop_idle()
+
+    def drop_small(self, min_rows: float) -> bool:
+        """Pass on the rows of each rule that takes under `min_rows`; say whether there was one."""
+        before = len(self.rules)
+        while len(self.rules) > 1 and (sizes := self.counts.sum(axis=1)).min() < min_rows:
+            number = int(sizes.argmin())
+            if number < len(self.rules) - 1:
+                self._move(*self._passed_on(number))
+            else:  # no rule follows the default, so the one before it takes its place
+                own = np.flatnonzero(self.owners == number)
+                self._move(own, np.full(len(own), number - 1))
+            self._drop_idle()
+        return len(self.rules) < before
+
+    def _passed_on(self, number: int) -> tuple[Integers, Integers]:
+        """A rule's rows, and the later rule that would take each."""
+        own = np.flatnonzero(self.owners == number)
+        return own, number + 1 + self.rows.owners(self.rules[number + 1 :], own)
 
     def _drop_idle(self) -> None:
         taken = np.bincount(self.owners + 1, minlength=len(self.rules) + 1)[1:]
@@ -86,8 +106,7 @@ class Simplifier:
     def _drop_rule(self, criterion: Criterion, penalty: float) -> bool:
         moves, savings = [], []
         for number, rule in enumerate(self.rules[:-1]):
-            own = np.flatnonzero(self.owners == number)
-            moves.append((own, number + 1 + self.rows.owners(self.rules[number + 1 :], own)))
+            moves.append(self._passed_on(number))
             price = (1 + len(rule.tests)) * _PRICE * penalty
             savings.append(price - self._cost(*moves[-1], criterion))
         if max(savings, default=-1) < 0:
@@ -134,8 +153,11 @@ class DecisionList(NamedTuple):
     models: Sequence[InnerModel]
 
 
-def assemble(made: DecisionList, data: TrainingSet) -> Program:
-    """One program for the list and its inner models, with the rule's number as an output."""
+def assemble(made: DecisionList, data: TrainingSet, cutoff: float) -> Program:
+    """One program for the list and its inner models, with the rule's number as an output.
+
+    Of two classes, it predicts the positive one beyond the probability `cutoff`.
+    """
     outcome, builder = data.outcome, ProgramBuilder(data.inputs)
     # The inner nodes go first, as the last list in a program is the one that is exported as such.
     inner_names = [builder.include(inner.model.program) for inner in made.models]
@@ -165,7 +187,8 @@ def assemble(made: DecisionList, data: TrainingSet) -> Program:
         # The rule's table is then the score itself, which lets a back end tabulate the link.
         scores = [node.name for node in builder.nodes if isinstance(node, Lookup)]
     numbers = LabelOutput("rule", fired, tuple(range(1, len(made.rules) + 1)))
-    return builder.finish([builder.target(outcome, scores)], [numbers])
+    target = builder.target(outcome, scores, float(on_grid(logit(cutoff))))
+    return builder.finish([target], [numbers])
 
 
 def list_facts(
@@ -181,12 +204,14 @@ def list_facts(
     codes = Evaluator(program.inputs, program.nodes, codes=nodes).run(data.frame, threads)[0]
     fired, decisions = map(data.own_rows, codes)
     is_right, making = decisions == data.labels, data.weights - held_out
+    is_event, has_event = data.labels == data.outcome.positive, data.outcome.scores == 1
 
     def total(weights: Floats) -> Floats:
         return np.bincount(fired, weights, len(made.rules)).astype(np.float64)
 
     def hits(weights: Floats) -> Hits:
-        return Hits(*(tuple(map(as_count, total(own))) for own in (weights, weights * is_right)))
+        counted = [weights, weights * is_right] + [weights * is_event] * has_event
+        return Hits(*(tuple(map(as_count, total(own))) for own in counted))
 
     def inner_facts(inner: InnerModel) -> InnerModelFacts:
         own, weights = inner.model.description, making * np.isin(fired, inner.rules)
@@ -204,16 +229,26 @@ def list_facts(
 
     rules = RuleFacts(hits(making))
     if held_out.any():
-        rows, right = total(held_out), total(held_out * is_right)
+        worth = np.ones(len(made.rules))
         if not are_counts(data.weights):
             # Such weights cannot count rows, so Kish's effective number of rows stands in.
-            worth = np.divide(rows, total(held_out**2), out=0 * rows, where=rows > 0)
-            rows, right, rules = rows * worth, right * worth, replace(rules, weights="fractional")
+            squares = total(held_out**2)
+            np.divide(total(held_out), squares, out=worth, where=squares > 0)
+            rules = replace(rules, weights="fractional")
         elif data.uneven_weights is not None:
             rules = replace(rules, weights="whole")
-        # Rounded down, so that printing it does not raise it.
-        bounds = tuple((np.floor(1_000 * lower_bound(right, rows, confidence)) / 1_000).tolist())
+
+        def thousandths(holds: Flags, confidence: float) -> Floats:
+            """A lower bound on each rule's share of such rows, which rounding does not raise."""
+            found, rows = worth * total(held_out * holds), worth * total(held_out)
+            return np.floor(1_000 * lower_bound(found, rows, confidence))
+
+        bounds = tuple((thousandths(is_right, confidence) / 1_000).tolist())
         rules = replace(
             rules, held_out=hits(held_out), guarantees=bounds, confidence=float(confidence)
         )
+        if has_event:
+            low, of_others = (thousandths(e, (1 + confidence) / 2) for e in (is_event, ~is_event))
+            ends = np.column_stack([low, 1_000 - of_others]) / 1_000
+            rules = replace(rules, intervals=tuple(map(tuple, ends.tolist())))
     return {"rules": rules, "inner_models": tuple(map(inner_facts, made.models))}

@@ -28,8 +28,11 @@ class _Split(NamedTuple):
 class Trees:
     """Grows trees on subsets of `rows`. A cell is a bin, numbered across all columns."""
 
-    def __init__(self, rows: BinnedRows, criterion: Criterion, penalty: float, depth: int) -> None:
+    def __init__(
+        self, rows: BinnedRows, criterion: Criterion, penalty: float, depth: int, min_rows: float
+    ) -> None:
         self.rows, self.criterion, self.penalty, self.depth = rows, criterion, penalty, depth
+        self.min_rows = float(min_rows)
         sizes = np.array([bins.size for bins in rows.bins], dtype=np.int64)
         self.starts = np.cumsum(sizes) - sizes
         self.column_of = np.repeat(np.arange(len(sizes)), sizes)
@@ -86,8 +89,9 @@ class Trees:
         chance = self._chance(np.bincount(self.column_of[cells], minlength=len(self.starts)))
         best, best_order, last = -math.inf, cells, 0
         for order in self._orders(cells, counts, sizes, totals):
+            scratch = np.empty((2, rows.classes))
             merit, position = _best_cut(
-                counts, order, self.column_of, chance, totals, np.empty((2, rows.classes))
+                counts, order, self.column_of, chance, totals, self.min_rows, scratch
             )
             if merit > best:
                 best, best_order, last = merit, order, position
@@ -156,6 +160,7 @@ def _best_cut(
     column_of: Integers,
     chance: Floats,
     totals: Floats,
+    min_rows: float,
     scratch: Floats,
 ) -> tuple[float, int]:
     """The best log likelihood less chance, and the position in `order` that the cut follows."""
@@ -175,7 +180,8 @@ def _best_cut(
             weight += before[label]
             likelihood += terms[label]
         merit = likelihood - _both_sides(weight, total) - chance[column]
-        if merit > best and column_of[order[position + 1]] == column:
+        is_allowed = min_rows <= weight <= total - min_rows
+        if merit > best and is_allowed and column_of[order[position + 1]] == column:
             best, best_position = merit, position
     return best, best_position
 

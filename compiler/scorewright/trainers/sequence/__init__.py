@@ -49,7 +49,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         A column's first stump must gain more. 0 runs every round.
     xi : float or "cv"
         The weight, up to 1, of a position's own loss against that of the earlier positions.
-        "cv" chooses it.
+        "cv" chooses it, and adds a table of each position's held-out error for each xi.
     chain : "predicted", "observed" or None
         The earlier labels that a position is trained on. None fits independent positions.
     known_outcomes : bool
@@ -130,12 +130,15 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         codes = data.codes(grid.bins, self.n_jobs)
         chain = Chain(grid.bins, codes, labels, present, self.chain, self.known_outcomes)
         settings = Settings(self.stumps == "real", self.rounds, self.min_gain, 1.0, self.n_jobs)
-        self.xi_ = self._best_xi(chain, data, settings) if self.xi == "cv" else float(self.xi)
+        if self.xi == "cv":
+            self.xi_, errors = self._best_xi(chain, data, settings)
+        else:
+            self.xi_, errors = float(self.xi), np.zeros((len(outcomes), 0))
         positions = [fit for fit, _ in chain.fit(data.weights, settings._replace(xi=self.xi_))]
         self.n_outputs_ = len(outcomes)
         self.classes_ = self._per_output(targets.classes)
         self.rounds_ = [len(position.stumps) for position in positions]
-        return self._model_of(data, grid, chain, outcomes, positions)
+        return self._model_of(data, grid, chain, outcomes, positions, errors)
 
     def predict(self, X: Any) -> Array:
         """The labels, with a column for each position. The first class wins a tie."""
@@ -181,19 +184,26 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         if self.known_outcomes and self.chain is None:
             raise InputError("known_outcomes needs a chain: with chain=None nothing reads them")
 
-    def _best_xi(self, chain: Chain, data: TrainingSet, settings: Settings) -> float:
-        """The weight of least held-out log loss over all positions; the largest on a tie."""
+    def _best_xi(self, chain: Chain, data: TrainingSet, settings: Settings) -> tuple[float, Floats]:
+        """The weight of least held-out log loss over all positions, the largest on a tie.
+
+        Also the share of wrong labels at each position (rows) for each weight (columns).
+        """
         folds = make_folds(self.cv, data, self.random_state)
-        losses = np.zeros(len(XI_GRID))
+        losses, tested = np.zeros(len(XI_GRID)), np.zeros(len(chain.labels))
+        wrong = np.zeros((len(chain.labels), len(XI_GRID)))
         for shares in zip(folds.train, folds.test, strict=True):
             train, test = (data.weights * side[folds.part_of_row] for side in shares)
+            tested += chain.present @ test
             for number, xi in enumerate(XI_GRID):
                 log_odds = np.array(
                     [odds for _, odds in chain.fit(train, settings._replace(xi=xi))]
                 )
                 loss = np.logaddexp(0, np.where(chain.labels, -log_odds, log_odds))
                 losses[number] += (loss * chain.present).sum(axis=0) @ test
-        return XI_GRID[losses.astype(np.float32).argmin()]
+                wrong[:, number] += (((log_odds > 0) != chain.labels) * chain.present) @ test
+        errors = wrong / np.where(tested > 0, tested, 1)[:, None]
+        return XI_GRID[losses.astype(np.float32).argmin()], errors
 
     def _model_of(
         self,
@@ -202,6 +212,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         chain: Chain,
         outcomes: Sequence[Outcome],
         positions: Sequence[Position],
+        errors: Floats,
     ) -> Model:
         inputs = {column.name: column for column in data.inputs}
         if self.known_outcomes:
@@ -227,16 +238,16 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             columns,
             grid.left_out | {outcome.name: "is a target" for outcome in outcomes},
             warnings=tuple(leaking),
-            positions=tuple(_position_facts(program, bins, positions)),
+            positions=tuple(_position_facts(program, bins, positions, errors)),
         )
 
 
 def _position_facts(
-    program: Program, bins: Sequence[Bins], positions: Sequence[Position]
+    program: Program, bins: Sequence[Bins], positions: Sequence[Position], errors: Floats
 ) -> Iterator[PositionFacts]:
     nodes, known = {node.name: node for node in program.nodes}, ""
     labels: list[str] = []
-    for target, position in zip(program.class_targets, positions, strict=True):
+    for target, position, by_xi in zip(program.class_targets, positions, errors, strict=True):
         own = position.counts.items()
         counts = list(
             column_counts(program, (BinnedColumn(bins[j], c) for j, c in own if j < len(bins)))
@@ -247,7 +258,8 @@ def _position_facts(
             counts.append(Counts.of((key,), cells))
         label, now_known = f"label of {target.name}", f"known up to {target.name}"
         labels.append(label if label in nodes else target.decision)
-        yield PositionFacts(len(position.stumps), labels[-1], known, counts=tuple(counts))
+        tried = tuple(zip(XI_GRID, by_xi.tolist(), strict=False))
+        yield PositionFacts(len(position.stumps), labels[-1], known, tried, counts=tuple(counts))
         known = now_known if now_known in nodes else ""
 
 
