@@ -41,6 +41,7 @@ Step = Callable[[str], None]
 
 TOO_FEW_ROWS = "a class has too few rows for quality to be measured by folds"
 MAX_ROWS_IN_SLOW_ENGINES = 2_000
+MAX_WORK_IN_SLOW_ENGINES = 30_000_000_000  # rows times the bytes of the file
 _EXPORTS = ("model.onnx", "model.pmml")
 FILES = ("model.json", *_EXPORTS, "verification.json", "report.html")
 
@@ -198,7 +199,14 @@ def build_in(
             draft.write_bytes(contents[draft.name])
         is_whole = isinstance(data.table, Path) and not rows.sample_of
         cells = UserRows.read(model.program, data.table, reading) if is_whole else rows.features
-        found = verify_files(model, drafts, cells, sample=MAX_ROWS_IN_SLOW_ENGINES, progress=step)
+        found = verify_files(
+            model,
+            drafts,
+            cells,
+            sample=MAX_ROWS_IN_SLOW_ENGINES,
+            budget=MAX_WORK_IN_SLOW_ENGINES,
+            progress=step,
+        )
     step("writing the report")
     evaluation = _evaluation(fitted, found, recipe.base_rate)
     contents["report.html"] = evaluation.to_html()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scorewright import AdaBoostSeq, CascadeBoosting, NaiveBayesScore
+from scorewright.methods import Recipe
 from scorewright.trainers.cascade.boosting import Settings, Stage, boost
 from scorewright.trainers.cascade.rules import BinnedRows, Performance, Rule
 from scorewright.trainers.cascade.rules import Test as Check
@@ -113,7 +114,7 @@ def test_no_printed_rule_or_test_is_redundant(settings):
     table, rules = table[cascade.held_out_ == 0], printed_tests(cascade)
     fired = first_rule(rules, table)
     assert np.bincount(fired)[1:].tolist() == column(cascade, "rows")
-    assert min(column(cascade, "rows")) > 0
+    assert min(column(cascade, "rows")) >= cascade.min_rows_ == 20
     for number, tests in enumerate(rules):
         for test in tests:
             wider = [*rules[:number], [t for t in tests if t != test], *rules[number + 1 :]]
@@ -206,7 +207,9 @@ def test_a_black_box_is_refitted_where_it_was_wrong():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"black_box": LogisticRegression()}, "black_box must be .* not LogisticRegression"),
+        ({"black_box": LinearRegression()}, "must be a classifier, not LinearRegression"),
+        ({"min_rows": -1}, "min_rows must be"),
+        ({"cutoff": 1}, "cutoff must be"),
         ({"black_box": AdaBoostSeq()}, "not AdaBoostSeq"),
         ({"black_box": "forest"}, "not 'forest'"),
         ({"segment_model": CascadeBoosting()}, "segment_model must be .* not CascadeBoosting"),
@@ -257,3 +260,42 @@ def test_a_class_without_weight_keeps_its_place_in_inner_models():
     table, y = loans(classes=3)
     cascade = CascadeBoosting(black_box="naive-bayes").fit(table, y, y != 1)
     assert set(cascade.predict(table)) == {0, 2}
+
+
+def rare_events(rows=6_000, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, 4))
+    return x, random.logistic(size=rows) < x[:, 0] + x[:, 1] / 2 - 3.7
+
+
+@pytest.mark.parametrize("positive", [True, False])
+def test_a_rare_class_is_predicted_beyond_twice_its_rate(positive):
+    x, y = rare_events()
+    cascade = CascadeBoosting(positive=positive).fit(x, y)
+    cutoff = cascade.cutoff_ if positive else 1 - cascade.cutoff_
+    assert cutoff == pytest.approx(2 * y[cascade.held_out_ == 0].mean(), abs=0.002)
+    assert (cascade.predict(x) == (cascade.predict_proba(x)[:, 1] > cutoff)).all()
+    assert cascade.predict(x)[y].mean() > 0.3
+    printed = np.array(column(cascade, "prediction"))[cascade.model_.score(x)["rule"] - 1]
+    assert (printed == cascade.predict(x)).all()
+    assert f"The cut-off is {cascade.cutoff_:g}:" in cascade.rules_.note
+    assert min(column(cascade, "rows")) >= cascade.min_rows_ > 4.9 / y.mean()
+
+
+def test_a_given_cutoff_changes_only_the_predictions():
+    x, y = rare_events()
+    half, low = (
+        Recipe("cascade", card={"cutoff": c}).estimator(None).fit(x, y) for c in (0.5, 0.03)
+    )
+    assert (half.predict_proba(x) == low.predict_proba(x)).all()
+    assert (low.predict(x) == (low.predict_proba(x)[:, 1] > 0.03)).all()
+    assert "cut-off" not in half.rules_.note
+    with pytest.raises(InputError, match="a cutoff needs two classes, not 3"):
+        CascadeBoosting(cutoff=0.2).fit(*loans(300, classes=3))
+
+
+@every_variant
+@pytest.mark.parametrize("min_rows", [150, 5_000])
+def test_no_rule_takes_under_min_rows_unless_it_is_the_only_one(settings, min_rows):
+    rows = column(CascadeBoosting(min_rows=min_rows, **settings).fit(*loans(1_000)), "rows")
+    assert min(rows) >= min_rows if min_rows < 1_000 else len(rows) == 1

@@ -21,6 +21,7 @@ CASES = {
     ),
     "intersecting": ("car", {"segments": "intersecting"}),
     "intersecting-all": ("crx", {"segments": "intersecting-all", "positive": "+"}),
+    "cutoff": ("german_credit", {"cutoff": 0.2, "positive": "bad"}),
     "one rule": ("crx", {"penalty": 1e6}),
     "naive Bayes segments": ("car", {"segment_model": "naive-bayes"}),
     "APM segments": ("crx", {"segment_model": AdjustedProbability(pairs=1, cv=2)}),

@@ -18,7 +18,7 @@ POPULATION = np.indices([4] * 5).reshape(5, -1).T
 
 
 def outcomes_of_bounds(settings, rates, trials, rows=600):
-    """For each rule of each trial: its number, and whether each of two bounds held."""
+    """For each rule of each trial: its number, and whether two bounds and its interval held."""
     outcomes = []
     for seed in range(trials):
         random = np.random.default_rng(seed)
@@ -31,7 +31,9 @@ def outcomes_of_bounds(settings, rates, trials, rows=600):
         seen, accuracy = (np.array(column(cascade, name)) for name in ("rows", "accuracy"))
         flattering = lower_bound(seen * accuracy, seen, cascade.confidence)
         held = np.array(column(cascade, "guarantee")) <= truth
-        outcomes += zip(column(cascade, "rule"), held, flattering <= truth, strict=True)
+        rate = np.bincount(fired, rates) / np.bincount(fired)
+        inside = (column(cascade, "rate from") <= rate) & (rate <= column(cascade, "rate to"))
+        outcomes += zip(column(cascade, "rule"), held, flattering <= truth, inside, strict=True)
     return np.array(outcomes)
 
 
@@ -47,9 +49,9 @@ def outcomes_of_bounds(settings, rates, trials, rows=600):
 )
 def test_guarantees_hold_as_often_as_they_say(settings, effect, trials):
     rates = expit(0.5 + effect * (POPULATION - 1.5) @ [0.6, 0.4, 0.3, 0.2, 0])
-    numbers, held, flattering_held = outcomes_of_bounds(settings, rates, trials).T
+    numbers, held, flattering_held, inside = outcomes_of_bounds(settings, rates, trials).T
     confidence = CascadeBoosting(**settings).confidence
-    assert held.mean() >= confidence
+    assert min(held.mean(), inside.mean()) >= confidence
     assert held[numbers == 1].mean() >= confidence
     if not effect:  # the simulation can tell a bound from the rows that chose the rule
         assert flattering_held[numbers == 1].mean() < confidence - 0.2
@@ -75,6 +77,21 @@ def test_a_guarantee_is_clopper_pearsons_bound_rounded_down():
         hits = int((scored["prediction"] == y)[own].sum())
         test = binomtest(hits, max(int(own.sum()), 1), alternative="greater")
         assert 0 <= test.proportion_ci(0.99).low - guarantee < 0.001
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_an_interval_is_clopper_pearsons_rounded_outward(positive):
+    table, y = loans()
+    cascade = CascadeBoosting(confidence=0.9, positive=positive).fit(table, y)
+    fired = cascade.model_.score(table)["rule"]
+    names = f"held-out rate of {positive}", "rate from", "rate to"
+    printed = zip(*(column(cascade, name) for name in names), strict=True)
+    for number, (rate, low, high) in enumerate(printed, 1):
+        events = y[(fired == number) & (cascade.held_out_ > 0)] == positive
+        exact = binomtest(int(events.sum()), len(events)).proportion_ci(0.9)
+        assert rate == events.mean()
+        assert 0 <= exact.low - low < 0.001
+        assert 0 <= high - exact.high < 0.001
 
 
 @pytest.mark.parametrize(("rows", "holdout"), [(3_000, 0), (40, 0.2)])

@@ -46,6 +46,20 @@ def test_it_equals_categorical_naive_bayes(classes):
     np.testing.assert_allclose(got, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_without_a_reference_each_class_has_a_coefficient_for_every_bin(classes):
+    codes, table, y = coded_table(classes)
+    fitted = NaiveBayesScore(selection=None, reference=False).fit(table, y)
+    totals = np.bincount(y)
+    expected = {("(intercept)", ""): np.log((totals + 1) / (len(y) + classes))}
+    for name, own in zip(table.columns, codes.T, strict=True):
+        for code in set(own):
+            counts = np.bincount(y[own == code], minlength=classes)
+            expected[name, str(code)] = np.log((counts + 1) / (totals + len(set(own))))
+    listed = {row[:2]: row[2 : 2 + classes] for row in fitted.classification_functions_.rows}
+    assert listed == {key: pytest.approx(own, abs=1e-9) for key, own in expected.items()}
+
+
 def test_selection_follows_a_literal_leave_one_out():
     codes, table, y = coded_table(3, rows=60)
 

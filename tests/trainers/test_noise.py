@@ -25,8 +25,7 @@ def test_columns_of_noise_cost_little(method):
     (x, y), (new, new_y) = haystack(3_000, 0), haystack(10_000, 1)
     wide, narrow = (estimator_class(method)().fit(x[:, :width], y) for width in (200, 3))
     assert used(wide) >= {"x0", "x1", "x2"}
-    # Each of re-sampling's ten bags may take in a few of its own.
-    assert len(used(wide)) <= (60 if method == "resampling" else 10)
+    assert len(used(wide)) <= 10
     best = log_loss(new_y, narrow.predict_proba(new[:, :3]))
     assert log_loss(new_y, wide.predict_proba(new)) < best + 0.02
 

@@ -196,8 +196,15 @@ def test_cross_validation_picks_the_weight_of_least_held_out_loss():
         return -np.log(np.where(y[test].to_numpy(), predicted, 1 - predicted)).sum()
 
     x = x.with_columns(pl.col("debt", "age").round().clip(-1, 1))  # the same bins on any rows
-    chosen = AdaBoostSeq(xi="cv", cv=[(train, test)], **PUBLISHED).fit(x, y).xi_
-    assert chosen == min(np.arange(10, 3, -1) / 10, key=loss)
+    chosen = AdaBoostSeq(xi="cv", cv=[(train, test)], **PUBLISHED).fit(x, y)
+    assert chosen.xi_ == min(np.arange(10, 3, -1) / 10, key=loss)
+
+    errors = chosen.model_.description.tables[1]
+    assert errors.header == ("xi", *y.columns)
+    assert [row[0] for row in errors.rows] == (np.arange(10, 3, -1) / 10).tolist()
+    for xi, *by_position in errors.rows:
+        labels = AdaBoostSeq(xi=xi, **PUBLISHED).fit(x[train], y[train]).predict(x[test])
+        assert by_position == (labels != y[test].to_numpy()).mean(axis=0).tolist()
 
 
 @pytest.mark.parametrize("stumps", ["real", "discrete"])

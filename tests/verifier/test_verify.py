@@ -89,6 +89,19 @@ def test_only_slow_engines_get_a_sample(path):
     assert [result.edge_rows for result in file.engines] == [file.coverage.rows] * 2
 
 
+def test_a_budget_limits_slow_engines_and_the_record_says_so(path, monkeypatch):
+    monkeypatch.setattr(verify, "MIN_ROWS_IN_BUDGET", 1)
+    engines, size = [Altered(), Altered(slow=True)], path.stat().st_size
+    (file,) = verify_files(MODEL, [path], COLUMNS, budget=8 * size, engines=engines).files
+    counts = [(run.edge_rows, run.data_rows, run.budget) for run in file.engines]
+    assert counts == [(file.coverage.rows, 4, None), (6, 2, 8 * size)]
+    *_, remark = file.remarks
+    assert f"only 6 of the {file.coverage.rows} test cases and 2 of your rows" in remark
+    enough = (file.coverage.rows + 4) * size
+    (file,) = verify_files(MODEL, [path], COLUMNS, budget=enough, engines=engines).files
+    assert [run.budget for run in file.engines] == [None, None]
+
+
 def test_a_users_row_is_named_by_its_number_and_not_copied(path, monkeypatch):
     def spoil(rows, outputs):
         assert rows.num_rows <= 10

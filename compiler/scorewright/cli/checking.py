@@ -74,8 +74,10 @@ def print_verification(found: Verification) -> None:
             status = "altered" if file.fault and run.status == "agreed" else run.status
             rows.append((file.file, run.title, *counts, status))
     cases = found.files[0].coverage
+    is_limited = any(run.budget for file in found.files for run in file.engines)
+    opening = "There are" if is_limited else "The rows include"
     note = (
-        f"The rows include {cases.rows:,} test cases, which hold every cut and category and "
+        f"{opening} {cases.rows:,} test cases, which hold every cut and category and "
         f"reach {cases.cells.reached:,} of {cases.cells.total:,} table cells"
         + (
             f" and {cases.rules.reached} of {cases.rules.total} rules."

@@ -166,6 +166,7 @@ class InnerModelFacts(SumFacts, frozen=True):
 
     name: str
     rules: Annotated[tuple[Index, ...], Meta(min_length=1)]
+    converted_from: str = ""
 
 
 class PositionFacts(SumFacts, frozen=True):

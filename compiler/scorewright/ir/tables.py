@@ -45,6 +45,7 @@ from scorewright.table import columns as formatted
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.links import Arithmetic
 from scorewright_runtime.ir.nodes import (
+    AnyNode,
     Band,
     Bins,
     Condition,
@@ -54,6 +55,8 @@ from scorewright_runtime.ir.nodes import (
     Rank,
     Recode,
     Sum,
+    Tree,
+    columns_read,
     needed_for,
 )
 from scorewright_runtime.ir.program import ClassTarget, LabelOutput, Program, ValueOutput
@@ -352,7 +355,16 @@ class _Explainer:
             match [self.nodes[key] for keys in sums.tables for key in keys]:
                 case [FirstMatch() as inner_list]:
                     tables = [self.rules(inner_list, fixed, {})]
+                case [Band() as first, *others] if own.converted_from:
+                    tables = [self.outline([first, *others], own.converted_from)]
             yield from (replace(t, title=f"{own.name.capitalize()}: {t.title}") for t in tables)
+
+    def outline(self, ends: Iterable[AnyNode], source: str) -> Table:
+        """The size of a converted model, whose score no table of weights would explain."""
+        nodes = needed_for(self.program.nodes, (node.name for node in ends))
+        columns = dict.fromkeys(name for node in nodes for name in columns_read(node))
+        row = source, sum(isinstance(node, Tree) for node in nodes), ", ".join(columns)
+        return Table("Outline", ["converted from", ("trees", COUNT), "columns"], (row,))
 
     def codes_at(self, node: FirstMatch, rule: int) -> dict[str, int]:
         """The codes that are known once a rule holds."""

@@ -48,6 +48,7 @@ class EngineResult(Struct, frozen=True):
     outputs_left_out: tuple[str, ...] = ()  # those that the format's version cannot hold
     needs: tuple[str, ...] = ()  # what had to be done to the user's table for this engine
     likely_cause: str = ""  # of the differences
+    budget: int | None = None  # in rows times bytes of the file, where it left some rows out
 
     @property
     def title(self) -> str:
@@ -85,7 +86,12 @@ class FileResult(Struct, frozen=True):
             reason = [f"{run.status}: {run.reason}"] if run.reason else []
             absent = [f"cannot hold {', '.join(run.outputs_left_out)}"] * bool(run.outputs_left_out)
             cause = [f"likely cause: {run.likely_cause}"] * bool(run.likely_cause)
-            for text in (*reason, *map(str, run.differences), *cause, *absent, *run.needs):
+            limit = (
+                f"the file is large, so only {run.edge_rows:,} of the {self.coverage.rows:,} test "
+                f"cases and {run.data_rows:,} of your rows were compared; `verify` compares all"
+            )
+            limits = [limit] * (run.budget is not None)
+            for text in (*reason, *map(str, run.differences), *cause, *absent, *run.needs, *limits):
                 engines_of[text].append(run.engine)
         for text, engines in engines_of.items():
             where = "" if 1 < len(engines) == len(self.engines) else f" in {' and '.join(engines)}"

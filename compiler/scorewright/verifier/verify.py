@@ -36,6 +36,7 @@ MAX_BATCH_ROWS = 16_384
 MAX_BATCH_CELLS = 1_000_000  # rows times the program's columns and outputs
 MAX_ROWS_ALONE = 16  # of the first batch of test cases, and of the user's rows
 MAX_DIFFERENCES_SHOWN = 5
+MIN_ROWS_IN_BUDGET = 200
 _MAX_BYTES_FOR_ROWS_ALONE = 500_000  # a database plans the whole query again for each single row
 _MAX_REASON_LENGTH = 500
 _ONLY_OWN_EXPORT = "it is code, which is run only if this version exports the very same bytes"
@@ -47,13 +48,15 @@ def verify_files(
     data: object = None,
     *,
     sample: int | None = None,
+    budget: int | None = None,
     progress: Callable[[str], None] = lambda _: None,
     engines: Sequence[Engine] | None = None,
 ) -> Verification:
     """Run files that were exported from `model` in real engines, and compare every output's bits.
 
     `data` is `UserRows`, or any table that `Model.score` takes. Slow engines get at most `sample`
-    of its rows, and always every test case. `progress` is told of each step in a short line.
+    of its rows, and no more rows and test cases than `budget` over the file's bytes.
+    `progress` is told of each step in a short line.
     """
     files = [Path(path) for path in paths]
     _check_request(files, sample)
@@ -87,14 +90,22 @@ def verify_files(
                 progress(f"{path.name} in {engine.name}: {sum(tally.compared.values()):,} rows")
                 tally.add(run, batch)
 
-        is_private = False
+        is_private = is_limited = False
         try:
             run, table = engine.load(path, program), cases(float32).table
+            of_data = 0 if rows is None else rows.values.num_rows
+            if engine.slow and sample is not None:
+                of_data = min(of_data, sample)
+            if engine.slow and budget is not None:
+                room = max(budget // path.stat().st_size, MIN_ROWS_IN_BUDGET)
+                is_limited = table.num_rows + of_data > room
+                table = table.slice(0, room - min(of_data, room // 4))
+                of_data = min(of_data, room - table.num_rows)
             compare("edge", table, table, None)
             if rows is not None:
                 is_private = True
                 cells, needs = cells_for(engine, run, program, rows)
-                compare("data", rows.values, cells, sample if engine.slow else None)
+                compare("data", rows.values, cells, of_data)
         except Exception as error:  # engines share no base class for their errors
             failure = _reason(error, path, is_private)
         status: Status = "failed" if failure else "differed" if tally.differed else "agreed"
@@ -109,6 +120,7 @@ def verify_files(
             differences=tuple(tally.differences),
             outputs_left_out=tuple(sorted(tally.absent)),
             needs=tuple(needs),
+            budget=budget if is_limited else None,
         )
 
     def verify_file(path: Path) -> FileResult:

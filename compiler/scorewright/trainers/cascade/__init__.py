@@ -4,13 +4,13 @@ import math
 from typing import Any, Literal, get_args
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import check_random_state
 
 from scorewright.ir.model import Model
 from scorewright.table import Table
 from scorewright.trainers.apm import AdjustedProbability
-from scorewright.trainers.base import Classifier
+from scorewright.trainers.base import Classifier, Estimator
 from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.cascade.boosting import (
     Length,
@@ -31,6 +31,7 @@ from scorewright.trainers.cascade.rules import (
 )
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import described
+from scorewright.trainers.foreign import ForeignClassifier
 from scorewright.trainers.grid import Binning, bin_columns
 from scorewright.trainers.naive_bayes import NaiveBayesScore
 from scorewright.trainers.resampling import ProbabilityResampling
@@ -61,7 +62,8 @@ class CascadeBoosting(Classifier):
     segment_model : additive classifier or its method's name, optional
         Fitted inside each rule, where it beats a constant.
     black_box : classifier or its method's name, optional
-        Fitted at each stage. The rules then say which stage's model answers.
+        Ours, or another library's that `convert` takes. It is fitted at each stage, and the
+        rules say which stage's model answers.
     criterion : "log_loss" or "errors"
         What pruning and simplifying lower. Counting errors is the published way, and finds no
         rules for a rare class.
@@ -113,7 +115,7 @@ class CascadeBoosting(Classifier):
         *,
         segments: Segments = "exclusive",
         segment_model: Classifier | str | None = None,
-        black_box: Classifier | str | None = None,
+        black_box: BaseEstimator | str | None = None,
         criterion: Criterion = "log_loss",
         penalty: float | Literal["auto", "cv"] = "auto",
         min_rows: float | Literal["auto"] = "auto",
@@ -156,7 +158,7 @@ class CascadeBoosting(Classifier):
     def _train(self, data: TrainingSet) -> Model:
         self._check_parameters()
         additive = self._inner("segment_model", *_ADDITIVE)
-        black_box = self._inner("black_box", *_ADDITIVE, ProbabilityResampling, CascadeBoosting)
+        black_box = self._black_box()
         random = check_random_state(self.random_state)
         held_out = self._held_out(data.weights, random)
 
@@ -191,6 +193,14 @@ class CascadeBoosting(Classifier):
     @property
     def rules_(self) -> Table:
         return self.model_.description.tables[0]
+
+    def _black_box(self) -> Classifier | None:
+        given = self.black_box
+        if isinstance(given, BaseEstimator) and not isinstance(given, Estimator):
+            if not is_classifier(given):
+                raise InputError(f"black_box must be a classifier, not {type(given).__name__}")
+            return ForeignClassifier(given, self.n_jobs)
+        return self._inner("black_box", *_ADDITIVE, ProbabilityResampling, CascadeBoosting)
 
     def _inner(self, parameter: str, *allowed: type[Classifier]) -> Classifier | None:
         """The classifier that a parameter holds or names, which must be of an `allowed` method."""

@@ -222,6 +222,7 @@ def list_facts(
         return InnerModelFacts(
             inner.name,
             tuple(inner.rules),
+            own.method if own.conversion else "",
             counts=counts,
             exponents=own.exponents,
             relevance=own.relevance,

@@ -136,13 +136,22 @@ class ProbabilityResampling(Classifier):
         is_bagged = self.bags > 1
         columns = list(map(Column, bins, data.codes(bins, self.n_jobs)))
 
+        def offered(event: int) -> list[Column]:
+            # Each bag would give every column of noise another chance.
+            if not is_bagged or self.variant == "literal":
+                return columns
+            variant = VARIANTS[self.variant](priors[event], probability_bins, is_bagged)
+            return Grower(variant, data.labels == event, data.weights).screened(columns)
+
+        candidates = {event: offered(event) for event in events if isinstance(self.tree, str)}
+
         def grow(task: tuple[int, int]) -> Tree:
             bag, event = task
             weights = _subset(data, self.subsample, seeds[bag]) if is_bagged else data.weights
             variant = VARIANTS[self.variant](priors[event], probability_bins, is_bagged)
             grower = Grower(variant, data.labels == event, weights)
             if isinstance(self.tree, str):
-                root = grower.chain(columns, self.tree)
+                root = grower.chain(candidates[event], self.tree)
             else:
                 root = grower.given({column.bins.column: column for column in columns}, self.tree)
             suffix = "" if outcome.scores == 1 else f" for {outcome.classes[event]}"

@@ -274,6 +274,16 @@ class Grower:
         self._weights = weights
         self._bin_count = variant.bin_count(weights.sum())
 
+    def screened(self, columns: Sequence[Column]) -> list[Column]:
+        """The best columns, up to the first whose leaf does not repay a cost of entry."""
+        of_prior = self._prior().node.loss
+        gains = np.array([of_prior - self._leaf(column).node.loss for column in columns])
+        ranked = np.argsort(-gains, kind="stable")
+        for chosen, gain in enumerate(gains[ranked]):
+            if gain < entry_cost(len(columns), chosen) > 0:
+                return [columns[number] for number in sorted(ranked[:chosen])]
+        return list(columns)
+
     def chain(self, columns: Sequence[Column], shape: str) -> Node:
         """Start from the best leaf, and offer the others to the chain from better to worse."""
         chain = self._prior()
