@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from scorewright.backends import backend_for
-from scorewright.ir.model import Model, model_of
+from scorewright.importers import converted
+from scorewright.ir.model import Model
 from scorewright_runtime import InputError
 
 if TYPE_CHECKING:
@@ -42,9 +43,7 @@ def convert(source: Any, *, data: Any = None, target: str = "target") -> Model:
     Model
         Its ``description.conversion`` bounds the difference from the source's results.
     """
-    from scorewright import importers
-
-    return importers.convert(source, data, target)
+    return converted(source, data, target).model
 
 
 def to_onnx(
@@ -59,7 +58,7 @@ def to_onnx(
     Parameters
     ----------
     model : estimator or Model
-        A fitted estimator, or a model from `load` or `build`.
+        A model, or a fitted estimator: one of scorewright's, or any that `convert` takes.
     inputs : {"columns", "matrix"}, default "columns"
         Whether the graph takes a vector for each column, or the columns together as a matrix.
     outputs : {"grouped", "columns"}, default "grouped"
@@ -75,7 +74,7 @@ def to_onnx(
     """
     from scorewright.backends.onnx import export_onnx
 
-    return export_onnx(model_of(model), inputs=inputs, outputs=outputs, float32=float32)
+    return export_onnx(converted(model).model, inputs=inputs, outputs=outputs, float32=float32)
 
 
 def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") -> str:
@@ -84,7 +83,7 @@ def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") ->
     Parameters
     ----------
     model : estimator or Model
-        A fitted estimator, or a model from `load` or `build`.
+        A model, or a fitted estimator: one of scorewright's, or any that `convert` takes.
     version : {"4.4", "4.2", "4.0"}, default "4.4"
         The version of PMML. An older one may not hold every output.
     form : {"auto", "regression", "scorecard", "tree", "ruleset", "points"}, default "auto"
@@ -98,7 +97,7 @@ def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") ->
     """
     from scorewright.backends.pmml import export_pmml
 
-    return export_pmml(model_of(model), version=version, form=form)
+    return export_pmml(converted(model).model, version=version, form=form)
 
 
 def to_sql(
@@ -116,7 +115,7 @@ def to_sql(
     Parameters
     ----------
     model : estimator or Model
-        A fitted estimator, or a model from `load` or `build`.
+        A model, or a fitted estimator: one of scorewright's, or any that `convert` takes.
     dialect : str, default "duckdb"
         The database: "duckdb", "postgres", "sqlite", "spark", "mysql", "mariadb", "snowflake",
         "bigquery" or "sqlserver".
@@ -139,7 +138,7 @@ def to_sql(
     """
     from scorewright.backends.sql import export_self_test, export_sql
 
-    model = model_of(model)
+    model = converted(model).model
     if not self_test:
         return export_sql(model, dialect=dialect, table=table, keep=keep, view=view, dbt=dbt)
     if table != "rows" or keep or view or dbt:
@@ -155,7 +154,7 @@ def to_code(model: Any, language: "LanguageName" = "python", *, name: str = "") 
     Parameters
     ----------
     model : estimator or Model
-        A fitted estimator, or a model from `load` or `build`.
+        A model, or a fitted estimator: one of scorewright's, or any that `convert` takes.
     language : {"python", "javascript", "commonjs", "c", "java"}, default "python"
         "javascript" is an ES module. "commonjs" is for ``require`` or a script element.
     name : str, optional
@@ -169,7 +168,7 @@ def to_code(model: Any, language: "LanguageName" = "python", *, name: str = "") 
     """
     from scorewright.backends.source import export_source
 
-    return export_source(model_of(model), language, name)
+    return export_source(converted(model).model, language, name)
 
 
 def verify(
@@ -186,7 +185,7 @@ def verify(
     Parameters
     ----------
     model : estimator or Model
-        A fitted estimator, or a model from `load` or `build`.
+        A model, or a fitted estimator: one of scorewright's, or any that `convert` takes.
     *files : path
         Files that were exported from it. Without any, its default ONNX and PMML are run.
     data : path or table, optional
@@ -212,7 +211,7 @@ def verify(
     from scorewright.verifier.engines import ENGINES
     from scorewright.verifier.engines.sql import Connection
 
-    model, reading = model_of(model), FileOptions.of(**options)
+    (model, oracle), reading = converted(model), FileOptions.of(**options)
     paths: list[Any] = []
     for file in files:
         paths += file if isinstance(file, list | tuple) else [file]
@@ -232,9 +231,9 @@ def verify(
         engines = [database, *(e for e in ENGINES.values() if e.suffix != database.suffix)]
         exports = {} if files else {"model.sql": {"dialect": dialect or database.dialect}}
     if files:
-        return verify_files(model, paths, data, sample=sample, engines=engines)
+        return verify_files(model, paths, data, sample=sample, engines=engines, source=oracle)
     with TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in exports]
         for path in paths:
             path.write_bytes(backend_for(path).export(model, exports[path.name]))
-        return verify_files(model, paths, data, sample=sample, engines=engines)
+        return verify_files(model, paths, data, sample=sample, engines=engines, source=oracle)

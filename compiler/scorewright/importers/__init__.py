@@ -1,78 +1,135 @@
-"""Turns a model that another library fitted into a program. No such library is imported."""
+"""Turns a model that another library fitted into a program. No such library is imported for it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scorewright.importers import lightgbm, xgboost
 from scorewright.importers.assembly import assemble
+from scorewright.importers.ebm import Ebm
 from scorewright.importers.features import Feature
-from scorewright.importers.terms import SourceModel, unsupported
-from scorewright.ir.model import Description, Model
+from scorewright.importers.optbinning import OptBinning
+from scorewright.importers.oracle import Oracle
+from scorewright.importers.own import behind
+from scorewright.importers.pipelines import columns_of, steps_of, transformed
+from scorewright.importers.sklearn import ScikitLearn
+from scorewright.importers.terms import Importer, Predictor, library_of, unsupported
+from scorewright.ir.description import Conversion
+from scorewright.ir.model import Description, Model, model_of
 from scorewright_runtime import InputError
 from scorewright_runtime.errors import ScorewrightError
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.file import check_size
 from scorewright_runtime.ir.nodes import MAX_COLUMNS
 
+_IMPORTERS: dict[str, Callable[[Any], Importer]] = {
+    "interpret": Ebm,
+    "lightgbm": lightgbm.LightGBM.of,
+    "optbinning": OptBinning,
+    "sklearn": ScikitLearn,
+    "xgboost": xgboost.XGBoost.of,
+}
+# What reading a damaged file can raise.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
-class Importer(Protocol):
-    """One fitted model. `data` is any of its rows, for what its library does not store."""
 
-    def columns(self, data: Frame | None) -> list[str] | int:
-        """The names of its columns, or their number if it knows them by position."""
+class Converted(NamedTuple):
+    """A model, and the source to check it against. A model of scorewright's own has none."""
 
-    def read(self, features: Sequence[Feature], data: Frame | None) -> SourceModel:
-        """Its terms, given what it sees in each of its columns."""
+    model: Model
+    oracle: Oracle | None
 
 
-def convert(source: Any, data: Any = None, target: str = "target") -> Model:
+def converted(source: Any, data: Any = None, target: str = "target") -> Converted:
+    """Convert an estimator or a model file. A scorewright model or estimator is left as it is."""
     frame = None if data is None else Frame(data)
-    if not isinstance(source, str | os.PathLike):
-        return _converted(_importer_of(source), frame, target)
-    path = Path(source)
+    if isinstance(source, str | os.PathLike):
+        return _from_file(Path(source), frame, target)
+    if library_of(source) not in _IMPORTERS:
+        if hasattr(source, "predict") and not hasattr(source, "method"):
+            raise unsupported(f"a {type(source).__name__} of {library_of(source)}")
+        return Converted(model_of(source), None)
+    _require_fitted(source)
+    *transforms, last = steps_of(source)
+    if hasattr(last, "model_"):
+        return _ending_in_own(source, transforms, model_of(last), frame)
+    if (library := library_of(last)) not in _IMPORTERS:
+        raise unsupported(f"a pipeline that ends in a {type(last).__name__}")
+    return _converted(_IMPORTERS[library](last), library, frame, target, source)
+
+
+def _require_fitted(source: Any) -> None:
+    last = source[-1] if hasattr(source, "steps") else source
+    is_fitted = any(name.endswith("_") and value is not None for name, value in vars(last).items())
+    if hasattr(last, "fit") and not getattr(last, "__sklearn_is_fitted__", lambda: is_fitted)():
+        raise InputError(f"the {type(last).__name__} is not fitted")
+
+
+def _from_file(path: Path, data: Frame | None, target: str) -> Converted:
     check_size(path.stat().st_size, str(path))
     contents = path.read_bytes()
     kind = lightgbm.LightGBM if lightgbm.is_model_file(contents) else xgboost.XGBoost
     if kind is xgboost.XGBoost and not xgboost.is_model_file(contents):
-        advice = "save it with save_model, or give the estimator to scorewright.convert in Python"
+        advice = "save it with save_model as .txt or .json, or call scorewright.convert in Python"
         raise unsupported(f"{path}, which is neither LightGBM's text nor XGBoost's JSON", advice)
     try:
-        with np.errstate(all="ignore"):
-            return _converted(kind(contents.decode()), frame, target)
+        return _converted(kind(contents.decode()), kind.__name__.lower(), data, target)
     except ScorewrightError as error:
         raise InputError(f"{path}: {error}") from None
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as e:
-        reason = f"it lacks {e}" if isinstance(e, KeyError) else str(e)[:200]
+    except _MALFORMED as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise InputError(f"{path} is not a valid {kind.__name__} model: {reason}") from None
 
 
-def _importer_of(estimator: Any) -> Importer:
-    library = type(estimator).__module__.partition(".")[0]
-    if library == "lightgbm":
-        return lightgbm.LightGBM.of(estimator)
-    if library == "xgboost":
-        return xgboost.XGBoost.of(estimator)
-    raise unsupported(f"a {type(estimator).__name__}")
+def _converted(
+    importer: Importer, library: str, data: Frame | None, target: str, whole: Any = None
+) -> Converted:
+    """`whole` is the importer's estimator, or a pipeline that ends in it."""
+    transforms = steps_of(whole)[:-1]
+    columns = columns_of(transforms[0]) if transforms else importer.columns(data)
+    names = _names(columns, data)
+    with np.errstate(all="ignore"):
+        source = importer.read(_features(names, transforms), data)
+        program, conversion = assemble(source, names, target)
+    predictor = Predictor(whole) if transforms else importer
+    oracle = Oracle(predictor, library, program.inputs, source.features, names is columns)
+    cautions = oracle.cautions(program.used_inputs)
+    description = Description(method=source.name, conversion=conversion, warnings=cautions)
+    return Converted(Model(program, description), oracle)
 
 
-def _converted(importer: Importer, data: Frame | None, target: str) -> Model:
-    names = importer.columns(data)
-    if isinstance(names, int):
-        if names > MAX_COLUMNS:
-            raise unsupported(f"a model of over {MAX_COLUMNS:,} columns")
-        is_whole = data is not None and len(data.names) == names
-        names = data.names if data and is_whole else [f"x{at}" for at in range(names)]
-    model = importer.read(list(map(Feature, names)), data)
-    program, conversion = assemble(model, names, target)
-    return Model(program, Description(method=model.name, conversion=conversion))
+def _ending_in_own(
+    pipeline: Any, transforms: Sequence[Any], inner: Model, data: Frame | None
+) -> Converted:
+    if not transforms:
+        return Converted(inner, None)
+    names = _names(columns := columns_of(transforms[0]), data)
+    program, features = behind(inner.program, _features(names, transforms), names)
+    oracle = Oracle(Predictor(pipeline), "sklearn", program.inputs, features, names is columns)
+    # The inner model's counts are of other bins.
+    description = Description(
+        method=inner.description.method,
+        scorecard=inner.description.scorecard,
+        conversion=Conversion("scikit-learn's Pipeline", 0.0, 0.0),
+        warnings=oracle.cautions(program.used_inputs),
+    )
+    return Converted(Model(program, description), oracle)
+
+
+def _names(columns: list[str] | int, data: Frame | None) -> list[str]:
+    """A source without names takes those of the data, if that has just its columns."""
+    if not isinstance(columns, int):
+        return columns
+    if columns > MAX_COLUMNS:
+        raise unsupported(f"a model of over {MAX_COLUMNS:,} columns")
+    return data.names if data and len(data.names) == columns else [f"x{n}" for n in range(columns)]
+
+
+def _features(names: Sequence[str], transforms: Sequence[Any]) -> list[Feature]:
+    return reduce(
+        lambda given, step: transformed(step, given), transforms, list(map(Feature, names))
+    )

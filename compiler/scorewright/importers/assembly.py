@@ -72,7 +72,7 @@ def assemble(model: SourceModel, names: Sequence[str], target: str) -> tuple[Pro
             builder.lookup(f"points of {name}", keys, table)
             for name, keys, table, _ in _merged(_table(term, columns) for term in model.points)
         ]
-        further.append(ValueOutput("points", builder.sum("points", points)))
+        further.append(ValueOutput("points", builder.sum("points", points, model.base_points)))
     targets = [_target(model, builder, target, scores, divisor / scale)]
     # No other spellings are added: a text that the source has not seen must stay unseen.
     program = simplify(Program.of(builder.inputs, builder.nodes, targets, further))
@@ -151,7 +151,8 @@ def _scale(size: float, ramps: Sequence[LineTerm]) -> float:
 
 def _ramp(name: str, feature: Feature, coefficient: float, room: float) -> Ramp:
     if feature.line is None:
-        raise unsupported(f"a linear model of column {feature.column!r} after a curved transform")
+        what = f"a linear model of column {feature.column!r}"
+        raise unsupported(f"{what}, after a transform that clips it or replaces a number")
     origin, run = float(feature.line[0]), float(feature.line[1]) / float(coefficient)
     reach = min(room * abs(run), _MAX_RAMP_END)
     missing = np.nan_to_num(feature.values(np.array([np.nan]))).item() * coefficient
@@ -185,4 +186,5 @@ def _conversion(model: SourceModel, score_bound: float) -> Conversion:
         "logit": score_bound / 4 + own_errors,
         "softmax": score_bound / 2 + own_errors,
     }[model.link]
-    return Conversion(model.name, score_bound, bound, relative=model.link == "log")
+    points_bound = (len(model.points) + 1) * GRID_STEP if model.points else 0.0
+    return Conversion(model.name, score_bound, bound, model.link == "log", points_bound)

@@ -13,7 +13,7 @@ from scorewright_runtime.arrays import Array
 from scorewright_runtime.ir.nodes import MAX_CODES, Bins, Cut, Match
 from scorewright_runtime.ir.program import Input
 
-UNSEEN_TEXT = "\0"  # no category can hold this character
+UNSEEN_TEXT = "\x01"  # no category can hold this character
 
 
 def inputs_of(names: Sequence[str], features: Iterable[Feature]) -> list[Input]:
@@ -57,7 +57,8 @@ class BinnedColumns:
 
 
 def _categories(features: Iterable[Feature]) -> list[str | float]:
-    return list(dict.fromkeys(category for f in features for category in f.categories))
+    listed = dict.fromkeys(category for feature in features for category in feature.categories)
+    return [category for category in listed if category is not None]
 
 
 def _texts(column: str, features: Iterable[Feature]) -> Match:

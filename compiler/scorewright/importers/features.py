@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self, TypeAlias
@@ -34,6 +34,9 @@ class Feature:
     It may jump at the raw `edges` and `categories`. Between them it is constant, or else follows
     `rising`, which never falls. `line` is the origin and run of `rising`, if it is straight and
     nothing jumps. Each of `refusals` flags raw values on which the source raises an error.
+
+    The source may hold the values in a sparse matrix, or as float32. `declared` are the categories
+    of the column if pandas held it as categorical.
     """
 
     column: str
@@ -41,8 +44,20 @@ class Feature:
     rising: Transform | None = _unchanged
     line: tuple[float, float] | None = (0.0, 1.0)
     edges: tuple[float, ...] = ()
-    categories: tuple[str | float, ...] = ()
+    categories: tuple[str | float | None, ...] = ()  # with None, if that stood for missing
     refusals: tuple[Transform, ...] = ()
+    is_sparse: bool = False
+    is_float32: bool = False
+    declared: tuple[Any, ...] = ()
+
+    @property
+    def is_raw(self) -> bool:
+        return self.values is _unchanged
+
+    @property
+    def has_texts(self) -> bool:
+        """Whether the values are known to be texts, as one stands in for a missing value."""
+        return isinstance(self.values(np.array([math.nan]))[0], str)
 
     def raw_edges(self, edges: ArrayLike) -> Floats:
         """The raw values at which the feature reaches each edge, where it does so by rising."""
@@ -56,15 +71,17 @@ class Feature:
         """Any function of the values. The caller answers for where it jumps."""
         return replace(self, values=lambda raw: function(self.values(raw)))
 
-    def raised(self, function: Transform, line: tuple[float, float] | None = None) -> Self:
-        """Through a function that never falls. `line` is its origin and run, if it is straight."""
-        if (inner := self.rising) is None:
-            return self.mapped(function)
-        if line and self.line:
-            line = (self.line[0] + line[0] * self.line[1], self.line[1] * line[1])
-        return replace(
-            self.mapped(function), rising=lambda raw: function(inner(raw)), line=self.line and line
-        )
+    def minus(self, number: float) -> Self:
+        return self._raised(lambda values: values - number, (number, 1.0))
+
+    def times(self, factor: float) -> Self:
+        return self._raised(lambda values: values * factor, (0.0, 1 / factor))
+
+    def over(self, divisor: float) -> Self:
+        return self._raised(lambda values: values / divisor, (0.0, divisor))
+
+    def clipped(self, low: float, high: float) -> Self:
+        return self._raised(lambda values: np.clip(values, low, high), None)
 
     def filled(self, value: object) -> Self:
         """With a value in place of a missing one."""
@@ -81,7 +98,7 @@ class Feature:
         blanked = self.mapped(lambda x: np.where((low <= x) & (x < high), np.nan, x))
         return replace(blanked, edges=(*self.edges, *self.raw_edges([low, high])), line=None)
 
-    def replacing(self, old: str | float, new: object) -> Self:
+    def replacing(self, old: str | float, new: float) -> Self:
         """With one value in place of another."""
 
         def put(values: Array) -> Array:
@@ -89,27 +106,36 @@ class Feature:
 
         return replace(self._singling_out([old]).mapped(put), line=None)
 
+    def stepping(self, function: Transform, edges: ArrayLike, categories: Iterable[Any]) -> Self:
+        """Through a function that changes only at `edges`, and on each of `categories`."""
+        cut = replace(self, edges=(*self.edges, *self.raw_edges(edges)))
+        return cut._singling_out(categories).mapped(function).constant()
+
     def binned(self, edges: ArrayLike) -> Self:
         """The number of `edges` at or below the value. Missing stays missing."""
         rising = np.asarray(edges, dtype=np.float64)
-        counted = self.mapped(
-            lambda x: np.where(is_missing(x), np.nan, rising.searchsorted(x, side="right"))
+        return self.stepping(
+            lambda x: np.where(is_missing(x), np.nan, rising.searchsorted(x, "right")), rising, ()
         )
-        return replace(counted, edges=(*self.edges, *self.raw_edges(rising))).constant()
 
     def coded(self, categories: Iterable[Any], unseen: float = math.nan) -> Self:
         """Each category's position. A missing value that is not among them stays missing."""
-        listed = list(map(self._category, categories))
+        given = list(categories)
+        listed = list(map(self._category, given))
         positions = {category: at for at, category in enumerate(listed) if category is not None}
-        if listed.count(None) > 1:
-            raise InputError(f"column {self.column!r} has two kinds of missing value as categories")
         missing = listed.index(None) if None in listed else math.nan
+        has_none = any(category is None for category in given)
+        is_filled = not is_missing(self.values(np.array([math.nan])))[0]
+        if listed.count(None) > 1 or (has_none and is_filled):
+            what = f"column {self.column!r}, in which None is not the missing value"
+            raise InputError(f"cannot convert {what}; fit to a table with NaN in its place")
 
         def code(values: Array) -> Array:
             found = (missing if v != v else positions.get(v, unseen) for v in values.tolist())
             return np.fromiter(found, np.float64, len(values))
 
-        return self._singling_out(list(positions)).mapped(code).constant()
+        coded = self.stepping(code, (), positions)
+        return replace(coded, categories=(*coded.categories, None)) if has_none else coded
 
     def looked_up(self, table: ArrayLike, missing: float = math.nan) -> Self:
         """The entry of a table at the position that `binned` or `coded` gave."""
@@ -128,6 +154,16 @@ class Feature:
         """With the source refusing numbers that are infinite as float32."""
         return self.refusing(lambda values: np.abs(values) > np.finfo(np.float32).max)
 
+    def _raised(self, function: Transform, line: tuple[float, float] | None) -> Self:
+        """Through a function that never falls. `line` is its origin and run, if it is straight."""
+        if (inner := self.rising) is None:
+            return self.mapped(function)
+        if line and self.line:
+            line = (self.line[0] + line[0] * self.line[1], self.line[1] * line[1])
+        return replace(
+            self.mapped(function), rising=lambda raw: function(inner(raw)), line=self.line and line
+        )
+
     def _category(self, value: Any) -> str | float | None:
         if is_missing_value(value):
             return None
@@ -141,7 +177,8 @@ class Feature:
             kind = type(value).__name__
             raise InputError(f"column {self.column!r} has categories of type {kind}") from None
 
-    def _singling_out(self, values: Sequence[str | float]) -> Self:
+    def _singling_out(self, categories: Iterable[Any]) -> Self:
+        values = [value for value in map(self._category, categories) if value is not None]
         if self.rising is _unchanged:
             return replace(self, categories=(*self.categories, *values))
         numbers = [value for value in values if not isinstance(value, str)]

@@ -5,12 +5,23 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from scorewright.importers.features import Feature
-from scorewright.importers.terms import Branch, LinkName, SourceModel, Split, TreeTerm, unsupported
+from scorewright.importers.terms import (
+    Branch,
+    Importer,
+    LinkName,
+    SourceModel,
+    Split,
+    TreeTerm,
+    edges_around,
+    unsupported,
+)
+from scorewright_runtime.arrays import Array
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.nodes import MAX_CLASSES
 
@@ -32,22 +43,27 @@ def is_model_file(contents: bytes) -> bool:
     return contents.startswith((b"tree\n", b"tree\r\n"))
 
 
-class LightGBM:
-    """A booster's text, and the scikit-learn wrapper that held it, if any."""
+class LightGBM(Importer):
+    """A booster's text, and the booster or scikit-learn wrapper that gave it, if any."""
 
-    def __init__(self, text: str, wrapper: Any = None) -> None:
+    def __init__(self, text: str, estimator: Any = None) -> None:
         trees, ending, self._footer = text.replace("\r\n", "\n").partition("\nend of trees")
         if not ending:
             raise ValueError("it is cut short")
         self._header, *self._trees = map(_fields, trees.split("\nTree="))
-        self._wrapper = wrapper
+        self._text, self.estimator = text, estimator
+        self._wrapper = estimator if hasattr(estimator, "booster_") else None
 
     @classmethod
     def of(cls, estimator: Any) -> "LightGBM":
         # As `predict` does, this stops at the best iteration.
-        if hasattr(estimator, "booster_"):
-            return cls(estimator.booster_.model_to_string(), estimator)
-        return cls(estimator.model_to_string())
+        booster = estimator.booster_ if hasattr(estimator, "fit") else estimator
+        return cls(booster.model_to_string(), estimator)
+
+    def predict(self, rows: Any) -> Array:
+        if self.estimator is None:
+            self.estimator = import_module("lightgbm").Booster(model_str=self._text)
+        return super().predict(rows)
 
     def columns(self, data: Frame | None) -> list[str] | int:
         names = self._header["feature_names"].split(" ")
@@ -98,11 +114,15 @@ class LightGBM:
             if len(positions) == len(lists):
                 categories = dict(zip(sorted(positions), lists, strict=True))
                 return [
-                    feature.coded(categories[at]) if at in categories else feature
+                    _coded(feature, categories[at]) if at in categories else feature
                     for at, feature in enumerate(features)
                 ]
         advice = "give some of its training rows as data"
         raise unsupported("a LightGBM model that does not say which columns are categories", advice)
+
+
+def _coded(feature: Feature, categories: list[Any]) -> Feature:
+    return replace(feature.coded(categories), declared=tuple(categories))
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -138,7 +158,9 @@ def _tree(
             return None
         kind, threshold, feature = kinds[node], thresholds[node], features[columns[node]]
         if kind & _CATEGORICAL:
-            edges = _edges_around(words[starts[int(threshold)] : starts[int(threshold) + 1]])
+            around = edges_around(words[starts[int(threshold)] : starts[int(threshold) + 1]])
+            # A number is truncated towards zero, so category 0 begins just above -1.
+            edges = tuple(edge or math.nextafter(-1, 0) for edge in around)
             return Branch(Split(feature, edges, True), rights[node], lefts[node])
         if math.isnan(threshold):
             raise ValueError("a threshold is not a number")
@@ -151,10 +173,3 @@ def _tree(
         return Branch(Split(feature, (edge,), missing_left), lefts[node], rights[node])
 
     return TreeTerm.walked(branch_at, np.array([0.0] * len(columns) + leaves)[:, None], score)
-
-
-def _edges_around(words: Sequence[int]) -> tuple[float, ...]:
-    """The intervals of the numbers that are truncated to a member of a bit set."""
-    bits = np.unpackbits(np.array(words, dtype="<u4").view(np.uint8), bitorder="little")
-    edges = np.flatnonzero(np.diff(bits, prepend=0, append=0)).tolist()
-    return tuple(float(edge) or math.nextafter(-1, 0) for edge in edges)

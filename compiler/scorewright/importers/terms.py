@@ -1,14 +1,17 @@
 """A source model in terms that no library owns: a link of sums of trees, tables and lines."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scorewright.importers.features import Feature
 from scorewright_runtime import InputError
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Array, Floats
+from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.program import Label
 
 LinkName: TypeAlias = Literal["identity", "log", "logit", "softmax"]
@@ -93,6 +96,7 @@ class SourceModel:
     second_on_tie: bool = False
     precision: float = 2.0**-53
     points: Sequence[TableTerm] = ()
+    base_points: float = 0.0
 
     def as_wrapped_by(self, wrapper: Any, objective: str) -> Self:
         """A booster with the classes of its scikit-learn wrapper, of which a regressor has none."""
@@ -104,6 +108,50 @@ class SourceModel:
         ):
             raise unsupported(f"a {type(wrapper).__name__} with the objective {objective!r}")
         return replace(self, classes=classes)
+
+
+class Predictor:
+    """How to ask an estimator for its results. It is None for a file that is not yet loaded."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def predict(self, rows: Any) -> Array:
+        """The library's own probabilities or amounts."""
+        estimator = self.estimator
+        return (estimator.predict_proba if labels_of(estimator) else estimator.predict)(rows)
+
+    def points(self, rows: Any) -> Array | None:
+        """The library's own points, if it gives any."""
+        return None
+
+
+class Importer(Predictor, ABC):
+    """One fitted model. `data` is any of its rows, for what its library does not store."""
+
+    @abstractmethod
+    def columns(self, data: Frame | None) -> list[str] | int:
+        """The names of its columns, or their number if it knows them by position."""
+
+    @abstractmethod
+    def read(self, features: Sequence[Feature], data: Frame | None) -> SourceModel:
+        """Its terms, given what it sees in each of its columns."""
+
+
+def library_of(estimator: Any) -> str:
+    return type(estimator).__module__.partition(".")[0]
+
+
+def class_name(estimator: Any) -> str:
+    """The name of a library's own class. Anyone else's may behave otherwise, and has none."""
+    is_known = library_of(estimator) in ("sklearn", "optbinning", "scorewright")
+    return type(estimator).__name__ if is_known else ""
+
+
+def edges_around(words: ArrayLike) -> list[float]:
+    """The intervals from k to k + 1, for each member k of a bit set of 32-bit words."""
+    bits = np.unpackbits(np.array(words, dtype="<u4").view(np.uint8), bitorder="little")
+    return np.flatnonzero(np.diff(bits, prepend=0, append=0)).astype(np.float64).tolist()
 
 
 def labels_of(estimator: Any) -> tuple[Label, ...]:

@@ -4,6 +4,9 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
@@ -12,8 +15,16 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from scorewright.importers.features import Feature, float32_edges
-from scorewright.importers.terms import Branch, LinkName, SourceModel, Split, TreeTerm, unsupported
-from scorewright_runtime.arrays import Floats
+from scorewright.importers.terms import (
+    Branch,
+    Importer,
+    LinkName,
+    SourceModel,
+    Split,
+    TreeTerm,
+    unsupported,
+)
+from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.nodes import MAX_CLASSES
 
@@ -51,17 +62,32 @@ def is_model_file(contents: bytes) -> bool:
     return bool(re.match(rb'\s*\{\s*"', contents)) and b'"learner"' in contents
 
 
-class XGBoost:
-    """A booster's JSON, and the scikit-learn wrapper that held it, if any."""
+class XGBoost(Importer):
+    """A booster's JSON, and the booster or scikit-learn wrapper that gave it, if any."""
 
-    def __init__(self, text: str, wrapper: Any = None) -> None:
-        self._learner, self._wrapper = json.loads(text)["learner"], wrapper
+    def __init__(self, text: str, estimator: Any = None) -> None:
+        self._text, self._learner, self.estimator = text, json.loads(text)["learner"], estimator
+        self._wrapper = estimator if hasattr(estimator, "get_booster") else None
 
     @classmethod
     def of(cls, estimator: Any) -> "XGBoost":
-        wrapper = estimator if hasattr(estimator, "get_booster") else None
-        booster = estimator if wrapper is None else estimator.get_booster()
-        return cls(booster.save_raw("json").decode(), wrapper)
+        booster = estimator.get_booster() if hasattr(estimator, "fit") else estimator
+        return cls(booster.save_raw("json").decode(), estimator)
+
+    def predict(self, rows: Any) -> Array:
+        if self._wrapper is not None:
+            return super().predict(rows)
+        if self.estimator is None:
+            load = import_module("xgboost").Booster
+            self.estimator = load(model_file=bytearray(self._text.encode()))
+        best = self._best_iteration()
+        predict = partial(
+            self.estimator.inplace_predict, rows, (0, 0 if best is None else best + 1)
+        )
+        if self._learner["objective"]["name"] != "multi:softmax":  # which gives only the class
+            return predict()
+        shares = np.exp(predict(predict_type="margin"), dtype=np.float64)
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def columns(self, data: Frame | None) -> list[str] | int:
         names = msgspec.convert(self._learner.get("feature_names", []), list[str])
@@ -124,11 +150,11 @@ class XGBoost:
         seen = []
         for at, feature in enumerate(features):
             if stored and stored[at].values:
-                feature = feature.coded(_categories(stored[at], feature.column, data), unseen=-1)
-                feature = feature.refusing(lambda codes: codes < 0)
-                feature = feature.mapped(lambda codes: np.where(codes < 0, np.nan, codes))
+                feature = _coded(feature, _categories(stored[at], feature.column, data))
             elif kinds and kinds[at] == "c" and (given := _given(feature, data)):
-                feature = feature.coded(given)
+                feature = _coded(feature, given)
+            if feature.is_sparse:  # XGBoost takes an absent entry for a missing one
+                feature = feature.replacing(0.0, math.nan)
             if missing is not None and not math.isnan(missing):
                 above = np.nextafter(np.float32(missing), np.float32(np.inf))
                 feature = feature.missing_between(*float32_edges([missing, above]))
@@ -147,6 +173,12 @@ def _margins(base_score: str, link: LinkName) -> Floats:
     if link == "logit":
         return -np.log(1 / base - 1, dtype=np.float64)
     return np.log(base, dtype=np.float64) if link == "log" else base.astype(np.float64)
+
+
+def _coded(feature: Feature, categories: list[Any]) -> Feature:
+    """XGBoost refuses an unseen category. Here it goes the way of a missing value."""
+    coded = feature.coded(categories, unseen=-1).refusing(lambda codes: codes < 0)
+    return replace(coded.replacing(-1.0, math.nan), declared=tuple(categories))
 
 
 def _given(feature: Feature, data: Frame | None) -> list[Any]:

@@ -185,13 +185,14 @@ class Conversion(Record, frozen=True):
     """The library that fitted the model, and how far the program's results can be from its own.
 
     `score_bound` holds before the link, and `bound` for each probability or amount. If `relative`,
-    `bound` is a share of the amount.
+    `bound` is a share of the amount. `points_bound` holds where the source gives points.
     """
 
     source: str
     score_bound: Annotated[float, Meta(ge=0)]
     bound: Annotated[float, Meta(ge=0)]
     relative: bool = False
+    points_bound: Annotated[float, Meta(ge=0)] = 0.0
 
 
 class StoredTable(Record, frozen=True):

@@ -98,6 +98,41 @@ class FileResult(Struct, frozen=True):
             yield f"{self.file}{where}: {text}"
 
 
+class SourceResult(Struct, frozen=True):
+    """A converted model beside the library that fitted it.
+
+    A row differs if a probability or amount is further from the library's than `bound`, or if it
+    gets another class without being that close to a tie. `reason` names the first such rows.
+    """
+
+    source: str
+    status: Status
+    bound: float
+    relative: bool = False
+    reason: str = ""
+    version: str = ""
+    edge_rows: int = 0
+    data_rows: int = 0
+    rows_differed: int = 0
+    rows_refused: int = 0  # of the user's, by the library
+    largest_difference: float = 0.0
+
+    def ending(self, status: Status, reason: str) -> "SourceResult":
+        return msgspec.structs.replace(self, status=status, reason=reason)
+
+    def __str__(self) -> str:
+        title = f"{self.source} {self.version}".strip()
+        if self.status in ("failed", "not run"):
+            return f"The model was not compared with {title}: {self.reason}."
+        differed = f"{self.rows_differed:,} differed, first {self.reason}" * bool(self.reason)
+        refused = f" It refuses {self.rows_refused:,} more rows." * bool(self.rows_refused)
+        return (
+            f"{title} itself scored {self.edge_rows + self.data_rows:,} rows, and "
+            f"{differed or 'all agreed'}. The largest {'relative ' * self.relative}difference is "
+            f"{self.largest_difference:.2g}, and the bound is {self.bound:.2g}.{refused}"
+        )
+
+
 class Verification(Struct, frozen=True):
     """Every file in every engine, compared with the model.
 
@@ -109,16 +144,20 @@ class Verification(Struct, frozen=True):
         For each file, what each engine made of it.
     version : str
         The version of scorewright that verified them.
+    source : SourceResult or None
+        For a converted model, what the library that fitted it made of the same rows.
     """
 
     model_sha256: str
     files: tuple[FileResult, ...]
     version: str = ""
+    source: SourceResult | None = None
 
     @property
     def disagreed(self) -> bool:
-        """Whether a file is not the model's export, or an engine gave other bits or failed."""
+        """Whether a file is not the model's export, or an engine or the source disagreed."""
         statuses = {engine.status for file in self.files for engine in file.engines}
+        statuses |= {self.source.status} if self.source else set()
         return bool(statuses & {"differed", "failed"}) or any(file.fault for file in self.files)
 
     @property

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from scorewright.backends import backend_for
 from scorewright.backends.provenance import VERSION, Provenance
+from scorewright.importers.oracle import Oracle
 from scorewright.verifier.cases import GeneratedCases, generate_cases
 from scorewright.verifier.cases.probes import arrow_table
 from scorewright.verifier.engines import ENGINES, Engine, Runner
@@ -28,6 +29,7 @@ from scorewright.verifier.results import (
     Status,
     Verification,
 )
+from scorewright.verifier.source import compare_with_source
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.arrays import Array, Flags, Integers
 from scorewright_runtime.ir.program import Program
@@ -51,12 +53,14 @@ def verify_files(
     budget: int | None = None,
     progress: Callable[[str], None] = lambda _: None,
     engines: Sequence[Engine] | None = None,
+    source: Oracle | None = None,
 ) -> Verification:
     """Run files that were exported from `model` in real engines, and compare every output's bits.
 
     `data` is `UserRows`, or any table that `Model.score` takes. Slow engines get at most `sample`
     of its rows, and no more rows and test cases than `budget` over the file's bytes.
     `progress` is told of each step in a short line.
+    The `source` of a converted model is asked about the same rows.
     """
     files = [Path(path) for path in paths]
     _check_request(files, sample)
@@ -137,7 +141,13 @@ def verify_files(
             fault,
         )
 
-    return Verification(model.sha256, tuple(map(verify_file, files)), VERSION)
+    results, of_source = tuple(map(verify_file, files)), None
+    if source is not None:
+        progress("comparing with the source")
+        tables: dict[Origin, pa.Table] = {"edge": cases(False).table}
+        tables |= {"data": rows.values} if rows else {}
+        of_source = compare_with_source(model, source, tables)
+    return Verification(model.sha256, results, VERSION, of_source)
 
 
 def _check_request(files: Sequence[Path], sample: int | None) -> None:
