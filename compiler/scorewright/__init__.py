@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from scorewright.api import convert as convert
     from scorewright.api import to_code as to_code
     from scorewright.api import to_onnx as to_onnx
     from scorewright.api import to_pmml as to_pmml
     from scorewright.api import to_sql as to_sql
     from scorewright.api import verify as verify
     from scorewright.building import build as build
+    from scorewright.converting import convert as convert
     from scorewright.io import read_table as read_table
     from scorewright.ir.model import load as load
     from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
@@ -33,7 +33,7 @@ _MODULE_OF = {
     "Scorecard": "scorewright.trainers.scorecard",
     "WoeEncoder": "scorewright.trainers.woe",
     "build": "scorewright.building",
-    "convert": "scorewright.api",
+    "convert": "scorewright.converting",
     "load": "scorewright.ir.model",
     "read_table": "scorewright.io",
     "to_code": "scorewright.api",

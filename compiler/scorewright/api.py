@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from scorewright.backends import backend_for
 from scorewright.importers import converted
-from scorewright.ir.model import Model
 from scorewright_runtime import InputError
 
 if TYPE_CHECKING:
@@ -24,26 +23,6 @@ if TYPE_CHECKING:
 _File: TypeAlias = str | os.PathLike[str]
 
 # Each back end is imported when it is used, as its libraries take long to load.
-
-
-def convert(source: Any, *, data: Any = None, target: str = "target") -> Model:
-    """Make a model of one that another library fitted. Every row takes the same leaves and bins.
-
-    Parameters
-    ----------
-    source : estimator or path
-        A fitted estimator, booster or pipeline, or a file of LightGBM's text or XGBoost's JSON.
-    data : table, optional
-        Training rows, for the names and categories that the source does not store in full.
-    target : str, default "target"
-        The name of the column that the model predicts.
-
-    Returns
-    -------
-    Model
-        Its ``description.conversion`` bounds the difference from the source's results.
-    """
-    return converted(source, data, target).model
 
 
 def to_onnx(

@@ -16,11 +16,22 @@ from msgspec import structs
 from sklearn.base import clone
 
 from scorewright.backends import backend_for
-from scorewright.io import Data, FileOptions, Weighting, as_data, check_output, name_of
+from scorewright.converting import converted_with_card
+from scorewright.importers import Naming
+from scorewright.importers.oracle import Oracle
+from scorewright.io import (
+    Data,
+    FileOptions,
+    Weighting,
+    as_data,
+    check_output,
+    name_of,
+    read_as_written,
+)
 from scorewright.ir.model import Model
 from scorewright.labelled import DataOptions, LabelledRows, read_test_rows, read_training_rows
 from scorewright.methods import Recipe
-from scorewright.report import Evaluation, evaluation_of
+from scorewright.report import Evaluation, evaluate, evaluation_of
 from scorewright.trainers.scorecard import Scorecard
 from scorewright.validation import (
     Scored,
@@ -88,6 +99,7 @@ def build(
     estimator: Any = None,
     *,
     method: str | None = None,
+    source: Any = None,
     positive: Label | None = None,
     ignore: str | Sequence[str] = (),
     kinds: Mapping[str, ColumnKind] | None = None,
@@ -117,6 +129,9 @@ def build(
         Any scorewright estimator, such as ``Scorecard(points=600)``. A copy of it is fitted.
     method : {"apm", "naive-bayes", "resampling", "cascade", "sequence"}, optional
         A method with its default settings, instead of `estimator`. The default is "apm".
+    source : estimator or path, optional
+        A fitted model of another library, to `convert` instead of fitting one. `data` then serves
+        to verify it and to measure it, and `classes` is an option too.
     positive : label, optional
         The event, or bad class, of two.
     ignore : str or sequence of str, optional
@@ -156,20 +171,69 @@ def build(
     RuntimeWarning
         If an engine disagrees with the model. The files are written, and say where.
     """
-    if estimator is not None and method is not None:
-        raise InputError("give either an estimator or a method")
+    if sum(given is not None for given in (estimator, method, source)) > 1:
+        raise InputError("give either an estimator or a method, or else a source")
     of_card = Scorecard().get_params(deep=False).keys() - {"estimator", "n_jobs"}
     card = {name: options.pop(name) for name in list(options) if name in of_card}
-    chosen = (method or "apm") if estimator is None else estimator
-    recipe = Recipe(chosen, config=Path(config) if config else None, card=card)
-    roles = _names(target), positive, _names(ignore), kinds or {}, Weighting(weight, survey), group
-    training = DataOptions(as_data(data), *roles, folds, seed)
-    later = None if validation is None else as_data(validation)
-    built = build_in(Path(out), training, recipe, later, FileOptions.of(**options))
+    if source is not None:
+        if ignore or kinds or group or config or validation is not None or _names(target)[1:]:
+            raise InputError(
+                "a source is not fitted, so it takes one target and no option of a fit"
+            )
+        naming = Naming(_names(target)[0], options.pop("classes", None), positive)
+        reading, weighting = FileOptions.of(**options), Weighting(weight, survey)
+        model, found, evaluation = build_from(
+            Path(out), source, as_data(data), naming, card, weighting, reading
+        )
+        assert evaluation is not None
+        built = Build(model, found, evaluation, {})
+    else:
+        chosen = (method or "apm") if estimator is None else estimator
+        recipe = Recipe(chosen, config=Path(config) if config else None, card=card)
+        roles = (
+            _names(target),
+            positive,
+            _names(ignore),
+            kinds or {},
+            Weighting(weight, survey),
+            group,
+        )
+        training = DataOptions(as_data(data), *roles, folds, seed)
+        later = None if validation is None else as_data(validation)
+        built = build_in(Path(out), training, recipe, later, FileOptions.of(**options))
     if built.verification.disagreed:
         where = Path(out, "verification.json")
         warnings.warn(f"an engine disagrees with the model; see {where}", RuntimeWarning, 2)
     return built
+
+
+def build_from(
+    out: Path,
+    source: Any,
+    data: Data | None,
+    naming: Naming,
+    card: Mapping[str, Any],
+    weighting: Weighting,
+    reading: FileOptions,
+    step: Step = lambda _: None,
+) -> tuple[Model, Verification, Evaluation | None]:
+    """Convert, export and verify another library's model, and report on the rows, if any."""
+    _prepare(out, [data, source if isinstance(source, Path) else None])
+    step("converting")
+    rows = None if data is None else read_as_written(data, reading)
+    model, oracle = converted_with_card(source, rows, naming, card)
+    labelled = None if data is None else read_test_rows(data, model.program, reading, weighting)
+    cells = None if data is None else UserRows.read(model.program, data, reading)
+    contents, found = _exported_and_verified(model, cells, step, oracle)
+    evaluation = None
+    if data is not None and labelled:
+        step("writing the report")
+        evaluation = evaluate(model, *labelled.to_fit, name=name_of(data), verification=found)
+        contents["report.html"] = evaluation.to_html()
+    _write_together(out, contents)
+    if evaluation is None:  # an earlier report would be of another model
+        (out / "report.html").unlink(missing_ok=True)
+    return model, found, evaluation
 
 
 def build_in(
@@ -181,39 +245,49 @@ def build_in(
     step: Step = lambda _: None,
 ) -> Build:
     """Do the work of `build`, and tell `step` of each step in a short line."""
+    _prepare(out, [data.table, recipe.config, validation])
+    model, rows, *_ = fitted = fit_and_validate(data, recipe, validation, reading, step)
+    is_whole = isinstance(data.table, Path) and not rows.sample_of
+    cells = UserRows.read(model.program, data.table, reading) if is_whole else rows.features
+    contents, found = _exported_and_verified(model, cells, step)
+    step("writing the report")
+    evaluation = _evaluation(fitted, found, recipe.base_rate)
+    _write_together(out, contents | {"report.html": evaluation.to_html()})
+    return Build(model, found, evaluation, fitted.missing_texts)
+
+
+def _prepare(out: Path, inputs: Sequence[Data | None]) -> None:
+    """Refuse a folder that cannot be written, and start the engines that take long to."""
     if out.is_dir():
         for name in FILES:
-            check_output(out / name, [data.table, recipe.config, validation])
+            check_output(out / name, inputs)
     elif not (nearest := next(p for p in (out, *out.absolute().parents) if p.exists())).is_dir():
         raise InputError(f"cannot write to {out}: {nearest} is not a folder")
-
     for name in _EXPORTS:
         for engine in backend_for(name).engines:
             ENGINES[engine].warm_up()
-    model, rows, *_ = fitted = fit_and_validate(data, recipe, validation, reading, step)
+
+
+def _exported_and_verified(
+    model: Model, rows: object, step: Step, source: Oracle | None = None
+) -> tuple[dict[str, bytes], Verification]:
+    """The contents of every file but the report, and what the engines made of the exports."""
     step("exporting")
     contents = {name: backend_for(name).export(model) for name in _EXPORTS}
     with TemporaryDirectory() as scratch:
         drafts = [Path(scratch, name) for name in _EXPORTS]
         for draft in drafts:
             draft.write_bytes(contents[draft.name])
-        is_whole = isinstance(data.table, Path) and not rows.sample_of
-        cells = UserRows.read(model.program, data.table, reading) if is_whole else rows.features
         found = verify_files(
             model,
             drafts,
-            cells,
+            rows,
             sample=MAX_ROWS_IN_SLOW_ENGINES,
             budget=MAX_WORK_IN_SLOW_ENGINES,
             progress=step,
+            source=source,
         )
-    step("writing the report")
-    evaluation = _evaluation(fitted, found, recipe.base_rate)
-    contents["report.html"] = evaluation.to_html()
-    _write_together(
-        out, contents | {"model.json": model.to_json(), "verification.json": found.to_json()}
-    )
-    return Build(model, found, evaluation, fitted.missing_texts)
+    return contents | {"model.json": model.to_json(), "verification.json": found.to_json()}, found
 
 
 def fit_and_validate(

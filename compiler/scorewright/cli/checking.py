@@ -92,6 +92,8 @@ def print_verification(found: Verification) -> None:
             say(remark)
     for name in found.files_not_run:
         say(f"{name} was not run in any engine, so it is not verified.")
+    if found.source:
+        say(str(found.source))
 
 
 def report(

@@ -10,6 +10,7 @@ from scorewright.cli.options import (
     EXISTING_FILE,
     NEW_PATH,
     TABLE,
+    conversion_options,
     data_options,
     export_options,
     file_options,
@@ -46,6 +47,14 @@ class _InOrder(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # `build --from` fits nothing, so it has options of its own.
+        if args[0] == "build" and any(arg.partition("=")[0] == "--from" for arg in args):
+            return "build", _build_from, args[1:]
+        return super().resolve_command(ctx, args)
+
 
 @click.group(
     cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -72,7 +81,8 @@ def scorewright() -> None:
 def build(**given: Any) -> int:
     """Fit, export and verify: the main job.
 
-    Writes model.json, model.onnx, model.pmml, verification.json and report.html.
+    Writes model.json, model.onnx, model.pmml, verification.json and report.html. To start from
+    another library's model instead, see `scorewright build --from FILE --help`.
 
     \b
     Examples:
@@ -82,6 +92,48 @@ def build(**given: Any) -> int:
     from scorewright.cli.fitting import build
 
     return build(**given)
+
+
+@click.command(cls=_Reporting)
+@click.argument("data", metavar="[DATA]", type=TABLE, required=False)
+@click.option(
+    "--from", "source", type=EXISTING_FILE, required=True, help="LightGBM's text, XGBoost's JSON."
+)
+@click.option("--out", type=NEW_PATH, metavar="DIR", required=True, help="The folder to write to.")
+@click.option("--require-engines", is_flag=True, help="Fail if some file was run in no engine.")
+@conversion_options
+@weight_options
+@file_options
+def _build_from(**given: Any) -> int:
+    """Convert, export and verify another library's model, and report on DATA's labelled rows.
+
+    \b
+    Example:
+      scorewright build loans.csv --from booster.txt --target default --out out
+    """
+    from scorewright.cli.converting import build
+
+    return build(**given)
+
+
+@scorewright.command()
+@click.argument("source", metavar="FILE", type=EXISTING_FILE)
+@click.option(
+    "--out", type=NEW_PATH, metavar="FILE", required=True, help="The model file to write."
+)
+@click.option("--data", type=TABLE, help="Training rows, for names that FILE lacks.")
+@conversion_options
+@file_options
+def convert(**given: Any) -> None:
+    """Make a model of LightGBM's text or XGBoost's JSON. Neither library is needed.
+
+    \b
+    Example:
+      scorewright convert booster.txt --class good --class bad --out model.json
+    """
+    from scorewright.cli.converting import convert
+
+    convert(**given)
 
 
 @scorewright.command()

@@ -19,6 +19,7 @@ from scorewright.table import ROUNDED, Table, columns
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 from scorewright_runtime.ir.nodes import Cut
+from scorewright_runtime.ir.program import Regression
 
 _NUMBER = re.compile(r"[^a-zA-Z]*[0-9][^a-zA-Z]*")
 
@@ -45,14 +46,16 @@ def show(model_file: Path, title: str | None, out: Path | None) -> None:
 
 def print_summary(model: Model) -> None:
     program, description = model.program, model.description
-    targets = ", ".join(target.name for target in program.class_targets)
+    targets = ", ".join(target.name for target in program.targets)
+    origin = f"by method {description.method}, from {description.total_weight:,.0f} rows"
+    if description.conversion:
+        origin = f"converted from {description.conversion.source}"
     say(
-        f"A model of {targets} by method {description.method}, "
-        f"from {description.total_weight:,.0f} rows, "
+        f"A model of {targets} {origin}, "
         f"using {len(program.used_inputs)} of {len(program.inputs)} columns"
     )
-    first = program.class_targets[0]
-    if first.positive is not None:
+    first = program.targets[0]
+    if not isinstance(first, Regression) and first.positive is not None:
         say(f"The positive class is {first.classes[first.positive]!r}.")
     say()
     if description.left_out:

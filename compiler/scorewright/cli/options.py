@@ -213,3 +213,21 @@ model_options = _gathered(
     ),
     _card_options,
 )
+
+
+conversion_options = _gathered(
+    "naming",
+    _given,
+    ("target", "classes", "positive"),
+    click.option("--target", metavar="COL", help="The column that the model predicts."),
+    click.option(
+        "--class",
+        "classes",
+        metavar="LABEL",
+        callback=lambda _, __, given: given or None,
+        multiple=True,
+        help="A label for the source's class 0, then for 1, and so on.",
+    ),
+    click.option("--positive", metavar="VALUE", help="The event, of two classes [the second]."),
+    _card_options,
+)

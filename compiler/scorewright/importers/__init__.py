@@ -17,14 +17,16 @@ from scorewright.importers.oracle import Oracle
 from scorewright.importers.own import behind
 from scorewright.importers.pipelines import columns_of, steps_of, transformed
 from scorewright.importers.sklearn import ScikitLearn
-from scorewright.importers.terms import Importer, Predictor, library_of, unsupported
-from scorewright.ir.description import Conversion
+from scorewright.importers.terms import Importer, Naming, Predictor, library_of, unsupported
+from scorewright.ir.description import Conversion, ScorecardFacts
 from scorewright.ir.model import Description, Model, model_of
 from scorewright_runtime import InputError
 from scorewright_runtime.errors import ScorewrightError
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.file import check_size
 from scorewright_runtime.ir.nodes import MAX_COLUMNS
+
+__all__ = ["Converted", "Naming", "converted"]
 
 _IMPORTERS: dict[str, Callable[[Any], Importer]] = {
     "interpret": Ebm,
@@ -33,6 +35,7 @@ _IMPORTERS: dict[str, Callable[[Any], Importer]] = {
     "sklearn": ScikitLearn,
     "xgboost": xgboost.XGBoost.of,
 }
+_AS_IT_IS = Naming()
 # What reading a damaged file can raise.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
@@ -44,11 +47,11 @@ class Converted(NamedTuple):
     oracle: Oracle | None
 
 
-def converted(source: Any, data: Any = None, target: str = "target") -> Converted:
+def converted(source: Any, data: Any = None, naming: Naming = _AS_IT_IS) -> Converted:
     """Convert an estimator or a model file. A scorewright model or estimator is left as it is."""
     frame = None if data is None else Frame(data)
     if isinstance(source, str | os.PathLike):
-        return _from_file(Path(source), frame, target)
+        return _from_file(Path(source), frame, naming)
     if library_of(source) not in _IMPORTERS:
         if hasattr(source, "predict") and not hasattr(source, "method"):
             raise unsupported(f"a {type(source).__name__} of {library_of(source)}")
@@ -56,10 +59,12 @@ def converted(source: Any, data: Any = None, target: str = "target") -> Converte
     _require_fitted(source)
     *transforms, last = steps_of(source)
     if hasattr(last, "model_"):
+        if naming.classes or naming.positive is not None:
+            raise InputError("a scorewright estimator keeps its own classes")
         return _ending_in_own(source, transforms, model_of(last), frame)
     if (library := library_of(last)) not in _IMPORTERS:
         raise unsupported(f"a pipeline that ends in a {type(last).__name__}")
-    return _converted(_IMPORTERS[library](last), library, frame, target, source)
+    return _converted(_IMPORTERS[library](last), library, frame, naming, source)
 
 
 def _require_fitted(source: Any) -> None:
@@ -69,7 +74,7 @@ def _require_fitted(source: Any) -> None:
         raise InputError(f"the {type(last).__name__} is not fitted")
 
 
-def _from_file(path: Path, data: Frame | None, target: str) -> Converted:
+def _from_file(path: Path, data: Frame | None, naming: Naming) -> Converted:
     check_size(path.stat().st_size, str(path))
     contents = path.read_bytes()
     kind = lightgbm.LightGBM if lightgbm.is_model_file(contents) else xgboost.XGBoost
@@ -77,7 +82,7 @@ def _from_file(path: Path, data: Frame | None, target: str) -> Converted:
         advice = "save it with save_model as .txt or .json, or call scorewright.convert in Python"
         raise unsupported(f"{path}, which is neither LightGBM's text nor XGBoost's JSON", advice)
     try:
-        return _converted(kind(contents.decode()), kind.__name__.lower(), data, target)
+        return _converted(kind(contents.decode()), kind.__name__.lower(), data, naming)
     except ScorewrightError as error:
         raise InputError(f"{path}: {error}") from None
     except _MALFORMED as error:
@@ -86,7 +91,7 @@ def _from_file(path: Path, data: Frame | None, target: str) -> Converted:
 
 
 def _converted(
-    importer: Importer, library: str, data: Frame | None, target: str, whole: Any = None
+    importer: Importer, library: str, data: Frame | None, naming: Naming, whole: Any = None
 ) -> Converted:
     """`whole` is the importer's estimator, or a pipeline that ends in it."""
     transforms = steps_of(whole)[:-1]
@@ -94,11 +99,14 @@ def _converted(
     names = _names(columns, data)
     with np.errstate(all="ignore"):
         source = importer.read(_features(names, transforms), data)
-        program, conversion = assemble(source, names, target)
+        program, conversion = assemble(source, names, naming.outcome(source.classes))
     predictor = Predictor(whole) if transforms else importer
     oracle = Oracle(predictor, library, program.inputs, source.features, names is columns)
     cautions = oracle.cautions(program.used_inputs)
-    description = Description(method=source.name, conversion=conversion, warnings=cautions)
+    card = ScorecardFacts(None, 1.0, 1.0, "best") if source.points and source.classes else None
+    description = Description(
+        method=source.name, conversion=conversion, scorecard=card, warnings=cautions
+    )
     return Converted(Model(program, description), oracle)
 
 

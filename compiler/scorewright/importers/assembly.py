@@ -34,7 +34,9 @@ class _Weights(NamedTuple):
     first_score: int = 0
 
 
-def assemble(model: SourceModel, names: Sequence[str], target: str) -> tuple[Program, Conversion]:
+def assemble(
+    model: SourceModel, names: Sequence[str], outcome: Outcome
+) -> tuple[Program, Conversion]:
     """The program that reads the raw columns `names`, and how close it is to the source."""
     builder = ProgramBuilder(inputs_of(names, [*model.features, *_edges_of(model)]))
     columns = BinnedColumns(builder, _edges_of(model), in_order=bool(model.trees))
@@ -51,11 +53,13 @@ def assemble(model: SourceModel, names: Sequence[str], target: str) -> tuple[Pro
     scale = _scale(size, ramps) if model.link == "identity" and not model.classes else 1.0
     if size / scale >= MAX_MAGNITUDE * 0.75:
         raise unsupported(f"a model whose score can reach {size:.3g}")
-    unit = scale * model.divisor / divisor
+    if not outcome.positive and model.link != "logit":
+        raise unsupported(f"a {model.name} so that its first class is the positive one")
+    unit = scale * model.divisor / divisor * (1 if outcome.positive else -1)
     room = min((MAX_MAGNITUDE - size / scale) / max(len(ramps), 1), MAX_MAGNITUDE / 2) * 0.99
 
     count = len(intercepts)
-    suffixes = [f" for {label}" for label in model.classes] if count > 1 else [""]
+    suffixes = [f" for {label}" for label in outcome.classes] if count > 1 else [""]
     terms: list[list[str]] = [[] for _ in suffixes]
     for name, keys, table, first in tables:
         for score, weights in enumerate(table.T / unit, first):
@@ -73,7 +77,7 @@ def assemble(model: SourceModel, names: Sequence[str], target: str) -> tuple[Pro
             for name, keys, table, _ in _merged(_table(term, columns) for term in model.points)
         ]
         further.append(ValueOutput("points", builder.sum("points", points, model.base_points)))
-    targets = [_target(model, builder, target, scores, divisor / scale)]
+    targets = [_target(model, builder, outcome, scores, divisor / scale)]
     # No other spellings are added: a text that the source has not seen must stay unseen.
     program = simplify(Program.of(builder.inputs, builder.nodes, targets, further))
 
@@ -163,16 +167,20 @@ def _ramp(name: str, feature: Feature, coefficient: float, room: float) -> Ramp:
 
 
 def _target(
-    model: SourceModel, builder: ProgramBuilder, name: str, scores: Sequence[str], divisor: float
+    model: SourceModel,
+    builder: ProgramBuilder,
+    outcome: Outcome,
+    scores: Sequence[str],
+    divisor: float,
 ) -> Target:
-    mean = Mean(tuple(scores), divisor)
+    name, mean = outcome.name, Mean(tuple(scores), divisor)
     if model.link == "softmax" or (model.classes and model.link == "identity"):
         link = mean if model.link == "identity" else Softmax(tuple(scores))
         decision = builder.add(Rank("decision", tuple(scores)))
-        return Classification(name, model.classes, decision, link)
+        return Classification(name, outcome.classes, decision, link)
     if model.classes:
-        cutoff = -GRID_STEP if model.second_on_tie else 0.0
-        return builder.target(Outcome(name, model.classes), scores, cutoff)
+        towards_first = -GRID_STEP if outcome.positive else GRID_STEP
+        return builder.target(outcome, scores, towards_first if model.second_on_tie else 0.0)
     if model.link == "identity":
         return Regression(name, mean)
     return builder.regression(name, model.link, scores[0])

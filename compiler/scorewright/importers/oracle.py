@@ -11,7 +11,7 @@ import numpy as np
 
 from scorewright.importers.columns import UNSEEN_TEXT
 from scorewright.importers.features import Feature, is_missing
-from scorewright.importers.terms import Predictor
+from scorewright.importers.terms import Predictor, labels_of
 from scorewright_runtime.arrays import Array, Flags
 from scorewright_runtime.ir.program import Input
 
@@ -26,7 +26,7 @@ class Answers(NamedTuple):
 
     accepted: Flags
     results: Array  # probabilities or amounts
-    labels: Array | None
+    labels: Array | None  # the numbers of the predicted classes
     points: Array | None
 
 
@@ -82,7 +82,9 @@ class Oracle:
         table = self._table({name: cells[accepted] for name, cells in columns.items()})
         estimator = self._predictor.estimator
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            labels = estimator.predict(table) if hasattr(estimator, "classes_") else None
+            labels = None
+            if classes := labels_of(estimator):
+                labels = np.array(list(map(classes.index, estimator.predict(table).tolist())))
             return Answers(
                 accepted, self._predictor.predict(table), labels, self._predictor.points(table)
             )

@@ -43,7 +43,8 @@ def behind(
     for node in program.nodes:
         if isinstance(node, Ramp):
             raise unsupported("a pipeline that ends in a program with a ramp")
-        if feature := codes.get(node.name):
+        if isinstance(node, Bins):
+            feature = codes[node.name]
             table = tuple(columns.values(feature).astype(np.int64).tolist())
             node = Recode(node.name, (columns.keys[feature.column],), table, node.size)
         else:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scorewright.importers.features import Feature
+from scorewright.ir.builder import Outcome
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.frames import Frame
@@ -110,6 +111,26 @@ class SourceModel:
         return replace(self, classes=classes)
 
 
+class Naming(NamedTuple):
+    """What the caller calls the target and the source's classes, and which of two is the event."""
+
+    target: str = "target"
+    classes: Sequence[Label] | None = None
+    positive: Label | None = None
+
+    def outcome(self, own: tuple[Label, ...]) -> Outcome:
+        classes = own if self.classes is None else tuple(map(_plain, self.classes))
+        if len(classes) != len(own):
+            raise InputError(f"the source has {len(own)} classes, not {len(classes)}")
+        if self.positive is None:
+            return Outcome(self.target, classes)
+        # The command line has only texts.
+        named = [self.positive in (label, str(label)) for label in classes]
+        if len(classes) != 2 or not any(named):
+            raise InputError(f"the positive class must be one of two, but there are {classes}")
+        return Outcome(self.target, classes, named.index(True))
+
+
 class Predictor:
     """How to ask an estimator for its results. It is None for a file that is not yet loaded."""
 
@@ -156,8 +177,11 @@ def edges_around(words: ArrayLike) -> list[float]:
 
 def labels_of(estimator: Any) -> tuple[Label, ...]:
     """An estimator's classes as Python's own values. A regressor has none."""
-    labels = getattr(estimator, "classes_", ())
-    return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+    return tuple(map(_plain, getattr(estimator, "classes_", ())))
+
+
+def _plain(label: Any) -> Label:
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def unsupported(what: str, advice: str = "") -> InputError:

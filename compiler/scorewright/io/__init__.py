@@ -6,6 +6,7 @@ from scorewright.io.reading import (
     ScoringFile,
     TrainingFile,
     as_data,
+    read_as_written,
     read_labels,
     read_table,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "as_data",
     "check_output",
     "name_of",
+    "read_as_written",
     "read_labels",
     "read_table",
     "write_batches",

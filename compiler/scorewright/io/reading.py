@@ -70,8 +70,15 @@ def read_table(path: FilePath, **options: Any) -> pl.DataFrame:
     InputError
         If the file or one of its cells cannot be read. The message names the column and row.
     """
-    columns = Columns(kinds=options.pop("kinds", None) or {}, respell=False)
-    return TrainingFile(path, FileOptions.of(**options), columns).whole()
+    kinds = options.pop("kinds", None)
+    return read_as_written(path, FileOptions.of(**options), kinds)
+
+
+def read_as_written(
+    path: FilePath | Data, options: FileOptions, kinds: Mapping[str, ColumnKind] | None = None
+) -> pl.DataFrame:
+    """Every column of a table, with no spellings joined."""
+    return TrainingFile(path, options, Columns(kinds=kinds or {}, respell=False)).whole()
 
 
 def as_data(given: Any) -> Data:

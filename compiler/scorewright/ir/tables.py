@@ -19,6 +19,7 @@ from scorewright.ir.bins import (
     ordinary_codes,
     without_equal_neighbours,
 )
+from scorewright.ir.converted_tables import conversion_table, divisor_of, forest_tables, line_tables
 from scorewright.ir.description import (
     ColumnCounts,
     Facts,
@@ -43,7 +44,7 @@ from scorewright.table import (
 )
 from scorewright.table import columns as formatted
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.ir.links import Arithmetic
+from scorewright_runtime.ir.links import Arithmetic, Mean
 from scorewright_runtime.ir.nodes import (
     AnyNode,
     Band,
@@ -59,7 +60,15 @@ from scorewright_runtime.ir.nodes import (
     columns_read,
     needed_for,
 )
-from scorewright_runtime.ir.program import ClassTarget, LabelOutput, Program, ValueOutput
+from scorewright_runtime.ir.program import (
+    Classification,
+    ClassTarget,
+    LabelOutput,
+    Program,
+    Regression,
+    Target,
+    ValueOutput,
+)
 
 _READING_RULES = (
     "The first rule that holds decides. A missing value fails every comparison and every 'in', "
@@ -85,7 +94,10 @@ def tables_of(program: Program, facts: Facts) -> tuple[Table, ...]:
     """Every table of a model, the main one first."""
     if facts.version_1_tables and not _has_new_cuts(program, facts):
         return tuple(map(_from_version_1, facts.version_1_tables))
-    return tuple(_Explainer(program, facts).tables())
+    if facts.conversion is None:
+        return tuple(_Explainer(program, facts).tables())
+    main = tuple(forest_tables(program)) or tuple(_Explainer(program, facts).tables())
+    return (*main, *line_tables(program), conversion_table(program, facts.conversion))
 
 
 def counted_columns(program: Program, facts: Facts) -> tuple[ColumnCounts, ...]:
@@ -127,6 +139,10 @@ class _Sums(NamedTuple):
     intercept: Floats
     tables: dict[tuple[str, ...], Floats]
 
+    def over(self, divisor: float) -> "_Sums":
+        tables = {keys: table / divisor for keys, table in self.tables.items()}
+        return _Sums(self.intercept / divisor, tables)
+
 
 class _Term(NamedTuple):
     """One table of a sum, as it is listed. `counts` has no columns where they are unknown."""
@@ -140,7 +156,7 @@ class _Term(NamedTuple):
 
 class _Explainer:
     def __init__(self, program: Program, facts: Facts) -> None:
-        self.program, self.facts, self.target = program, facts, program.class_targets[0]
+        self.program, self.facts, self.target = program, facts, _as_listed(program.targets[0])
         self.nodes = {node.name: node for node in program.nodes}
         self.outcomes: dict[str, tuple[str, list[str]]] = {}  # nodes that give a target's class
 
@@ -154,7 +170,7 @@ class _Explainer:
         ):
             yield from self.decision_list(node)
             return
-        sums = self.sums(self.target.link.scores)
+        sums = self.sums(self.target.link.scores).over(divisor_of(self.program))
         terms = self.terms(sums, self.facts)
         if self.facts.bags and sums.tables:
             yield from self.trees()
@@ -545,6 +561,13 @@ class _Explainer:
         return added | {("weight", ROUNDED): node.table}
 
 
+def _as_listed(target: Target) -> ClassTarget:
+    """An amount's tables are listed like those of one class, which all rows have."""
+    if not isinstance(target, Regression):
+        return target
+    return Classification(target.name, (target.name,), "", Mean(target.link.scores))
+
+
 def _weight_table(term: _Term, target: ClassTarget) -> Table:
     """Cells that hold no rows and add nothing are not listed."""
     is_counted = bool(term.counts.size)
@@ -573,7 +596,7 @@ def _tally(counts: Floats, target: ClassTarget) -> tuple[Cell, ...]:
 
 
 def _for_each_score(noun: str, target: ClassTarget) -> list[Column]:
-    if target.positive is not None:
+    if len(target.link.scores) == 1:
         return [(noun, ROUNDED)]
     return [(f"{noun} for {label}", ROUNDED) for label in target.classes]
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from scorewright.importers import convert
+from scorewright.importers import converted
 from scorewright.ir.analysis import additive_scores
 from scorewright.ir.builder import ProgramBuilder, Weights, as_scores
 from scorewright.ir.model import Model
@@ -41,16 +41,16 @@ class ForeignClassifier(Classifier):
         present, labels = np.unique(data.labels, return_inverse=True)
         table = data.table.to_pandas() if isinstance(data.table, pa.Table) else data.table
         rows = _safe_indexing(table, data.rows)
-        converted = convert(_fitted(self.estimator, rows, labels, data.uneven_weights), rows)
+        model = converted(_fitted(self.estimator, rows, labels, data.uneven_weights), rows).model
 
         builder, outcome = ProgramBuilder(data.inputs), data.outcome
-        constant, tables = log_scores(builder, converted.program)
+        constant, tables = log_scores(builder, model.program)
         lanes = np.eye(len(outcome.classes))[present]
         absent = _SCORE_OF_ABSENT_CLASS * ~lanes.any(axis=0)
         tables = [own._replace(table=as_scores(own.table @ lanes)) for own in tables]
         scores = builder.additive_scores(outcome, as_scores(constant @ lanes + absent), tables)
         program = builder.finish([builder.target(outcome, scores)])
-        return Model(program, converted.description)
+        return Model(program, model.description)
 
 
 def _fitted(estimator: Any, rows: Any, labels: Any, weights: Floats | None) -> Any:

@@ -268,6 +268,9 @@ class Scorecard(SourceClassifier):
             )
         if not isinstance(self.estimator, AdditiveClassifier | None):
             raise InputError(f"a scorecard needs an additive method, not {self.estimator!r}")
+        self.check_options()
+
+    def check_options(self) -> None:
         if self.points is not None:
             self._require_number("points", lambda x: abs(x) < 1e5, "within 100,000 of 0")
         elif self.whole_points:

@@ -90,7 +90,8 @@ def _differences(model: Model, ours: Mapping[str, Array], theirs: Answers) -> tu
     differs = ~(distances <= facts.bound)
     if theirs.labels is not None:
         second, best = np.sort(results, axis=1)[:, -2:].T
-        differs |= (ours[first.name] != np.ravel(theirs.labels)) & (best - second > 2 * facts.bound)
+        labels = np.array(program.class_targets[0].classes)[theirs.labels]
+        differs |= (ours[first.name] != labels) & (best - second > 2 * facts.bound)
     if theirs.points is not None and (points := program.output_for("points")):
         differs |= ~(np.abs(ours[points.name] - theirs.points) <= facts.points_bound)
     return distances, differs

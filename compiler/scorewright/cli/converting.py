@@ -1,0 +1,57 @@
+"""The commands that start from another library's model file: `convert` and `build --from`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from scorewright.cli.models import print_summary
+from scorewright.cli.terminal import print_table, progress, say
+from scorewright.converting import converted_with_card
+from scorewright.importers import Naming
+from scorewright.io import FileOptions, Weighting, check_output, read_as_written
+from scorewright_runtime import InputError
+
+
+def convert(
+    source: Path,
+    out: Path,
+    data: Path | None,
+    naming: Mapping[str, Any],
+    card: Mapping[str, Any],
+    reading: FileOptions,
+) -> None:
+    check_output(out, [source, data])
+    rows = read_as_written(data, reading) if data else None
+    model = converted_with_card(source, rows, Naming(**naming), card).model
+    model.save(out)
+    print_summary(model)
+    print_table(model.description.tables[-1])
+    say(f"Wrote {out}")
+
+
+def build(
+    source: Path,
+    out: Path,
+    data: Path | None,
+    require_engines: bool,
+    naming: Mapping[str, Any],
+    card: Mapping[str, Any],
+    weighting: Weighting,
+    reading: FileOptions,
+) -> int:
+    from scorewright.building import FILES, build_from
+    from scorewright.cli.checking import NOT_VERIFIED, print_verification
+
+    if data and "target" not in naming:
+        raise InputError(f"a report on {data} needs --target")
+    with progress() as step:
+        model, found, evaluation = build_from(
+            out, source, data, Naming(**naming), card, weighting, reading, step
+        )
+    print_summary(model)
+    print_verification(found)
+    say(f"Wrote {', '.join(FILES if evaluation else FILES[:-1])} in {out}")
+    if not evaluation:
+        say("For a report too, give a table of labelled rows and --target.")
+    failed = not found.passed if require_engines else found.disagreed
+    return NOT_VERIFIED if failed else 0
