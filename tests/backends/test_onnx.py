@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from msgspec.structs import replace
 
 from scorewright.backends.onnx import export_onnx
+from scorewright.backends.onnx.blocks import BLOCK_ROWS
 from scorewright.verifier import verify_files
 from scorewright.verifier.engines.onnx import OnnxRuntime
 from scorewright_runtime import InputError, Model
@@ -33,6 +34,8 @@ from tests.verifier.typical import (
     Draft,
     additive,
     decision_list,
+    graphs_of,
+    nodes_of,
     resampling,
     sequence,
     write_onnx,
@@ -101,18 +104,31 @@ def test_matrix_of_strings_with_too_many_levels_for_one_vocabulary():
     model = Model(additive(0, strings=40, bins=200))
     rows = np.array([[f"s{c} level {r}" for c in range(40)] for r in range(202)], dtype=object)
     exported = export_onnx(model, inputs="matrix")
-    assert sum(node.op_type == "LabelEncoder" for node in exported.graph.node) == 40
+    assert sum(node.op_type == "LabelEncoder" for node in nodes_of(exported)) == 40
     assert run(exported, {"strings": rows})["score"].tolist() == model.score(rows)["score"].tolist()
 
 
 @pytest.mark.parametrize("inputs", ["columns", "matrix"])
 def test_node_count_does_not_grow_with_the_columns(inputs):
     def nodes(program):
-        return len(export_onnx(Model(program), inputs=inputs).graph.node)
+        found = nodes_of(export_onnx(Model(program), inputs=inputs))
+        return sum(node.op_type != "Slice" for node in found)  # a block's, one for each input
 
     assert nodes(additive(500)) == nodes(additive(150)) >= nodes(additive(5))
     assert nodes(sequence(200)) == nodes(sequence(150))
     assert nodes(resampling(24, bags=30)) == nodes(resampling(24, bags=5))
+
+
+@pytest.mark.parametrize("rows", [0, 1, BLOCK_ROWS, BLOCK_ROWS + 1, 3 * BLOCK_ROWS - 1])
+@pytest.mark.parametrize("inputs", ["columns", "matrix"])
+def test_a_graph_in_blocks_returns_each_row_once(inputs, rows, tmp_path):
+    model = Model(resampling(24, bags=5))
+    assert len(graphs_of(export_onnx(model, inputs=inputs))) == 2
+    cases = rows_for(model.program)
+    table = cases.take(np.random.default_rng(0).integers(len(cases), size=rows))
+    path = write_onnx(model, tmp_path / "blocks.onnx", inputs=inputs)
+    runner = OnnxRuntime(optimised=True).load(path, model.program)
+    assert_same(as_lists(runner(table)), as_lists(model.score(table)))
 
 
 def test_matrix_is_the_array_that_the_model_scores():

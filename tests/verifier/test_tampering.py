@@ -14,7 +14,7 @@ from scorewright.verifier.verify import differing
 from scorewright_runtime import Model
 from scorewright_runtime.ir.arithmetic import GRID_STEP
 from scorewright_runtime.ir.nodes import Cut, Lookup
-from tests.verifier.typical import TYPICAL, additive
+from tests.verifier.typical import TYPICAL, additive, graphs_of, nodes_of
 
 SHAPES = {
     **TYPICAL,
@@ -26,7 +26,7 @@ SHAPES = {
 
 def tampered_numbers(exported, numbers, change):
     """Change each stored number in turn, in place, and put it back afterwards."""
-    for tensor in exported.graph.initializer:
+    for tensor in (t for graph in graphs_of(exported) for t in graph.initializer):
         if tensor.data_type == onnx.TensorProto.DOUBLE:
             stored = numpy_helper.to_array(tensor).ravel()
             for position in np.flatnonzero(np.isin(stored, numbers)):
@@ -38,7 +38,7 @@ def tampered_numbers(exported, numbers, change):
 
 
 def tampered_levels(exported):
-    attributes = (attribute for node in exported.graph.node for attribute in node.attribute)
+    attributes = (attribute for node in nodes_of(exported) for attribute in node.attribute)
     for levels in (a.strings for a in attributes if a.name == "keys_strings"):
         for position, level in enumerate(list(levels)):
             levels[position] = level + b"?"

@@ -134,3 +134,13 @@ FORMS = {"columns": {}, "matrix": {"inputs": "matrix"}, "float32": {"float32": T
 def write_onnx(model, path, **options):
     path.write_bytes(export_onnx(model, **options).SerializeToString())
     return path
+
+
+def graphs_of(exported):
+    """The file's graph, and the body of its loop."""
+    loops = [node for node in exported.graph.node if node.op_type == "Loop"]
+    return [exported.graph, *(loop.attribute[0].g for loop in loops)]
+
+
+def nodes_of(exported):
+    return [node for graph in graphs_of(exported) for node in graph.node]

@@ -12,7 +12,8 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import TensorProto, helper
 
-from scorewright.backends.onnx.graph import ML_DOMAIN, Graph, Tensor, lanes_of, look_up, stack
+from scorewright.backends.onnx.blocks import Computed, in_blocks
+from scorewright.backends.onnx.graph import ML_DOMAIN, Graph, Tensor, lanes_of, stack
 from scorewright.backends.onnx.inputs import Inputs
 from scorewright.backends.onnx.lowering import Lowering
 from scorewright.backends.onnx.signature import Feed, Layout, OutputLayout, Result, feeds, results
@@ -50,11 +51,17 @@ def export_onnx(
     fed, returned = feeds(program, inputs), results(program, inputs, outputs)
     graph = Graph([*(feed.name for feed in fed), *(result.name for result in returned)])
     lowering = Lowering(program, graph, Inputs(graph, program, fed, inputs, float32))
-    for result in returned:
-        graph.output(result.name, _written(result, program, lowering))
+    computed = [_computed(result, program, lowering) for result in returned]
+    tensors = in_blocks(graph, [feed.name for feed in fed], computed)
+    outer = tensors[0].graph
+    nodes, constants = outer.leading_to(
+        [
+            outer.output(result.name, _labelled(result, tensor))
+            for result, tensor in zip(returned, tensors, strict=True)
+        ]
+    )
     provenance = Provenance.of(model, inputs=inputs, outputs=outputs, float32=bool(float32))
-    nodes = graph.needed_nodes()
-    has_trees = any(node.op_type == "TreeEnsembleRegressor" for node in nodes)
+    has_trees = any(node.op_type == "TreeEnsembleRegressor" for node in graph.nodes)
     opsets = OPSETS_WITH_TREES if has_trees else OPSETS
     exported = helper.make_model(
         helper.make_graph(
@@ -62,7 +69,7 @@ def export_onnx(
             "scorewright",
             [_input_type(feed, inputs, float32) for feed in fed],
             [_output_type(result) for result in returned],
-            graph.constants,
+            constants,
         ),
         ir_version=IR_VERSION + has_trees,
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
@@ -121,13 +128,27 @@ def _json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _written(result: Result, program: Program, lowering: Lowering) -> Tensor:
-    """A graph output, with the rows on its first axis."""
+def _computed(result: Result, program: Program, lowering: Lowering) -> Computed:
+    is_label = isinstance(result.outputs[0], LabelOutput)
+    element = TensorProto.INT32 if is_label else TensorProto.DOUBLE
+    width = len(result.outputs) if result.is_matrix else None
+    return Computed(_by_row(result, program, lowering), element, width)
+
+
+def _labelled(result: Result, tensor: Tensor) -> Tensor:
+    """Labels in place of their codes. It comes last, since a loop cannot return strings."""
+    labels = [output for output in result.outputs if isinstance(output, LabelOutput)]
+    if not labels:
+        return tensor
+    tables = _label_tables(labels)
+    return tensor.graph.op("GatherElements", tables.T if result.is_matrix else tables[0], tensor)
+
+
+def _by_row(result: Result, program: Program, lowering: Lowering) -> Tensor:
+    """A result's values or its labels' codes, with the rows on the first axis."""
     outputs: Sequence[Any] = result.outputs
     if not isinstance(outputs[0], LinkOutput):
         lanes = lowering.stack([output.node for output in outputs])
-        if isinstance(outputs[0], LabelOutput):
-            lanes = look_up(_label_tables(outputs), lanes)
     elif program.sequence:
         # One pass of the link serves every position, whichever class is its positive one.
         scores = lowering.stack([program.link_of(output).scores[0] for output in outputs])

@@ -99,19 +99,32 @@ class Graph:
             self._written[key] = [Tensor(self, name) for name in node.output]
         return self._written[key]
 
-    def output(self, name: str, tensor: Tensor) -> None:
+    def output(self, name: str, tensor: Tensor) -> str:
         self.nodes.append(helper.make_node("Identity", [tensor.name], [name]))
+        return name
 
-    def needed_nodes(self) -> list[onnx.NodeProto]:
-        """The nodes that lead to an output. Constants that none of them reads are dropped."""
-        read: set[str] = set()
+    def placeholder(self, stem: str) -> Tensor:
+        """A value that no node computes, under a name that is free."""
+        return Tensor(self, self._names.claim(stem))
+
+    def sibling(self) -> "Graph":
+        """An empty graph whose names differ from this one's, so that either can hold the other."""
+        graph = Graph([])
+        graph._names = self._names
+        return graph
+
+    def leading_to(
+        self, names: Iterable[str]
+    ) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+        """The nodes and the constants that the named values need."""
+        read = set(names)
         needed = []
         for node in reversed(self.nodes):
-            if node.op_type == "Identity" or read.intersection(node.output):
-                read.update(node.input)
+            if read.intersection(node.output):
+                inner = (inner for each in node.attribute for inner in each.g.node)
+                read.update(node.input, *(each.input for each in inner))
                 needed.append(node)
-        self.constants[:] = [constant for constant in self.constants if constant.name in read]
-        return needed[::-1]
+        return needed[::-1], [constant for constant in self.constants if constant.name in read]
 
     def _constant(self, value: Any) -> Tensor:
         constant = numpy_helper.from_array(np.asarray(value))
