@@ -1,5 +1,7 @@
 """Writes this folder's CSV files. Every row is generated: there are no such borrowers."""
 
+from datetime import date
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ HOUSING_RISK = {"own": -0.4, "mortgage": -0.15, "rent": 0.3, "with family": 0.45
 NO_RECORD = -999
 
 
-def loans(rows: int, seed: int, income_growth: float = 1.0) -> pl.DataFrame:
+def loans(rows: int, seed: int, income_growth: float = 1.0, stress: float = 0.0) -> pl.DataFrame:
     random = np.random.default_rng(seed)
     age = np.clip(18 + random.gamma(4, 6, rows), 18, 80).round()
     income = (income_growth * random.lognormal(10.1 + 0.008 * age, 0.45)).round(-2)
@@ -24,6 +26,7 @@ def loans(rows: int, seed: int, income_growth: float = 1.0) -> pl.DataFrame:
     housing = random.choice(list(HOUSING_RISK), rows, p=[0.15, 0.4, 0.35, 0.1])
     log_odds = (
         -3.0
+        + stress
         + 1.2 * np.exp(-(age - 18) / 10)
         - 0.9 * np.log(income / 35_000)
         + 0.45 * np.log(amount / 8_000)
@@ -52,6 +55,21 @@ def loans(rows: int, seed: int, income_growth: float = 1.0) -> pl.DataFrame:
     return table.with_columns(whole.fill_nan(None).cast(pl.Int64))
 
 
+def book(years: range, rows_a_month: int, downturn: float = 0.0) -> pl.DataFrame:
+    """Loans with the day they were opened. In a downturn, each month is worse than the last."""
+    months = []
+    for number, (year, month) in enumerate(product(years, range(1, 13))):
+        seed, depth = 100 * year + month, downturn * number / 11
+        random = np.random.default_rng([seed, 1])
+        rows = loans(rows_a_month, seed, income_growth=1 + 0.4 * depth, stress=depth)
+        days = np.sort(random.integers(1, 29, rows_a_month))
+        opened = pl.Series("opened", [date(year, month, day) for day in days])
+        is_young = rows["age"].to_numpy() + random.normal(0, 8, rows_a_month) < 36
+        channel = pl.Series("channel", np.where(is_young, "online", "branch"))
+        months.append(rows.select(opened, channel, pl.exclude("loan_id")))
+    return pl.concat(months)
+
+
 def repayments(rows: int, seed: int, months: int = 3) -> pl.DataFrame:
     """Debts, and whether each was paid in each month. Some have not been watched to the end."""
     random = np.random.default_rng(seed)
@@ -70,4 +88,6 @@ if __name__ == "__main__":
     folder = Path(__file__).parent
     loans(5_000, seed=1).write_csv(folder / "loans.csv")
     loans(2_000, seed=2, income_growth=1.2).write_csv(folder / "later_loans.csv")
+    book(range(2023, 2025), 300).write_csv(folder / "book.csv")
+    book(range(2025, 2026), 500, downturn=0.9).write_csv(folder / "next_year.csv")
     repayments(2_000, seed=3).write_csv(folder / "repayments.csv")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from scorewright.api import verify as verify
     from scorewright.building import build as build
     from scorewright.converting import convert as convert
+    from scorewright.difference import diff as diff
     from scorewright.io import read_table as read_table
     from scorewright.ir.model import load as load
     from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
@@ -34,6 +35,7 @@ _MODULE_OF = {
     "WoeEncoder": "scorewright.trainers.woe",
     "build": "scorewright.building",
     "convert": "scorewright.converting",
+    "diff": "scorewright.difference",
     "load": "scorewright.ir.model",
     "read_table": "scorewright.io",
     "to_code": "scorewright.api",

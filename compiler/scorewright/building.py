@@ -29,9 +29,16 @@ from scorewright.io import (
     read_as_written,
 )
 from scorewright.ir.model import Model
-from scorewright.labelled import DataOptions, LabelledRows, read_test_rows, read_training_rows
+from scorewright.labelled import (
+    DataOptions,
+    LabelledRows,
+    read_test_rows,
+    read_training_rows,
+    split_by_date,
+)
 from scorewright.methods import Recipe
 from scorewright.report import Evaluation, evaluate, evaluation_of
+from scorewright.segments import MIN_GROUP_ROWS
 from scorewright.trainers.scorecard import Scorecard
 from scorewright.validation import (
     Scored,
@@ -109,6 +116,8 @@ def build(
     folds: int = 5,
     seed: int = 0,
     validation: Any = None,
+    date: str | None = None,
+    validate_from: str | None = None,
     config: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Build:
@@ -150,6 +159,11 @@ def build(
         Seeds every shuffle, but for those of an estimator with its own `random_state`.
     validation : path or data frame, optional
         Labelled rows, such as later ones, on which to measure quality instead of by folds.
+    date : str, optional
+        A column of dates. The latest rows are then not fitted, but measure quality out of time.
+    validate_from : str, optional
+        The first date of those rows, such as "2024-07-01". By default they are the latest whole
+        months that hold a fifth of the rows.
     config : path, optional
         A TOML file of settings for columns.
     **options
@@ -176,7 +190,15 @@ def build(
     of_card = Scorecard().get_params(deep=False).keys() - {"estimator", "n_jobs"}
     card = {name: options.pop(name) for name in list(options) if name in of_card}
     if source is not None:
-        if ignore or kinds or group or config or validation is not None or _names(target)[1:]:
+        if (
+            ignore
+            or kinds
+            or group
+            or date
+            or config
+            or validation is not None
+            or _names(target)[1:]
+        ):
             raise InputError(
                 "a source is not fitted, so it takes one target and no option of a fit"
             )
@@ -198,7 +220,7 @@ def build(
             Weighting(weight, survey),
             group,
         )
-        training = DataOptions(as_data(data), *roles, folds, seed)
+        training = DataOptions(as_data(data), *roles, folds, seed, date, validate_from)
         later = None if validation is None else as_data(validation)
         built = build_in(Path(out), training, recipe, later, FileOptions.of(**options))
     if built.verification.disagreed:
@@ -293,16 +315,20 @@ def _exported_and_verified(
 def fit_and_validate(
     data: DataOptions, recipe: Recipe, validation: Data | None, reading: FileOptions, step: Step
 ) -> Fitted:
-    """Fit a model, and measure it on the `validation` rows or else by folds."""
+    """Fit a model, and measure it on the `validation` rows, or else by folds and by date."""
+    if validation is not None and data.date:
+        raise InputError("give either --validation or --date")
     step(f"reading {name_of(data.table)}")
     rows = read_training_rows(
         data, reading, recipe.method, recipe.kinds, may_stream=recipe.is_additive
     )
+    held_out = later = None
+    if data.date:
+        rows, later = split_by_date(rows, data.validate_from)
     estimator = estimator_for(recipe, rows, data)
     step("fitting")
     model = _fitted(estimator, rows)
 
-    held_out = later = None
     cautions = model.description.warnings
     if validation is not None:
         later = read_test_rows(validation, model.program, reading, data.weighting)
@@ -315,6 +341,10 @@ def fit_and_validate(
         else:
             held_out = at_base_rate(held_out, recipe.base_rate)
     measured = quality(held_out) if held_out else ()
+    if later and later.dates is not None:
+        basis = f"{len(later.outcome):,} later rows, {later.dates.min()!s} to {later.dates.max()!s}"
+        held_out = at_base_rate(scored(model, *later.to_fit, basis), recipe.base_rate)
+        measured += quality(held_out)
     description = structs.replace(model.description, quality=measured, warnings=cautions)
     return Fitted(replace(model, description=description), rows, held_out, later)
 
@@ -366,7 +396,10 @@ def _evaluation(fitted: Fitted, found: Verification, base_rate: float | None) ->
     if results is None:
         basis = "the training rows (none was held out, so the model looks too good)"
         results = at_base_rate(scored(model, *rows.to_fit, basis), base_rate)
-    return evaluation_of(model, results, later.features if later else None, found)
+    dates = later.dates if later else None
+    by = [dates] if dates is not None and len(dates) >= 2 * MIN_GROUP_ROWS else []
+    X = (later or rows).features
+    return evaluation_of(model, results, X, found, is_new=later is not None, by=by)
 
 
 def _write_together(folder: Path, contents: Mapping[str, bytes]) -> None:

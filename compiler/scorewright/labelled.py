@@ -17,15 +17,19 @@ from scorewright.io import (
     ScoringFile,
     TrainingFile,
     Weighting,
+    has_column,
+    read_amounts,
     read_labels,
 )
+from scorewright.segments import as_dates
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Flags, Floats
-from scorewright_runtime.ir.program import ColumnKind, Label, Program
+from scorewright_runtime.ir.program import ColumnKind, Label, Program, Regression
 
 MAX_CELLS_IN_MEMORY = 50_000_000
 MAX_SAMPLE_CELLS = 4_000_000
+_SHARE_OUT_OF_TIME = 0.2
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,16 @@ class DataOptions:
     group: str | None
     folds: int
     seed: int
+    date: str | None = None
+    validate_from: str | None = None
 
     def __post_init__(self) -> None:
         if not self.targets:
             raise InputError("no target is given")
         if self.folds < 0 or self.folds == 1:
             raise InputError("--folds must be 0, or 2 or more")
+        if self.validate_from is not None and self.date is None:
+            raise InputError("--validate-from needs --date")
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class LabelledRows:
     groups: pl.Series | None = None
     sample_of: LargeFile | None = None  # where these are not all of the file's rows
     file: TrainingFile | None = None
+    dates: pl.Series | None = None
 
     @property
     def to_fit(self) -> tuple[pl.DataFrame | pa.Table, pl.Series | pl.DataFrame, Floats | None]:
@@ -115,9 +124,9 @@ def read_training_rows(
 ) -> LabelledRows:
     """Read the rows that `method` is to fit. `--kind` overrules `kinds`."""
     targets, weight, is_sequence = data.targets, data.weighting.weight, method == "sequence"
-    roles = [*targets, *filter(None, (weight, data.group))]
+    roles = [*targets, *filter(None, (weight, data.group, data.date))]
     if len(set(roles)) < len(roles):
-        raise InputError("a column can be only one of a target, the weight and the group")
+        raise InputError("a column can be only one of a target, the weight, the group and the date")
     if len(targets) > 1 and not is_sequence:
         raise InputError("several targets need --method sequence")
     filled = roles[len(targets) :] if is_sequence else roles  # a sequence may end early
@@ -125,7 +134,7 @@ def read_training_rows(
     file, sample_of = TrainingFile(data.table, reading, columns), None
     # A target that is declared as text holds classes, however many or rare they are.
     declared = [pl.col(t).cast(pl.Categorical) for t in targets if columns.kinds.get(t) == "string"]
-    needs_all_rows = data.weighting.survey or data.group or not may_stream
+    needs_all_rows = data.weighting.survey or data.group or data.date or not may_stream
     if file.cells > MAX_CELLS_IN_MEMORY and not needs_all_rows:
         sample_of = LargeFile(
             lambda: (batch.with_columns(declared) for batch in file.batches()),
@@ -151,7 +160,42 @@ def read_training_rows(
         table[data.group] if data.group else None,
         sample_of,
         file,
+        _dates(table[data.date], file) if data.date else None,
     )
+
+
+def _dates(cells: pl.Series, file: TrainingFile) -> pl.Series:
+    if (dates := as_dates(cells)) is None:
+        complaint = "must hold dates of one form, such as 2024-12-31"
+        raise InputError(f"{file.source.path}: column {cells.name!r} {complaint}")
+    return dates
+
+
+def split_by_date(rows: LabelledRows, start: str | None) -> tuple[LabelledRows, LabelledRows]:
+    """The rows to fit, in which the later ones weigh nothing; and those from `start` on.
+
+    Without a `start`, those are the latest whole months that hold a fifth of the rows.
+    """
+    dates = rows.dates
+    assert dates is not None
+    if start is None:
+        first = dates.sort().dt.month_start()[int(len(dates) * (1 - _SHARE_OUT_OF_TIME))]
+    elif (given := as_dates(pl.Series("--validate-from", [start]))) is not None:
+        first = given[0]
+    else:
+        raise InputError(f"--validate-from takes a date such as 2024-07-01, not {start!r}")
+    is_later = (dates >= first).to_numpy()
+    if is_later.all() or not is_later.any():
+        span = f"column {dates.name!r} runs from {dates.min()!s} to {dates.max()!s}"
+        raise InputError(f"{span}, so a split at {first} leaves no rows on one side")
+    weights = np.ones(len(dates)) if rows.weights is None else rows.weights
+    later = LabelledRows(
+        rows.features.filter(is_later),
+        rows.outcome.filter(is_later),
+        None if rows.weights is None else weights[is_later],
+        dates=dates.filter(is_later),
+    )
+    return replace(rows, weights=weights * ~is_later), later
 
 
 def read_test_rows(
@@ -160,11 +204,25 @@ def read_test_rows(
     """Read labelled rows for a model that exists, whose kinds and classes rule."""
     reading = replace(reading, program=program)
     labels = [
-        read_labels(path, target.name, target.classes, reading) for target in program.class_targets
+        read_amounts(path, target.name, reading)
+        if isinstance(target, Regression)
+        else read_labels(path, target.name, target.classes, reading)
+        for target in program.targets
     ]
     inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
     outcome = pl.DataFrame(labels) if program.sequence else labels[0]
     return LabelledRows(inputs, outcome, _as_frequencies(weights, weighting))
+
+
+def read_any_rows(
+    path: Data, program: Program, reading: FileOptions, weighting: Weighting
+) -> tuple[Any, Any, Floats | None]:
+    """The model's columns, the outcomes or None if the file lacks them, and the weights."""
+    reading = replace(reading, program=program)
+    if all(has_column(path, target.name, reading) for target in program.targets):
+        return read_test_rows(path, program, reading, weighting).to_fit
+    inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
+    return inputs, None, _as_frequencies(weights, weighting)
 
 
 def _as_frequencies(weights: Floats | None, weighting: Weighting) -> Floats | None:

@@ -2,26 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
-from scorewright.ir.bins import counted_labels
+from scorewright.ir.bins import code_map, counted_labels, ordinary_codes
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model, model_of
-from scorewright.table import RATE, ROUNDED, Cell, Column, Table, columns
+from scorewright.table import RATE, STATISTIC, Cell, Column, Table, columns
+from scorewright.trainers.binning.quantiles import quantile_groups
 from scorewright.trainers.data import checked_weights
 from scorewright_runtime import InputError
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import Bins, Cut
 from scorewright_runtime.kernel.evaluator import bin_codes
 
 MIN_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep it finite
 MODERATE, MAJOR = 0.1, 0.25
-_FEW_ROWS = 500
+FEW_ROWS = 500
+BINS_FOR_PEOPLE, _MAX_BINS_UNJOINED = 10, 16
 _SHARES = columns(RATE, "share in training", "share now")
-_BIN_HEADER: list[Column] = ["bin", *_SHARES, ("part of PSI", ROUNDED)]
+_BIN_HEADER: list[Column] = ["bin", *_SHARES, ("part of PSI", STATISTIC)]
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Drift:
         header: list[Column] = [
             "name",
             "kind",
-            ("PSI", ROUNDED),
+            ("PSI", STATISTIC),
             "shift",
             "bin that adds most",
             *_SHARES,
@@ -113,14 +115,8 @@ class Monitor:
         if not frame.rows:
             return
         weights = checked_weights(sample_weight, frame.rows)
-        results = Frame(self._model.scorer.score_coded(X))
-        inputs = self._model.program.input_named
         # All is counted before anything is kept, so that a refused batch leaves no trace.
-        tables = chain(repeat(results, len(self._model.description.outputs)), repeat(frame))
-        codes = [
-            bin_codes(own.bins, table, column=inputs.get(own.bins.column))
-            for own, table in zip(self._baselines, tables, strict=False)
-        ]
+        codes = baseline_codes(self._model, frame, self._model.scorer.score_coded(X))
         for counts, own_codes in zip(self._counts, codes, strict=True):
             counts += np.bincount(own_codes, weights, len(counts))
         self._rows += int(np.count_nonzero(weights))
@@ -128,7 +124,7 @@ class Monitor:
     def result(self) -> Drift:
         if not self._rows:
             raise InputError("there are no rows to compare with the training rows")
-        found = tuple(map(_stability, self._baselines, self._counts))
+        found = tuple(map(stability, self._baselines, self._counts))
         outputs = len(self._model.description.outputs)
         return Drift(self._rows, found[:outputs], found[outputs:], tuple(self._notes()))
 
@@ -140,7 +136,7 @@ class Monitor:
         if absent := [repr(c.name) for c in program.used_inputs if c.name not in counted]:
             listed = ", ".join(absent[:10]) + (" and others" if absent[10:] else "")
             yield f"Not measured, as the model keeps no training counts of them: {listed}."
-        if self._rows < _FEW_ROWS:
+        if self._rows < FEW_ROWS:
             yield f"With only {self._rows} rows, chance alone can give a large PSI."
 
 
@@ -151,8 +147,28 @@ def drift(model: Any, X: Any, sample_weight: Any = None) -> Drift:
     return monitor.result()
 
 
-def _stability(baseline: ColumnCounts, now: Floats) -> Stability:
-    then = np.sum(baseline.counts, axis=1)
+def baseline_codes(model: Model, frame: Frame, outputs: dict[str, Array]) -> list[Codes]:
+    """Each row's bin in each of the model's counted outputs, and then in its counted columns."""
+    description, inputs, results = model.description, model.program.input_named, Frame(outputs)
+    return [bin_codes(own.bins, results) for own in description.outputs] + [
+        bin_codes(own.bins, frame, column=inputs[own.bins.column]) for own in description.columns
+    ]
+
+
+def codes_for_people(bins: Bins, rows: Floats) -> Integers:
+    """Each code's new code, when more bins than people can read are joined into about ten."""
+    ordinary = rows[ordinary_codes(bins)]
+    if len(ordinary) <= _MAX_BINS_UNJOINED or not ordinary.any():
+        return np.arange(bins.size)
+    if isinstance(bins, Cut):
+        return code_map(bins, quantile_groups(ordinary, BINS_FOR_PEOPLE))
+    places = np.argsort(np.argsort(-ordinary, kind="stable"))
+    return code_map(bins, np.minimum(places, BINS_FOR_PEOPLE))
+
+
+def stability(baseline: ColumnCounts, now: Floats) -> Stability:
+    """Compare the weight that is `now` in each bin with that of the training rows."""
+    then = baseline.rows
     filled, labels = np.flatnonzero(then + now), counted_labels(baseline)
     bins = tuple(labels[code] for code in filled)
     return Stability(baseline.bins.column, bins, then[filled] / then.sum(), now[filled] / now.sum())

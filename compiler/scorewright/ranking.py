@@ -1,11 +1,11 @@
-"""The ROC curve of a score, with its AUC, DeLong's interval and the KS statistic."""
+"""How well a score ranks rows: the ROC curve, AUC, DeLong's interval, KS and Gini."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from scorewright_runtime.arrays import Flags, Floats
+from scorewright_runtime.arrays import Array, Flags, Floats
 
 CONFIDENCE = 0.95
 _CURVE_STEPS = 200
@@ -37,8 +37,7 @@ class Ranking:
         self.scores = -negated
         self.others, self.events = by_class(weights)
         self.rows = self.others + self.events
-        # A whole weight counts rows. Any other is a sampling weight, whose square is its variance.
-        self._variances = by_class(weights**2 if (weights % 1).any() else weights)
+        self._variances = by_class(variances_of(weights))
         shares = (_cumulative_share(part) for part in (self.events, self.others, self.rows))
         self.curve = Curve(np.append(np.inf, self.scores), *shares)
 
@@ -73,6 +72,36 @@ class Ranking:
         ends = np.searchsorted(events + others, np.linspace(0, 2, _CURVE_STEPS + 1)[1:])
         kept = np.unique([0, *ends, *(ends - 1), np.abs(events - others).argmax(), len(events) - 1])
         return Curve(*(part[kept] for part in self.curve))
+
+
+def gini(scores: Floats, amounts: Floats, weights: Floats) -> float | None:
+    """The area that the scores' Lorenz curve gains on chance, over the most that it could.
+
+    Of amounts that are 0 or 1, it is twice the AUC, less 1. It is None if all amounts are equal.
+
+    >>> gini(np.array([0.1, 0.4, 0.4, 0.8]), np.array([0.0, 0, 1, 1]), np.ones(4))
+    0.75
+    """
+    if not len(amounts) or amounts.min() == amounts.max():
+        return None
+    excess = weights * (amounts - np.average(amounts, weights=weights))
+
+    def area(by: Floats) -> float:
+        ranks = np.unique(by, return_inverse=True)[1]
+        placements = _midpoints(_cumulative_share(sums_by(ranks, weights))) - 0.5
+        return float((excess * placements[ranks]).sum())
+
+    return area(scores) / area(amounts)
+
+
+def sums_by(codes: Array, values: Floats, size: int = 0) -> Floats:
+    """The sum of the values that have each code."""
+    return np.bincount(codes, values, size).astype(np.float64, copy=False)
+
+
+def variances_of(weights: Floats) -> Floats:
+    """A whole weight counts rows. Any other is a sampling weight, whose square is its variance."""
+    return weights**2 if (weights % 1).any() else weights
 
 
 def _cumulative_share(weights: Floats) -> Floats:

@@ -6,22 +6,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import xlogy
 from sklearn.base import clone
+from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import PredefinedSplit
 
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Model
-from scorewright.ranking import Ranking
+from scorewright.ranking import Ranking, gini
 from scorewright.trainers.data import checked_weights
 from scorewright.trainers.folds import stratified_parts
-from scorewright_runtime.arrays import Array, Floats, Integers
+from scorewright_runtime.arrays import Array, Flags, Floats, Integers
 from scorewright_runtime.cells import is_missing_value
-from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.program import ClassTarget, LinkOutput, Program
+from scorewright_runtime.errors import CellError, InputError
+from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.links import Exp, Logistic
+from scorewright_runtime.ir.program import ClassTarget, LinkOutput, Program, Regression, Target
 
 UNKNOWN = -1  # the class number of a row without an outcome
 
 MAX_ROWS_FOR_ALL_FOLDS = 100_000  # with more, one held-out fold says as much
+
+_POWERS = {"squared": 0.0, "poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class TargetResults(NamedTuple):
@@ -35,18 +42,79 @@ class TargetResults(NamedTuple):
     weights: Floats
 
 
+class Forecast(NamedTuple):
+    """An amount against its prediction, or being in class `number` against its probability."""
+
+    target: Target
+    number: int | None
+    rows: Integers
+    actual: Floats
+    predicted: Floats
+    weights: Floats
+
+    @property
+    def label(self) -> str:
+        if isinstance(self.target, Regression) or self.number is None:
+            return self.target.name
+        return str(self.target.classes[self.number])
+
+    @property
+    def name(self) -> str:
+        return self.label if self.number is None else f"{self.target.name} = {self.label}"
+
+    @property
+    def gini(self) -> float | None:
+        return gini(self.predicted, self.actual, self.weights)
+
+    @property
+    def means(self) -> tuple[float, float] | tuple[None, None]:
+        """The mean prediction and the mean outcome, if there are rows."""
+        if not (total := float(self.weights.sum())):
+            return None, None
+        predicted, actual = ((self.weights * own).sum() for own in (self.predicted, self.actual))
+        return float(predicted) / total, float(actual) / total
+
+    def among(self, chosen: Flags) -> "Forecast":
+        """The part that is among the `chosen` of all scored rows."""
+        kept = np.flatnonzero(chosen[self.rows])
+        return Forecast._make((self.target, self.number, *(part[kept] for part in self[2:])))
+
+
 @dataclass(frozen=True)
 class Scored:
     """Rows scored by `Scorer.score_coded`. `basis` says which rows they are, for a reader.
 
-    `truth` has a row for each target, with each row's class number or `UNKNOWN`.
+    `truth` has a row for each target, with each row's class number or `UNKNOWN`; or else with
+    its amount or NaN. An amount's deviance is Tweedie's of that `power`, or a fraction's if None.
     """
 
     basis: str
     program: Program
     outputs: dict[str, Array]
-    truth: Integers
+    truth: Array
     weights: Floats
+    power: float | None = None
+
+    @property
+    def is_amount(self) -> bool:
+        return isinstance(self.program.targets[0], Regression)
+
+    @property
+    def labelled(self) -> Flags:
+        """Which rows have an outcome and a weight."""
+        known = ~np.isnan(self.truth) if self.is_amount else self.truth != UNKNOWN
+        return known.any(axis=0) & (self.weights > 0)
+
+    def forecasts(self) -> Iterator[Forecast]:
+        """The amount, or each target's positive class of two, or each of many classes."""
+        if self.is_amount:
+            rows, predicted = np.flatnonzero(self.labelled), self.program.outputs[0].name
+            parts = self.truth[0], self.outputs[predicted], self.weights
+            yield Forecast(self.program.targets[0], None, rows, *(part[rows] for part in parts))
+            return
+        for target, rows, truth, _, probabilities, weights in self.by_target():
+            for k in range(len(target.classes)) if target.positive is None else [target.positive]:
+                yield Forecast(target, k, rows, 1.0 * (truth == k), probabilities[:, k], weights)
 
     def by_target(self) -> Iterator[TargetResults]:
         """The labelled rows of each target, with their predictions."""
@@ -75,13 +143,48 @@ class Scored:
 def scored(
     model: Model, X: Any, y: Any, sample_weight: Any = None, basis: str = "the given rows"
 ) -> Scored:
-    """Score labelled rows. For a sequence, `y` has a column for each position."""
-    outputs = model.scorer.score_coded(X)
-    truth = _class_numbers(model.program, y)
-    rows = len(next(iter(outputs.values())))
+    """Score rows. For a sequence, `y` has a column for each position; None labels no row."""
+    outputs, target = model.scorer.score_coded(X), model.program.targets[0]
+    rows, power = len(next(iter(outputs.values()))), None
+    truth: Array
+    if isinstance(target, Regression):
+        power = _power(target, model.description.settings)
+        truth = np.full((1, rows), np.nan) if y is None else _amounts(target, y, power)
+    elif y is None:
+        truth = np.full((len(model.program.targets), rows), UNKNOWN)
+    else:
+        truth = _class_numbers(model.program, y)
     if truth.shape[1] != rows:
         raise InputError(f"there are {rows} rows but {truth.shape[1]} labels")
-    return Scored(basis, model.program, outputs, truth, checked_weights(sample_weight, rows))
+    return Scored(basis, model.program, outputs, truth, checked_weights(sample_weight, rows), power)
+
+
+def _power(target: Regression, settings: dict[str, Any]) -> float | None:
+    """That of the model's loss or, if it names none, of its link's usual loss."""
+    if isinstance(target.link, Logistic):
+        return None
+    if not isinstance(target.link, Exp):
+        return _POWERS["squared"]
+    loss, power = str(settings.get("loss")), settings.get("power")
+    if loss == "tweedie" and isinstance(power, int | float) and 1 <= power <= 2:
+        return power
+    return _POWERS.get(loss, _POWERS["poisson"])
+
+
+def _amounts(target: Regression, y: Any, power: float | None) -> Floats:
+    columns = _label_columns(y)
+    if len(columns) != 1:
+        raise InputError(f"the model has 1 target, not {len(columns)}")
+    amounts = Frame({target.name: columns[0]}).numbers(target.name).astype(np.float64)
+    if power is None:
+        is_outside, allowed = (amounts < 0) | (amounts > 1), "from 0 to 1"
+    elif power >= 1:
+        is_outside, allowed = (amounts < 0, "0 or more") if power < 2 else (amounts <= 0, "above 0")
+    else:
+        is_outside, allowed = np.isinf(amounts), "finite"
+    for row in np.flatnonzero(is_outside | np.isinf(amounts))[:1]:
+        raise CellError(target.name, int(row), f"the amount must be {allowed}, not {amounts[row]}")
+    return amounts[None]
 
 
 def _class_numbers(program: Program, y: Any) -> Integers:
@@ -115,7 +218,9 @@ def _label_columns(y: Any) -> list[Array]:
 
 
 def quality(results: Scored) -> tuple[Quality, ...]:
-    """AUC, log loss and accuracy of each target. A multiclass AUC is the mean one-vs-rest AUC."""
+    """The figures of each target that has labels. Many classes' AUC is the mean one-vs-rest AUC."""
+    if results.is_amount:
+        return tuple(_amount_quality(own, results) for own in results.forecasts() if len(own.rows))
     return tuple(_quality(own, results.basis) for own in results.by_target() if len(own.rows))
 
 
@@ -124,13 +229,35 @@ def _quality(results: TargetResults, basis: str) -> Quality:
     present = np.unique(truth)
     ranked = present[1:] if len(target.classes) == 2 or len(present) == 1 else present
     areas = [Ranking(probabilities[:, k], truth == k, weights).auc for k in ranked]
-    of_truth = np.maximum(probabilities[np.arange(len(truth)), truth], np.finfo(np.float64).eps)
+    of_truth = np.maximum(probabilities[np.arange(len(truth)), truth], _EPSILON)
     return Quality(
         target.name,
         basis,
         float(np.mean(areas)) if areas else None,
         float(np.average(-np.log(of_truth), weights=weights)),
         float(np.average(truth == predicted, weights=weights)),
+    )
+
+
+def _amount_quality(forecast: Forecast, results: Scored) -> Quality:
+    *_, actual, predicted, weights = forecast
+
+    def deviance(means: Floats) -> float:
+        if results.power is not None:
+            means = np.maximum(means, np.finfo(np.float64).tiny) if results.power else means
+            return mean_tweedie_deviance(actual, means, sample_weight=weights, power=results.power)
+        means = means.clip(_EPSILON, 1 - _EPSILON)
+        halves = xlogy(actual, actual / means) + xlogy(1 - actual, (1 - actual) / (1 - means))
+        return float(2 * np.average(halves, weights=weights))
+
+    own, about_mean = deviance(predicted), deviance(np.full_like(actual, forecast.means[1]))
+    return Quality(
+        forecast.name,
+        results.basis,
+        deviance=float(own),
+        explained=float(1 - own / about_mean) if np.ptp(actual) else None,
+        rmse=float(np.sqrt(np.average((actual - predicted) ** 2, weights=weights))),
+        gini=forecast.gini,
     )
 
 
@@ -152,12 +279,14 @@ def cross_validated(
     """
     results = scored(estimator.model_, X, y, sample_weight)
     weights, strata = results.weights, results.truth[0]
+    if results.is_amount:  # rare claims are dealt out as evenly as a rare class
+        strata = (strata > strata.min()).astype(np.int64)
     if groups is None:
         part_of_row = stratified_parts(strata + 1, folds, random_state)
     else:
         part_of_row = _group_parts(groups, folds, random_state)
     parts = range(folds if len(weights) <= MAX_ROWS_FOR_ALL_FOLDS else 1)
-    if any(len(np.unique(strata[(part_of_row != p) & (weights > 0)])) < 2 for p in parts):
+    if any(len(np.unique(results.truth[0, (part_of_row != p) & (weights > 0)])) < 2 for p in parts):
         return None
     for part in parts:
         progress(f"validating: fold {part + 1} of {len(parts)}")

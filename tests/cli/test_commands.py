@@ -11,11 +11,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from scorewright import load
+from scorewright import load, read_table
 from scorewright.cli.commands import scorewright
 from scorewright.verifier.engines import JPMML
 from tests.cli.running import run
-from tests.io.samples import read_training_table
 from tests.samples import LATER_LOANS, LOANS, loans, same_bits, table_titled
 from tests.support import require
 
@@ -130,7 +129,7 @@ def test_a_scorecard_is_saved_as_a_spreadsheet_in_which_text_stays_text(tmp_path
         assert run("show", model, "--out", tmp_path / name).status == 0
     marked = [(label.replace("=1+1", "'=1+1"), points) for label, points in expected]
     assert pl.read_csv(tmp_path / "card.csv").select("bin", "points").rows()[1:] == marked
-    cells = read_training_table(tmp_path / "card.xlsx")
+    cells = read_table(tmp_path / "card.xlsx", sheet="Scorecard")
     assert cells.select("bin", "points").rows()[1:] == expected
 
 

@@ -1,7 +1,9 @@
+import io
 import re
 import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -34,6 +36,23 @@ def test_the_same_rows_give_the_same_bytes_whatever_the_users_style(evaluation):
     assert styled == evaluation.to_html()
 
 
+def test_users_text_stays_text_in_the_page_and_its_charts(evaluation):
+    page = evaluation.to_html().decode()
+    assert not any(markup in page for markup in ("<script", CLASSES[0], "<i>later"))
+    ranking = ElementTree.fromstring(evaluation.charts["Ranking of the columns"].svg())
+    assert {"$x$", "年齢", "<script>alert(1)</scrip…"} < set(ranking.itertext())
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_charts_are_matplotlib_figures_too_in_which_text_is_no_mathematics(evaluation):
+    roc, column = evaluation.charts["ROC"].figure(), evaluation.column_charts["$x$"].figure()
+    curve = evaluation.events[0].curve
+    np.testing.assert_array_equal(roc.axes[0].lines[1].get_data(), (curve.others, curve.events))
+    assert sum(bar.get_width() for bar in column.axes[0].patches) == pytest.approx(2)
+    model = NaiveBayesScore(positive=CLASSES[0]).fit(*sample(300))
+    evaluate(model, *sample(300)).charts["Scores by class"].figure().savefig(io.BytesIO())
+
+
 def test_a_million_rows_give_a_small_page():
     model = NaiveBayesScore().fit(*sample(5_000))
     assert len(evaluate(model, *sample(1_000_000)).to_html()) < 500_000
@@ -52,8 +71,8 @@ def test_tables_escape_text_and_keep_every_digit_of_points():
     assert re.findall(r">(0\.\d+)<", html) == ["0.0009765625", "0.7000000000"]
 
 
-def test_tables_need_no_matplotlib():
-    script = "import sys, scorewright.table as t; t.notebook_html([]); print(*sys.modules)"
+def test_the_page_needs_no_matplotlib():
+    script = "import sys, scorewright.report; print(*sys.modules)"
     assert "matplotlib" not in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
@@ -75,7 +94,7 @@ def test_a_browser_shows_the_page_offline_wide_and_narrow(evaluation, tmp_path):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
             widths = [chart.bounding_box()["width"] for chart in page.locator("svg").all()]
-            assert len(widths) == 6
+            assert len(widths) == 9 + 1 + len(NAMES)
             assert min(widths) > 250
         text = page.inner_text("body")
         assert all(own in text for own in (*NAMES, *CLASSES, "<i>later</i>"))

@@ -1,6 +1,6 @@
-"""The commands that check a model: `verify`, `vectors`, `report` and `drift`.
+"""The commands that check a model: `verify`, `vectors`, `report`, `drift` and `diff`.
 
-The last two import their work when they run, as `verify` needs no scikit-learn.
+The last three import their work when they run, as `verify` needs no scikit-learn.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,9 @@ from scorewright.io import (
     ScoringFile,
     Weighting,
     check_output,
+    read_cells,
     write_batches,
-    write_table,
+    write_tables,
 )
 from scorewright.ir.model import Model
 from scorewright.table import COUNT, Cell, Table, columns
@@ -101,11 +102,14 @@ def report(
     data: Path,
     out: Path,
     verification: Path | None,
+    by: Sequence[str],
+    cutoff: float | None,
     weighting: Weighting,
     reading: FileOptions,
 ) -> None:
     from scorewright.labelled import read_test_rows
     from scorewright.report import evaluate
+    from scorewright.report.findings import findings_table
 
     check_output(out, [model_file, data, verification])
     model = Model.read(model_file)
@@ -114,8 +118,14 @@ def report(
         step(f"reading {data.name}")
         rows = read_test_rows(data, model.program, reading, weighting)
         step("writing the report")
-        evaluation = evaluate(model, *rows.to_fit, name=data.name, verification=found)
+        groups = [read_cells(data, column, reading) for column in by]
+        evaluation = evaluate(
+            model, *rows.to_fit, name=data.name, by=groups, cutoff=cutoff, verification=found
+        )
         evaluation.save(out)
+    print_table(findings_table(evaluation.findings))
+    for own in evaluation.breakdowns:
+        print_table(own.table())
     for warning in evaluation.warnings:
         note(f"warning: {warning}")
     say(f"Wrote {out}, from {evaluation.basis}")
@@ -133,11 +143,16 @@ def drift(
     data: Path,
     out: Path | None,
     fail_on: str | None,
+    by: Sequence[str],
+    cutoff: float | None,
     weighting: Weighting,
     reading: FileOptions,
 ) -> int:
+    from scorewright.labelled import read_any_rows
     from scorewright.monitoring import Monitor
+    from scorewright.segments import by_group, check_cutoff
 
+    check_cutoff(cutoff, by)
     check_output(out, [model_file, data])
     model = Model.read(model_file)
     monitor = Monitor(model)
@@ -147,13 +162,18 @@ def drift(
         for batch in ScoringFile(data, model.program, reading, weight=weighting.weight).batches():
             if batch.weights is None or batch.weights.any():
                 monitor.add(batch.inputs, batch.weights)
+        X, *labels = read_any_rows(data, model.program, reading, weighting) if by else [None]
+        groups = [read_cells(data, column, reading) for column in by]
     try:
         found = monitor.result()
+        breakdowns = [by_group(model, X, own, *labels, cutoff=cutoff).table() for own in groups]
     except InputError as error:
         raise InputError(f"{data}: {error}") from None
     if out:
-        write_table(found.details(), out)
+        write_tables([found.details(), found.summary(), *breakdowns], out)
     print_table(replace(found.summary(), title=f"Stability of {found.rows:,} rows of {data.name}"))
+    for table in breakdowns:
+        print_table(table)
     if out:
         say(f"Wrote {out}")
     failing = (fail_on, "major") if fail_on else ()
@@ -161,3 +181,35 @@ def drift(
     if shifted:
         say(f"Failed, on a {fail_on} shift or worse in: {', '.join(shifted)}")
     return SHIFTED if shifted else 0
+
+
+def diff(
+    old_file: Path,
+    new_file: Path,
+    data: Path | None,
+    cutoff: float | None,
+    out: Path | None,
+    weighting: Weighting,
+    reading: FileOptions,
+) -> None:
+    from scorewright.difference import check_comparable, difference_of
+
+    check_output(out, [old_file, new_file, data])
+    models, results = (Model.read(old_file), Model.read(new_file)), []
+    if data:
+        from scorewright.labelled import read_any_rows
+        from scorewright.validation import scored
+
+        check_comparable(*models)
+        for model in models:  # each has its own columns, and its own way to read them
+            rows = read_any_rows(data, model.program, reading, weighting)
+            results.append(scored(model, *rows))
+    elif cutoff is not None or weighting.weight:
+        raise InputError("--cutoff and --weight need --data")
+    found = difference_of(*models, results, cutoff)
+    if out:
+        write_tables([found.changes, *(t for t in found.tables if t is not found.changes)], out)
+    for table in found.tables:
+        print_table(table)
+    if out:
+        say(f"Wrote {out}")

@@ -10,6 +10,8 @@ from scorewright.cli.options import (
     EXISTING_FILE,
     NEW_PATH,
     TABLE,
+    approval_option,
+    by_option,
     conversion_options,
     data_options,
     export_options,
@@ -238,7 +240,7 @@ def score(**given: Any) -> None:
 @_model_file
 @click.option("--table", "title", metavar="TITLE", help="Only the table with this title.")
 @click.option(
-    "--out", type=NEW_PATH, metavar="FILE", help="Save that table, or the first, as CSV or xlsx."
+    "--out", type=NEW_PATH, metavar="FILE", help="Save as xlsx, or the first table as CSV."
 )
 def show(**given: Any) -> None:
     """Print a model's tables or rules.
@@ -246,7 +248,7 @@ def show(**given: Any) -> None:
     \b
     Examples:
       scorewright show model.json
-      scorewright show model.json --table Scorecard --out card.xlsx
+      scorewright show model.json --out card.xlsx
     """
     from scorewright.cli.models import show
 
@@ -258,14 +260,17 @@ def show(**given: Any) -> None:
 @click.argument("data", type=TABLE)
 @click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="The HTML file to write.")
 @click.option("--verification", type=EXISTING_FILE, help="A verification.json to include.")
+@by_option
+@approval_option
 @weight_options
 @file_options
 def report(**given: Any) -> None:
     """Write a validator's report on labelled rows, as one HTML file.
 
     \b
-    Example:
+    Examples:
       scorewright report model.json later_loans.csv --out report.html
+      scorewright report model.json later_loans.csv --by opened --by sex --out report.html
     """
     from scorewright.cli.checking import report
 
@@ -281,18 +286,41 @@ def report(**given: Any) -> None:
     type=click.Choice(["moderate", "major"]),
     help="Exit with status 1 on a shift of this size or more.",
 )
+@by_option
+@approval_option
 @weight_options
 @file_options
 def drift(**given: Any) -> int:
     """Measure how far new rows have moved from the training rows. No labels are needed.
 
     \b
-    Example:
+    Examples:
       scorewright drift model.json later_loans.csv
+      scorewright drift model.json later_loans.csv --by opened
     """
     from scorewright.cli.checking import drift
 
     return drift(**given)
+
+
+@scorewright.command()
+@click.argument("old_file", metavar="OLD", type=EXISTING_FILE)
+@click.argument("new_file", metavar="NEW", type=EXISTING_FILE)
+@click.option("--data", type=TABLE, help="Also compare their results on these rows.")
+@approval_option
+@click.option("--out", type=NEW_PATH, metavar="FILE", help="Save all as xlsx, or changes as CSV.")
+@weight_options
+@file_options
+def diff(**given: Any) -> None:
+    """Show what changed between two models, and for whom.
+
+    \b
+    Example:
+      scorewright diff old.json new.json --data later_loans.csv --cutoff 560
+    """
+    from scorewright.cli.checking import diff
+
+    diff(**given)
 
 
 @scorewright.command()

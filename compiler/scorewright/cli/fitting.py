@@ -23,15 +23,14 @@ from scorewright.cli.terminal import Step, note, print_table, progress, say
 from scorewright.io import FileOptions, check_output, name_of, write_table
 from scorewright.labelled import DataOptions, LabelledRows, read_training_rows
 from scorewright.methods import Recipe
+from scorewright.report.findings import findings_table
 from scorewright.table import COUNT, ROUNDED, Cell, Table, columns
 from scorewright.trainers import ESTIMATOR_NAMES
 from scorewright.validation import Scored, quality
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.nodes import FirstMatch, Lookup, Recode
 
-_HEADER = (
-    "method",
-    *columns(ROUNDED, "AUC", "log loss", "accuracy"),
+_SIZE_AND_SPEED = (
     *columns(COUNT, "columns", "table cells", "rules"),
     *columns(COUNT, "fit, ms", "rows scored a second"),
 )
@@ -49,6 +48,7 @@ def build(
         built = build_in(out, data, recipe, validation, reading, step)
     print_summary(built.model)
     _print_missing_texts(built.missing_texts)
+    print_table(findings_table(built.evaluation.findings))
     print_verification(built.verification)
     for name in built.verification.files_not_run:
         command = shlex.join(["scorewright", "verify", str(out / "model.json"), str(out / name)])
@@ -73,6 +73,8 @@ def fit(
 def compare(data: DataOptions, out: Path | None, reading: FileOptions) -> None:
     if data.folds < 2:
         raise InputError("--folds must be 2 or more to compare methods")
+    if data.date:
+        raise InputError("methods are compared by folds; --date is for fit and build")
     check_output(out, [data.table])
     is_sequence = len(data.targets) > 1
     methods = ["sequence"] if is_sequence else list(ESTIMATOR_NAMES)
@@ -88,13 +90,15 @@ def compare(data: DataOptions, out: Path | None, reading: FileOptions) -> None:
                 refusals[method] = error
                 continue
             step(f"{method}: timing")
-            lines.append((method, *_quality(held_out), *_size_and_speed(estimator, rows)))
+            figures = _quality(held_out)
+            lines.append((method, *figures.values(), *_size_and_speed(estimator, rows)))
     if not lines:
         raise InputError(f"{data.table}: {next(iter(refusals.values()))}")
 
     means = " Quality is the mean over the positions." if is_sequence else ""
     remark = f"Size and speed are those of a fit to all rows, on this machine.{means}"
-    table = Table(f"Methods, from {held_out.basis}", _HEADER, tuple(lines), remark)
+    header = "method", *columns(ROUNDED, *figures), *_SIZE_AND_SPEED
+    table = Table(f"Methods, from {held_out.basis}", header, tuple(lines), remark)
     print_table(table)
     for method, refusal in refusals.items():
         note(f"note: {method} is left out: {refusal}")
@@ -113,20 +117,19 @@ def _validated(estimator: Any, rows: LabelledRows, data: DataOptions, step: Step
     return held_out
 
 
-def _quality(held_out: Scored) -> tuple[Cell, ...]:
-    measured = quality(held_out)
-    areas = [own.auc for own in measured if own.auc is not None]
-    return (
-        fmean(areas) if areas else None,
-        fmean(own.log_loss for own in measured),
-        fmean(own.accuracy for own in measured),
-    )
+def _quality(held_out: Scored) -> dict[str, float | None]:
+    """Each figure's mean over the targets that have it."""
+    measured = [own.figures for own in quality(held_out)]
+    known = {name: [x for own in measured if (x := own[name]) is not None] for name in measured[0]}
+    return {name: fmean(own) if own else None for name, own in known.items()}
 
 
 def _size_and_speed(estimator: Any, rows: LabelledRows) -> tuple[Cell, ...]:
     """Times a second fit, as the first also loads or compiles the method's kernels."""
     fitting = timeit(lambda: estimator.fit(*rows.to_fit), number=1)
-    scoring = min(repeat(lambda: estimator.predict_proba(rows.features), number=1, repeat=3))
+    scoring = min(
+        repeat(lambda: estimator.model_.scorer.probabilities(rows.features), number=1, repeat=3)
+    )
     program = estimator.model_.program
     return (
         len(program.used_inputs),

@@ -15,7 +15,8 @@ from scorewright.cli.terminal import note, print_table, say
 from scorewright.ir.bins import value_text
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
-from scorewright.table import ROUNDED, Table, columns
+from scorewright.ir.tables import quality_table
+from scorewright.table import Table
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 from scorewright_runtime.ir.nodes import Cut
@@ -33,10 +34,10 @@ def show(model_file: Path, title: str | None, out: Path | None) -> None:
         titles = ", ".join(repr(table.title) for table in model.description.tables[:12])
         raise InputError(f"{model_file} has no such table; it has {titles or 'none'}")
     if out:
-        from scorewright.io import check_output, write_table
+        from scorewright.io import check_output, write_tables
 
         check_output(out, [model_file])
-        write_table(tables[0], out)
+        write_tables(tables, out)
         return
     if title is None:
         print_summary(model)
@@ -63,11 +64,7 @@ def print_summary(model: Model) -> None:
             Table("Left out", ("column", "because it"), tuple(description.left_out.items()))
         )
     if description.quality:
-        rows = tuple((q.target, q.auc, q.log_loss, q.accuracy) for q in description.quality)
-        title = f"Quality, from {description.quality[0].basis}"
-        print_table(
-            Table(title, ("target", *columns(ROUNDED, "AUC", "log loss", "accuracy")), rows)
-        )
+        print_table(quality_table(description.quality))
     for warning in description.warnings:
         note(f"warning: {warning}")
 

@@ -112,10 +112,35 @@ weight_options = _gathered(
     click.option("--survey", is_flag=True, help="The weights are a survey's, not frequencies."),
 )
 
+by_option = click.option(
+    "--by",
+    metavar="COL",
+    multiple=True,
+    help="Also measure each group of this column, or each month of its dates. Repeatable.",
+)
+approval_option = click.option(
+    "--cutoff",
+    type=float,
+    metavar="N",
+    help="Approve by these points, or by this probability [the model's own prediction].",
+)
+
 data_options = _gathered(
     "data",
     _instance_of("scorewright.labelled:DataOptions"),
-    ("table", "targets", "positive", "ignore", "kinds", "weighting", "group", "folds", "seed"),
+    (
+        "table",
+        "targets",
+        "positive",
+        "ignore",
+        "kinds",
+        "weighting",
+        "group",
+        "folds",
+        "seed",
+        "date",
+        "validate_from",
+    ),
     click.argument("table", metavar="DATA", type=TABLE),
     click.option(
         "--target",
@@ -153,6 +178,8 @@ data_options = _gathered(
         show_default=True,
         help="Seeds every shuffle.",
     ),
+    click.option("--date", metavar="COL", help="Hold the latest rows out, by this column's dates."),
+    click.option("--validate-from", metavar="DATE", help="The first of those dates [last fifth]."),
 )
 
 _card_options = _gathered(

@@ -6,12 +6,15 @@ from scorewright.io.reading import (
     ScoringFile,
     TrainingFile,
     as_data,
+    has_column,
+    read_amounts,
     read_as_written,
+    read_cells,
     read_labels,
     read_table,
 )
 from scorewright.io.source import Data, FileOptions, Weighting, name_of
-from scorewright.io.writing import check_output, write_batches, write_table
+from scorewright.io.writing import check_output, write_batches, write_table, write_tables
 
 __all__ = [
     "Batch",
@@ -23,10 +26,14 @@ __all__ = [
     "Weighting",
     "as_data",
     "check_output",
+    "has_column",
     "name_of",
+    "read_amounts",
     "read_as_written",
+    "read_cells",
     "read_labels",
     "read_table",
     "write_batches",
     "write_table",
+    "write_tables",
 ]

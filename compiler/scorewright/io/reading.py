@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -426,6 +427,29 @@ def read_labels(
         complaint = f"{cells[unknown[0]]!r} is none of the model's classes ({listed})"
         raise source.cell_error(column, rows[unknown[0]], complaint)
     return labels.cast(known.dtype).alias(column)
+
+
+def read_amounts(path: Data, column: str, options: FileOptions = NO_OPTIONS) -> pl.Series:
+    """Read a column of numbers, with null for a missing value."""
+    source = open_source(path, options, [column])
+    [cells], rows = source.whole(source.find([column]))
+    numbers = NumberReader(source, options.decimal).read({column: cells}, rows)[column]
+    return numbers.fill_nan(None).alias(column)
+
+
+def read_cells(path: Data, column: str, options: FileOptions = NO_OPTIONS) -> pl.Series:
+    """Read a column that no model knows: as numbers if it holds them, and else as it is."""
+    source = open_source(path, options, [column])
+    [cells], rows = source.whole(source.find([column]))
+    if cells.dtype == pl.String and not source.has_types and holds_numbers(cells):
+        with suppress(InputError):  # as for dates, or codes such as 1A among 1 and 2
+            numbers = NumberReader(source, options.decimal).read({column: cells}, rows)[column]
+            cells = _narrowed(numbers.fill_nan(None), cells)
+    return cells.alias(column)
+
+
+def has_column(path: Data, column: str, options: FileOptions = NO_OPTIONS) -> bool:
+    return any(places_among(open_source(path, options, []).names, [column]))
 
 
 def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:

@@ -6,11 +6,11 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
@@ -18,13 +18,34 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from scorewright.io.source import FilePath
-from scorewright.table import Cell, Table
+from scorewright.table import (
+    COUNT,
+    EXACT,
+    RATE,
+    ROUNDED,
+    SHARE,
+    STATISTIC,
+    Cell,
+    Interval,
+    Table,
+    columns,
+    printable,
+)
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.files import replacing
 
 _Writer: TypeAlias = Callable[[Iterator[pl.DataFrame], Any], None]
 
 _FORMULA = re.compile(r"(?![-+]?[\d.]*$)\s*[-=+@]")
+_NOT_IN_SHEET_NAME = re.compile(r"[][:*?/\\\x00-\x1f]")
+_CELL_FORMATS = {
+    COUNT: "#,##0",
+    SHARE: "0.00%",
+    RATE: "0.00%",
+    ROUNDED: "#,##0.000000",
+    STATISTIC: "0.000",
+}
+_MAX_CELL_WIDTH = 60
 
 
 def check_output(path: FilePath | None, inputs: Iterable[object]) -> None:
@@ -62,10 +83,54 @@ def write_batches(batches: Iterable[pl.DataFrame], path: FilePath | None) -> Non
 
 def write_table(table: Table, path: FilePath) -> None:
     """Write one of a model's or a command's own tables."""
-    if Path(path).suffix.lower() not in (".xlsx", ".parquet"):
+    write_tables([table], path)
+
+
+def write_tables(tables: Sequence[Table], path: FilePath) -> None:
+    """Write a sheet for each table to an xlsx file, and the first table to any other."""
+    table, suffix = tables[0], Path(path).suffix.lower()
+    if suffix == ".xlsx":
+        with replacing(path) as draft, draft.open("wb") as file, _workbook(file) as book:
+            for own in tables:
+                _write_sheet(book, _with_cuts(own))
+        return
+    if suffix != ".parquet":
         header = [str(_as_text(name)) for name in table.header]
         table = Table(table.title, header, [tuple(map(_as_text, row)) for row in table.rows])
     write_batches([table.to_polars()], path)
+
+
+def _with_cuts(table: Table) -> Table:
+    """The table with the ends of its intervals as numbers, in two more columns."""
+    at = table.header.index("bin") if "bin" in table.header else 0
+    ends = [getattr(row[at], "ends", Interval.ends) for row in table.rows]
+    if not any(end is not None for pair in ends for end in pair):
+        return table
+    rows = [(*row, *own) for row, own in zip(table.rows, ends, strict=True)]
+    return Table(table.title, [*table.columns, *columns(EXACT, "from", "below")], rows, table.note)
+
+
+def _write_sheet(book: Any, table: Table) -> None:
+    taken, name = (
+        {own.name.lower() for own in book.worksheets()},
+        _NOT_IN_SHEET_NAME.sub(" ", table.title),
+    )
+    name = name[:31].strip(" '") or "Table"
+    numbered = (f"{name[:24]} ({number})" for number in count(len(taken) + 1))
+    sheet = book.add_worksheet(
+        next(n for n in chain([name], numbered) if n.lower() not in {*taken, "history"})
+    )
+    sheet.freeze_panes(1, 0)
+    texts = zip(table.header, *table.texts(), strict=True)
+    for number, (kind, own) in enumerate(zip(table.formats, texts, strict=True)):
+        style = book.add_format({"num_format": _CELL_FORMATS.get(kind, "General")})
+        sheet.set_column(number, number, min(max(map(len, own)) + 3, _MAX_CELL_WIDTH), style)
+    sheet.set_row(0, None, book.add_format({"bold": True, "bottom": 1}))
+    for row, cells in enumerate(chain([table.header], table.rows)):
+        _write_row(sheet, row, cells)
+    # In a cell, these would be taken for a row by whatever reads the sheet.
+    if about := "\n".join(filter(None, (table.title * (table.title != sheet.name), table.note))):
+        sheet.insert_textbox(1, len(table.header) + 1, printable(about), {"width": 420})
 
 
 def _as_text(cell: Cell) -> Cell:
@@ -110,25 +175,32 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: Any) -> None:
 
 
 def _write_workbook(batches: Iterator[pl.DataFrame], file: Any) -> None:
-    import xlsxwriter
-
     first = next(batches)
     body = chain.from_iterable(_printable(batch).iter_rows() for batch in chain([first], batches))
+    with _workbook(file, constant_memory=True) as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate(chain([tuple(first.columns)], body)):
+            _write_row(sheet, row, cells)
+
+
+@contextmanager
+def _workbook(file: Any, **options: bool) -> Iterator[Any]:
+    import xlsxwriter
+
     # XlsxWriter cleans up after no failure, so it gets a folder of its own and never the file.
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         packed = io.BytesIO()
-        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch})
+        book = xlsxwriter.Workbook(packed, {"tmpdir": scratch, **options})
         book.set_properties({"created": datetime(2000, 1, 1)})  # the same rows, the same bytes
-        sheet = book.add_worksheet()
         try:
-            for row, cells in enumerate(chain([tuple(first.columns)], body)):
-                _write_row(sheet, row, cells)
+            yield book
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
         finally:
-            with suppress(OSError):
-                sheet.row_data_fh.close()
+            for sheet in book.worksheets() if book.constant_memory else ():
+                with suppress(OSError):
+                    sheet.row_data_fh.close()
     file.write(packed.getbuffer())
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewright.ir.description import ColumnCounts
+from scorewright.table import Interval
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers
 from scorewright_runtime.ir.arithmetic import on_grid
 from scorewright_runtime.ir.nodes import (
@@ -220,8 +221,14 @@ def _categories_text(match: Match, allowed: Flags) -> str:
 
 def interval_text(low: float, high: float) -> str:
     if low == -inf:
-        return "any number" if high == inf else f"< {value_text(high)}"
-    return f">= {value_text(low)}" if high == inf else f"[{value_text(low)}, {value_text(high)})"
+        text = "any number" if high == inf else f"< {value_text(high)}"
+    else:
+        text = (
+            f">= {value_text(low)}" if high == inf else f"[{value_text(low)}, {value_text(high)})"
+        )
+    label = Interval(text)
+    label.ends = None if low == -inf else low, None if high == inf else high
+    return label
 
 
 def value_text(value: str | float) -> str:

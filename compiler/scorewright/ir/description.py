@@ -55,15 +55,36 @@ class ColumnCounts(Record, frozen=True):
         if len(self.counts) != self.bins.size or len(set(map(len, self.counts))) != 1:
             raise ModelError(f"the counts of column {self.bins.column!r} do not fit its bins")
 
+    @property
+    def rows(self) -> Floats:
+        """The weight in each bin."""
+        return np.sum(self.counts, axis=1, dtype=np.float64)
+
 
 class Quality(Record, frozen=True):
-    """How well the method did on rows that it was not fitted to. `basis` says which rows."""
+    """How well the method did on rows that it was not fitted to. `basis` says which rows.
+
+    Classes have the first three figures, and an amount the others. `explained` is the share of
+    the deviance about the mean that the model takes away.
+    """
 
     target: str
     basis: str
-    auc: float | None
-    log_loss: float
-    accuracy: float
+    auc: float | None = None
+    log_loss: float | None = None
+    accuracy: float | None = None
+    deviance: float | None = None
+    explained: float | None = None
+    rmse: float | None = None
+    gini: float | None = None
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        """The figures that its kind of target has, by their headings."""
+        if self.deviance is None:
+            return {"AUC": self.auc, "log loss": self.log_loss, "accuracy": self.accuracy}
+        errors = {"deviance": self.deviance, "explained": self.explained, "RMSE": self.rmse}
+        return errors | {"Gini": self.gini}
 
 
 class Override(Record, frozen=True):

@@ -13,7 +13,7 @@ from scorewright.ir.tables import counted_columns, tables_of
 from scorewright.table import Table
 from scorewright_runtime import InputError, ModelError
 from scorewright_runtime.ir.file import ModelFile
-from scorewright_runtime.ir.program import Program
+from scorewright_runtime.ir.program import Program, Regression
 
 
 class Description(Facts, frozen=True, dict=True):
@@ -50,6 +50,11 @@ class Model(scorewright_runtime.Model):
         description = msgspec.structs.replace(self.description)
         vars(description)["program"] = self.program
         vars(self)["description"] = description
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether it predicts an amount, and not classes."""
+        return isinstance(self.program.targets[0], Regression)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -25,6 +25,7 @@ from scorewright.ir.description import (
     Facts,
     Hits,
     PositionFacts,
+    Quality,
     ScorecardFacts,
     StoredTable,
     SumFacts,
@@ -98,6 +99,16 @@ def tables_of(program: Program, facts: Facts) -> tuple[Table, ...]:
         return tuple(_Explainer(program, facts).tables())
     main = tuple(forest_tables(program)) or tuple(_Explainer(program, facts).tables())
     return (*main, *line_tables(program), conversion_table(program, facts.conversion))
+
+
+def quality_table(measured: Sequence[Quality]) -> Table:
+    """Figures of one kind of target. Where all come from the same rows, the title names those."""
+    figures = formatted(ROUNDED, *measured[0].figures)
+    if len({own.basis for own in measured}) == 1:
+        rows = [(own.target, *own.figures.values()) for own in measured]
+        return Table(f"Quality, from {measured[0].basis}", ["target", *figures], rows)
+    rows = [(own.target, own.basis, *own.figures.values()) for own in measured]
+    return Table("Quality", ["target", "from", *figures], rows)
 
 
 def counted_columns(program: Program, facts: Facts) -> tuple[ColumnCounts, ...]:
@@ -329,7 +340,12 @@ class _Explainer:
         terms = [intercept, *self.terms(sums, self.facts)]
         is_whole = not any((term.weights % 1).any() for term in terms)
         rows = tuple(
-            (t.title, " & ".join(label), *_tally(counts, self.target), int(w) if is_whole else w)
+            (
+                t.title,
+                label[0] if len(label) == 1 else " & ".join(label),
+                *_tally(counts, self.target),
+                int(w) if is_whole else w,
+            )
             for t in terms
             for label, counts, (w,) in zip(t.labels, t.counts, t.weights.tolist(), strict=True)
         )

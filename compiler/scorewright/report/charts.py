@@ -1,126 +1,191 @@
-"""Draws the charts. No text of the user's goes in: names stand in the page's own legend."""
+"""What each chart of the report shows."""
 
-import io
-import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from markupsafe import Markup
-from matplotlib import style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from scorewright.report.events import Event
+from scorewright.report.columns import ColumnView
+from scorewright.report.drawing import COLOURS, GREY, Axis, BarChart, Plot, Series, Style
+from scorewright.report.events import Amount, Event
+from scorewright.segments import MISSING, POOLED, Breakdown
+from scorewright.validation import Forecast
+from scorewright_runtime.arrays import Floats
 
-COLOURS = ("#1c5d99", "#d55e00", "#009e73", "#b5559b", "#c99700", "#56b4e9")
-_GUIDE = "#8a94a0"
-_STYLE = {
-    "svg.fonttype": "none",
-    "font.size": 9,
-    "axes.grid": True,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GUIDE,
-    "axes.labelcolor": "#4a5561",
-    "grid.color": "#e8ebef",
-    "xtick.color": "#4a5561",
-    "ytick.color": "#4a5561",
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "lines.linewidth": 1.7,
-}
 _DEPTHS = np.linspace(0.02, 1, 50)  # a rate among fewer rows is mostly noise
+_SCORE_BINS = 24
+_MAX_RANKED = 30
+_MAX_BARS = 30
+_BLUE, _ORANGE, _GREEN, *_ = COLOURS
 
 
-class Chart(NamedTuple):
-    title: str
-    caption: str
-    svg: Markup
-
-
-def charts(events: Sequence[Event]) -> list[Chart]:
+def event_charts(events: Sequence[Event]) -> Iterator[Plot]:
     """Each chart has a line for each event, in the order of `COLOURS`."""
-    return [_drawn(title, caption, draw, events) for title, caption, draw in _CHARTS]
+
+    def lines(
+        points: Callable[[Event], tuple[Floats, Floats]], style: Style = "line"
+    ) -> list[Series]:
+        return [
+            Series(own.name if events[1:] else "", colour, y, x, style)
+            for own, colour in zip(events, COLOURS, strict=False)
+            for x, y in [points(own)]
+        ]
+
+    taken, chance = Axis("Rows taken", True), _guide(0, 1, 0, 1)
+    axes = Axis("False positive rate", True), Axis("True positive rate", True)
+    roc = lines(lambda own: (own.curve.others, own.curve.events))
+    yield Plot("ROC", "The dashed line is chance.", *axes, [chance, *roc])
+    gains = lines(lambda own: (own.curve.rows, own.curve.events))
+    caption = "Rows are taken from the likeliest down."
+    yield Plot("Gains", caption, taken, Axis("Share of the class found", True), [chance, *gains])
+    lift = lines(lambda e: (_DEPTHS, np.interp(_DEPTHS, e.curve.rows, e.curve.events) / _DEPTHS))
+    caption = "The rate in the rows taken, over the rate in all."
+    yield Plot("Lift", caption, taken, Axis("Lift"), [_guide(0, 1, 1, 1), *lift])
+    separation = [
+        *lines(lambda own: _steps(own.curve.thresholds[1:], own.curve.events[1:])),
+        *lines(lambda own: _steps(own.curve.thresholds[1:], own.curve.others[1:]), style="dashes"),
+        *lines(_widest_distance, style="dots"),
+    ]
+    axes = Axis("Probability", True), Axis("Share at or above it", True)
+    caption = "The class, and the rest (dashed)."
+    yield Plot("Kolmogorov-Smirnov", caption, *axes, separation)
+    top = max(max(own.predicted.max(), own.observed.max()) for own in events)
+    bands = lines(lambda own: (own.predicted, own.observed), style="dots")
+    axes = Axis("Mean probability", True), Axis("Observed rate", True)
+    yield Plot("Calibration", "One point for each band.", *axes, [_guide(0, top, 0, top), *bands])
+    axes = Axis("Recall", True), Axis("Precision", True)
+    caption = "The rate in the rows needed to find a share."
+    yield Plot("Precision and recall", caption, *axes, lines(_precision))
 
 
-def _drawn(
-    title: str, caption: str, draw: Callable[[Axes, Event, str], None], events: Sequence[Event]
-) -> Chart:
-    # The default style shuts out the user's own, and the salt replaces random identifiers.
-    with style.context(["default", _STYLE | {"svg.hashsalt": title}]):
-        figure = Figure(figsize=(3.6, 2.9))
-        axes = figure.add_axes((0.17, 0.15, 0.78, 0.82))
-        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
-        axes.xaxis.set_major_formatter(_percent)
-        axes.yaxis.set_major_formatter(_percent)
-        for event, colour in zip(events, COLOURS, strict=False):
-            draw(axes, event, colour)
-        axes.set_xlim(left=0)
-        axes.set_ylim(bottom=0)
-        text = io.StringIO()
-        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", metadata=blank)
-    svg = text.getvalue()
-    # Every chart names its groups alike, and an identifier may stand once in a page.
-    return Chart(title, caption, Markup(re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])))
-
-
-def _percent(share: float, _: float) -> str:
-    return f"{100 * share:g}%"
-
-
-def _guide(axes: Axes, start: tuple[float, float], slope: float) -> None:
-    axes.axline(start, slope=slope, color=_GUIDE, linewidth=0.8, dashes=(4, 3), zorder=1.9)
-
-
-def _roc(axes: Axes, event: Event, colour: str) -> None:
-    axes.plot(event.curve.others, event.curve.events, color=colour)
-    axes.set(xlabel="False positive rate", ylabel="True positive rate", xlim=(0, 1))
-    _guide(axes, (0, 0), 1)
-
-
-def _gains(axes: Axes, event: Event, colour: str) -> None:
-    axes.plot(event.curve.rows, event.curve.events, color=colour)
-    axes.set(xlabel="Rows taken", ylabel="Share of the class found", xlim=(0, 1))
-    _guide(axes, (0, 0), 1)
-
-
-def _lift(axes: Axes, event: Event, colour: str) -> None:
-    found = np.interp(_DEPTHS, event.curve.rows, event.curve.events)
-    axes.plot(_DEPTHS, found / _DEPTHS, color=colour)
-    axes.set(xlabel="Rows taken", ylabel="Lift", xlim=(0, 1))
-    axes.yaxis.set_major_formatter("{x:g}")
-    _guide(axes, (0, 1), 0)
-
-
-def _separation(axes: Axes, event: Event, colour: str) -> None:
+def _widest_distance(event: Event) -> tuple[Floats, Floats]:
     thresholds, events, others, _ = (part[1:] for part in event.curve)
-    axes.step(thresholds, events, color=colour, where="post")
-    axes.step(thresholds, others, color=colour, where="post", linewidth=1, alpha=0.55)
     widest = np.abs(events - others).argmax()
-    axes.vlines(thresholds[widest], others[widest], events[widest], colour, "dotted")
-    axes.set(xlabel="Probability", ylabel="Share at or above it")
+    return thresholds[[widest, widest]], np.array([others[widest], events[widest]])
 
 
-def _calibration(axes: Axes, event: Event, colour: str) -> None:
-    axes.plot(event.predicted, event.observed, "o-", color=colour, markersize=3.5, linewidth=1)
-    axes.set(xlabel="Mean probability", ylabel="Observed rate")
-    _guide(axes, (0, 0), 1)
-
-
-def _precision(axes: Axes, event: Event, colour: str) -> None:
+def _precision(event: Event) -> tuple[Floats, Floats]:
     _, found, _, rows = (part[event.curve.events >= _DEPTHS[0]] for part in event.curve)
-    precision = event.rate * found / rows
-    axes.step([_DEPTHS[0], *found], [precision[0], *precision], color=colour)
-    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1))
+    return np.append(_DEPTHS[0], found.repeat(2)[:-1]), (event.rate * found / rows).repeat(2)
 
 
-_CHARTS = (
-    ("ROC", "The dashed line is chance.", _roc),
-    ("Gains", "Rows are taken from the highest probability down.", _gains),
-    ("Lift", "The rate in the rows taken, over the rate in all.", _lift),
-    ("Kolmogorov-Smirnov", "The class (bold), the rest, and their widest gap.", _separation),
-    ("Calibration", "One point for each band of rows.", _calibration),
-    ("Precision and recall", "The rate in the rows needed to find a share.", _precision),
-)
+def binary_charts(event: Event, forecast: Forecast, points: Floats | None) -> Iterator[Plot]:
+    """The charts that only a model of one event has."""
+    yield _score_distribution(forecast, points)
+    yield _by_band(event, Axis("Rate", True))
+    approved = _DEPTHS[_DEPTHS >= 0.1]
+    missed = 1 - np.interp(1 - approved, event.curve.rows, event.curve.events)
+    series = [Series("", _BLUE, event.rate * missed / approved, approved)]
+    axes = Axis("Rows approved", True), Axis("Rate among them", True)
+    yield Plot("Strategy", "Rows are approved from the least likely up.", *axes, series)
+
+
+def _by_band(figures: Event | Amount, axis: Axis) -> Plot:
+    numbers = np.arange(len(figures.predicted), dtype=np.float64)
+    bands = Axis("Band, from the highest prediction", names=[f"{n + 1:g}" for n in numbers])
+    series = _against(numbers, figures.predicted, figures.observed)
+    return Plot("Actual against predicted", "The means of each band.", bands, axis, series)
+
+
+def _score_distribution(forecast: Forecast, points: Floats | None) -> Plot:
+    """How the points, or else the probabilities, are spread in the class and in the rest."""
+    scores = forecast.predicted if points is None else points[forecast.rows]
+    edges = np.histogram_bin_edges(scores, _SCORE_BINS)
+    if points is not None and not (scores % 1).any():  # each bin must hold as many whole numbers
+        step = np.ceil(edges[1] - edges[0])
+        edges = np.arange(scores.min() - 0.5, scores.max() + step, step)
+    series = []
+    sides = ("the rest", _BLUE, 1 - forecast.actual), (forecast.name, _ORANGE, forecast.actual)
+    for name, colour, is_own in sides:
+        counts = np.histogram(scores, edges, weights=forecast.weights * is_own)[0]
+        outline = np.pad((counts / counts.sum()).repeat(2), 1)
+        series.append(Series(name, colour, outline, edges.repeat(2), "area"))
+    across = Axis("Probability", True) if points is None else Axis("Points", has_zero=False)
+    caption = "The less they overlap, the better."
+    return Plot("Scores by class", caption, across, Axis("Share of the class", True), series)
+
+
+def amount_charts(amount: Amount) -> Iterator[Plot]:
+    yield _by_band(amount, Axis("Mean"))
+    ends = [extreme([amount.predicted, amount.observed]) for extreme in (np.min, np.max)]
+    series = [_guide(*ends, *ends), Series("", _BLUE, amount.observed, amount.predicted, "dots")]
+    axes = Axis("Mean prediction", has_zero=False), Axis("Mean outcome", has_zero=False)
+    yield Plot("Calibration", "One point for each band.", *axes, series)
+    if amount.lorenz is not None:
+        series = [_guide(0, 1, 0, 1), Series("", _BLUE, *amount.lorenz[::-1])]
+        axes = Axis("Rows taken", True), Axis("Share of the total", True)
+        yield Plot(
+            "Lorenz curve", "Rows are taken from the highest prediction down.", *axes, series
+        )
+
+
+def month_charts(months: Breakdown) -> Iterator[Plot]:
+    dated = [own for own in months.segments if own.name not in (POOLED, MISSING)]
+    across, x = Axis("Month", names=[own.name for own in dated]), np.arange(float(len(dated)))
+
+    def figures(name: str) -> Floats:
+        return np.array([getattr(own, name) for own in dated], dtype=np.float64)
+
+    def plot(what: str, axis: Axis, series: list[Series]) -> Iterator[Plot]:
+        if drawn := [own for own in series if np.isfinite(own.y).any()]:
+            yield Plot(f"{what} by {months.column}", "", across, axis, drawn)
+
+    yield from plot("Gini", Axis("Gini"), [Series("", _BLUE, figures("gini"), x, "dots")])
+    means = _against(x, figures("predicted"), figures("observed"))
+    yield from plot("Calibration", Axis("Mean", not months.is_amount), means)
+    moved = [
+        Series("the score", _BLUE, figures("score_psi"), x, "dots"),
+        Series("the column that moved most", GREY, figures("column_psi"), x, "dots"),
+    ]
+    yield from plot("Stability", Axis("PSI"), moved)
+
+
+def column_ranking(views: Sequence[ColumnView]) -> Iterator[BarChart]:
+    """`views` are in order of strength."""
+    if not (ranked := [view for view in views if view.strength][:_MAX_RANKED]):
+        return
+    panels = [
+        (
+            Axis(measure),
+            [
+                Series(sample, colour, np.array([v.strength[measure][sample] for v in ranked]))
+                for sample, colour in zip(by_sample, (_BLUE, _ORANGE), strict=False)
+            ],
+        )
+        for measure, by_sample in ranked[0].strength.items()
+    ]
+    cut = f"These are the strongest {_MAX_RANKED}." if views[_MAX_RANKED:] else ""
+    caption = f"Each column by itself. {cut}"
+    yield BarChart("Ranking of the columns", caption, [view.name for view in ranked], panels)
+
+
+def column_chart(view: ColumnView) -> BarChart:
+    def series(figures: dict[str, Floats]) -> list[Series]:
+        colours = {"in training": _BLUE, "evaluated": _ORANGE, "predicted": GREY}
+        return [Series(name, colours[name], own[:_MAX_BARS]) for name, own in figures.items()]
+
+    shares = {sample: rows / (rows.sum() or 1) for sample, rows in view.rows.items()}
+    panels = [(Axis("Share of rows", True), series(shares))]
+    if view.means:
+        panels.append(
+            (Axis("Mean" if view.is_amount else "Rate", not view.is_amount), series(view.means))
+        )
+    if view.effect:
+        bars = Series("", _GREEN, view.effect.above_mean[:_MAX_BARS])
+        noun = "Points" if view.effect.noun == "points" else "Weight"
+        panels.append((Axis(f"{noun} vs. mean"), [bars]))
+    return BarChart(view.name, "", view.labels[:_MAX_BARS], panels)
+
+
+def _against(x: Floats, predicted: Floats, observed: Floats) -> list[Series]:
+    return [
+        Series("predicted", _BLUE, predicted, x, "dots"),
+        Series("observed", _ORANGE, observed, x, "dots"),
+    ]
+
+
+def _guide(left: float, right: float, low: float, high: float) -> Series:
+    return Series("", GREY, np.array([low, high]), np.array([left, right]), "dashes")
+
+
+def _steps(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    return x.repeat(2)[1:], y.repeat(2)[:-1]

@@ -5,46 +5,111 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from importlib.metadata import version
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jinja2 import ChoiceLoader, PackageLoader
+import polars as pl
+from msgspec import structs
 
+import scorewright.report.findings as findings
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Description, Model, model_of
+from scorewright.ir.tables import quality_table
 from scorewright.monitoring import Drift, drift
 from scorewright.ranking import CONFIDENCE
-from scorewright.report.events import Event, events_of
-from scorewright.report.tallies import bin_tables, error_table
-from scorewright.table import COUNT, ROUNDED, SHARE, Cell, Table, columns, html_within, templates
-from scorewright.validation import UNKNOWN, Scored, quality, scored
+from scorewright.report.charts import (
+    amount_charts,
+    binary_charts,
+    column_chart,
+    column_ranking,
+    event_charts,
+    month_charts,
+)
+from scorewright.report.columns import ColumnView, column_views
+from scorewright.report.drawing import COLOURS, Chart, page_templates
+from scorewright.report.events import (
+    Amount,
+    Event,
+    Grade,
+    amount_of,
+    event_of,
+    grade_table,
+    grades_of,
+)
+from scorewright.report.findings import Finding
+from scorewright.report.tallies import error_table
+from scorewright.segments import (
+    MIN_GROUP_ROWS,
+    Breakdown,
+    breakdown,
+    check_cutoff,
+    grouping_column,
+    points_of,
+)
+from scorewright.table import COUNT, SHARE, STATISTIC, Cell, Table, columns, html_within
+from scorewright.validation import Scored, quality, scored
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
+from scorewright_runtime.ir.program import Regression
 
 if TYPE_CHECKING:
     from scorewright.verifier import Verification
 
-_TEMPLATES = templates().overlay(
-    loader=ChoiceLoader([PackageLoader("scorewright.report"), PackageLoader("scorewright.table")])
-)
+_MAX_COLUMN_CHARTS = 40
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """A model's figures on the rows that `basis` names.
 
-    `stability` is None where those are the training rows, held out in turn or not.
+    Attributes
+    ----------
+    findings : tuple of Finding
+        Each test's `topic`, `status` and `text`, the worst first.
+    quality : tuple of Quality
+        The main figures of each target.
+    events : tuple of Event
+        The figures of the positive class, or of each of many. An amount has `amount` instead.
+    grades : tuple of Grade
+        The Jeffreys test of each rating grade.
+    breakdowns : tuple of Breakdown
+        The figures by month or group.
+    stability : Drift or None
+        None where the rows are the training rows, held out in turn or not.
+    charts : dict of str to Chart
+        The pictures by title, but for those of single columns, which are in `column_charts`.
+        A chart's `figure()` is a matplotlib figure.
     """
 
     model: Model = field(repr=False)
     basis: str
+    findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
     quality: tuple[Quality, ...]
     events: tuple[Event, ...] = field(repr=False)
-    errors: Table = field(repr=False)
-    columns: tuple[Table, ...] = field(repr=False)
+    amount: Amount | None = field(repr=False)
+    grades: tuple[Grade, ...] = field(repr=False)
+    errors: Table | None = field(repr=False)
+    breakdowns: tuple[Breakdown, ...] = field(repr=False)
     stability: Drift | None = field(repr=False)
     verification: "Verification | None" = field(repr=False)
+    _views: Sequence[ColumnView] = field(repr=False)
+    _curves: Sequence[Chart] = field(repr=False)
+
+    @property
+    def columns(self) -> tuple[Table, ...]:
+        """Each column's rows and outcomes by bin, from the strongest column down."""
+        return tuple(view.table() for view in self._views)
+
+    @property
+    def charts(self) -> dict[str, Chart]:
+        by_month = (c for own in self.breakdowns if own.is_by_month for c in month_charts(own))
+        return {c.title: c for c in (*self._curves, *by_month, *column_ranking(self._views))}
+
+    @property
+    def column_charts(self) -> dict[str, Chart]:
+        return {view.name: column_chart(view) for view in self._views}
 
     def to_html(self) -> bytes:
         """The report: one page that needs no script, network or other file."""
@@ -66,11 +131,15 @@ def evaluate(
     sample_weight: Any = None,
     *,
     name: str = "the given table",
+    by: Any = None,
+    cutoff: float | None = None,
     verification: "Verification | None" = None,
 ) -> Evaluation:
     """Measure a model or a fitted estimator on labelled rows, which the report calls `name`.
 
     A row without a label counts only for stability. A `verification` must be this model's.
+    `by` and `cutoff` are as for `scorewright.segments.by_group`; `by` may also be a list of names
+    or of named columns.
     """
     model = model_of(model)
     if verification is not None and not model.is_named_by(verification.model_sha256):
@@ -78,29 +147,82 @@ def evaluate(
     if verification is not None and not verification.files:
         raise InputError("the verification covers no file")
     results = scored(model, X, y, sample_weight)
-    rows = np.count_nonzero((results.truth != UNKNOWN).any(axis=0) & (results.weights > 0))
-    weighted = "" if sample_weight is None else ", weighted"
+    rows, weighted = (
+        np.count_nonzero(results.labelled),
+        "" if sample_weight is None else ", weighted",
+    )
     results = replace(results, basis=f"{rows:,} labelled rows of {name}{weighted}")
-    return evaluation_of(model, results, X, verification)
+    is_several = (
+        isinstance(by, list | tuple) and len(by) < MIN_GROUP_ROWS
+    )  # too short to be a column
+    groups = [grouping_column(X, own) for own in (by if is_several else [by]) if own is not None]
+    return evaluation_of(model, results, X, verification, by=groups, cutoff=cutoff)
 
 
 def evaluation_of(
-    model: Model, results: Scored, X: Any = None, verification: "Verification | None" = None
+    model: Model,
+    results: Scored,
+    X: Any = None,
+    verification: "Verification | None" = None,
+    *,
+    is_new: bool = True,
+    by: Sequence[pl.Series] = (),
+    cutoff: float | None = None,
 ) -> Evaluation:
-    """Measure rows that are scored already. `X` holds their columns, if they are new rows."""
+    """Measure rows that are scored already. `X` has their columns; training rows are not new."""
     if not (measured := quality(results)):
         raise InputError("no row has both an outcome and a weight above 0")
-    events = tuple(events_of(results))
-    stability = None if X is None else drift(model, X, results.weights)
-    warnings = list(model.description.warnings)
-    ranked = sum(1 if len(t.classes) == 2 else len(t.classes) for t in model.program.class_targets)
-    if len(events) < ranked:
+    check_cutoff(cutoff, by)
+    forecasts, points, warnings = list(results.forecasts()), points_of(results), []
+    # A class that all rows have, or none, cannot be ranked.
+    ranked = [own for own in forecasts if own.actual.any() and not own.actual.all()]
+    events = () if model.is_amount else tuple(event_of(own, points) for own in ranked)
+    amount = amount_of(forecasts[0]) if model.is_amount else None
+    if not amount and len(events) < len(forecasts):
         warnings.append("a class that all of these rows have, or none, has no AUC and no curves")
+    curves = [
+        *(amount_charts(amount) if amount else event_charts(_drawn(events)) if events else ())
+    ]
+    if len(events) == len(forecasts) == 1:
+        curves[:0] = binary_charts(events[0], forecasts[0], points)
+    stability = drift(model, X, results.weights) if is_new and X is not None else None
     if stability and _is_unmoved(stability):
         warnings.append("these seem to be the training rows, on which a model looks too good")
-    by_bin = tuple(bin_tables(model, results, X))
-    figures = measured, events, error_table(results), by_bin, stability
-    return Evaluation(model, results.basis, tuple(warnings), *figures, verification)
+    grades = tuple(grades_of(results, forecasts[0]))
+    breakdowns = tuple(breakdown(model, results, X, own, cutoff) for own in by)
+    rows = int(np.count_nonzero(results.labelled))
+    found = chain(
+        findings.discrimination(measured, model.description.quality, events, rows),
+        findings.calibration(forecasts),
+        findings.grade_tests(grades),
+        findings.stability(stability),
+        *map(findings.group_tests, breakdowns),
+        findings.thin_bins(model),
+        findings.missing_values(model),
+    )
+    return Evaluation(
+        model,
+        results.basis,
+        findings.worst_first(found),
+        (*model.description.warnings, *warnings),
+        measured,
+        events,
+        amount,
+        grades,
+        None if amount else error_table(results),
+        breakdowns,
+        stability,
+        verification,
+        column_views(model, results, X, is_new=is_new),
+        curves,
+    )
+
+
+def _drawn(events: Sequence[Event]) -> Sequence[Event]:
+    """The commonest, if there are more than colours."""
+    if len(events) <= len(COLOURS):
+        return events
+    return sorted(events, key=lambda event: -event.rate)[: len(COLOURS)]
 
 
 def _is_unmoved(stability: Drift) -> bool:
@@ -110,54 +232,58 @@ def _is_unmoved(stability: Drift) -> bool:
 
 
 def _page(evaluation: Evaluation) -> str:
-    # This needs matplotlib, which is slow to import.
-    from scorewright.report.charts import COLOURS, charts
-
-    model, events, stability = evaluation.model, evaluation.events, evaluation.stability
-    drawn: Sequence[Event] = events
-    if len(events) > len(COLOURS):
-        drawn = sorted(events, key=lambda event: -event.rate)[: len(COLOURS)]
+    model, stability, views = evaluation.model, evaluation.stability, evaluation._views
+    target = model.program.targets[0]
+    classes = () if isinstance(target, Regression) else target.classes
+    positive = (
+        None if isinstance(target, Regression) or classes[2:] else classes[target.positive or 0]
+    )
     measured = (*stability.outputs, *stability.columns) if stability else ()
     verification = evaluation.verification
-    return _TEMPLATES.get_template("report.html").render(
-        evaluation=evaluation,
-        program=model.program,
-        description=model.description,
-        digest=model.sha256,
-        version=version("scorewright"),
-        confidence=f"{CONFIDENCE:.0%}",
-        tables=html_within,
-        summary=_summary_tables(evaluation),
-        drawn=drawn,
-        colours=COLOURS,
-        charts=charts(drawn) if drawn else [],
-        moved=[own for own in measured if own.is_shifted],
-        stability_tables=(own.table() for own in measured if own is measured[0] or own.is_shifted),
-        making=_making_tables(model.description),
-        verified=_verification_tables(verification) if verification else [],
+    return (
+        page_templates()
+        .get_template("report.html")
+        .render(
+            evaluation=evaluation,
+            program=model.program,
+            description=model.description,
+            digest=model.sha256,
+            version=version("scorewright"),
+            confidence=f"{CONFIDENCE:.0%}",
+            tables=html_within,
+            summary=_summary_tables(evaluation),
+            classes=classes,
+            positive=positive,
+            drawn=_drawn(evaluation.events),
+            curves=evaluation._curves,
+            grades=grade_table(evaluation.grades, str(positive)),
+            breakdowns=[
+                (own.table(), list(month_charts(own)) if own.is_by_month else [])
+                for own in evaluation.breakdowns
+            ],
+            ranking=list(column_ranking(views)),
+            charted=[(column_chart(view), view.table()) for view in views[:_MAX_COLUMN_CHARTS]],
+            uncharted=(view.table() for view in views[_MAX_COLUMN_CHARTS:]),
+            stability_tables=(
+                own.table() for own in measured if own is measured[0] or own.is_shifted
+            ),
+            making=_making_tables(model.description),
+            verified=_verification_tables(verification) if verification else [],
+        )
     )
 
 
 def _summary_tables(evaluation: Evaluation) -> Iterator[Table]:
     stored = [own for own in evaluation.model.description.quality if own not in evaluation.quality]
-    yield Table(
-        "Quality",
-        ("target", "from", *columns(ROUNDED, "AUC", "log loss", "accuracy")),
-        tuple(
-            (own.target, basis, own.auc, own.log_loss, own.accuracy)
-            for own, basis in [
-                *((own, own.basis) for own in evaluation.quality),
-                *((own, f"{own.basis}, when the model was fitted") for own in stored),
-            ]
-        ),
-    )
+    then = (structs.replace(own, basis=f"{own.basis}, when the model was fitted") for own in stored)
+    yield quality_table([*evaluation.quality, *then])
     if len(evaluation.events) > 1:
         yield Table(
             "Each class against the rest",
             (
                 "class",
                 ("share of rows", SHARE),
-                *columns(ROUNDED, "AUC", "from", "to", "Gini", "KS", "Brier score"),
+                *columns(STATISTIC, "AUC", "from", "to", "Gini", "KS", "Brier score"),
             ),
             tuple(
                 (e.name, e.rate, e.auc, *(e.auc_interval or (None, None)), e.gini, e.ks, e.brier)

@@ -1,17 +1,21 @@
-"""The figures for one class against the rest: the positive one of two, or each of many."""
+"""The figures for an amount, or for one class against the rest: of two, or each of many."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betainc
 
-from scorewright.ranking import Curve, Ranking
+from scorewright.ranking import Curve, Ranking, sums_by, variances_of
+from scorewright.segments import are_rising
 from scorewright.table import (
     COUNT,
     EXACT,
     RATE,
     ROUNDED,
     SHARE,
+    STATISTIC,
     Cell,
     Column,
     Table,
@@ -19,8 +23,9 @@ from scorewright.table import (
     columns,
 )
 from scorewright.trainers.binning.quantiles import quantile_starts, short_decimal
-from scorewright.validation import Scored, TargetResults
+from scorewright.validation import Forecast, Scored
 from scorewright_runtime.arrays import Array, Floats
+from scorewright_runtime.ir.program import LabelOutput
 
 _BANDS = 10
 _SHARES_CUT_OFF = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
@@ -35,6 +40,7 @@ class Event:
     """
 
     name: str
+    target: str
     rate: float
     auc: float
     auc_interval: tuple[float, float] | None
@@ -51,23 +57,95 @@ class Event:
         return 2 * self.auc - 1
 
 
-def events_of(results: Scored) -> Iterator[Event]:
-    """A class that all rows have, or none, cannot be ranked and is left out."""
-    in_points = results.program.output_for("points")
-    points = None if in_points is None else results.outputs[in_points.name]
-    for own in results.by_target():
-        classes, positive = own.target.classes, own.target.positive
-        for number in range(len(classes)) if positive is None else [positive]:
-            if 0 < np.count_nonzero(own.truth == number) < len(own.truth):
-                yield _event(own, number, None if points is None else points[own.rows])
+@dataclass(frozen=True)
+class Amount:
+    """How well the model predicts an amount.
+
+    `predicted` and `observed` are the means in each of the `bands`. `lorenz` has the share of the
+    rows and of the total, from the highest prediction down, unless some amounts are negative.
+    """
+
+    name: str
+    mean_predicted: float
+    mean_observed: float
+    predicted: Floats
+    observed: Floats
+    lorenz: tuple[Floats, Floats] | None
+    bands: Table
 
 
-def _event(results: TargetResults, number: int, points: Floats | None) -> Event:
-    label = str(results.target.classes[number])
-    name = f"{results.target.name} = {label}"
-    is_event, probabilities = results.truth == number, results.probabilities[:, number]
-    ranking = Ranking(probabilities, is_event, results.weights)
-    by_risk = ranking if points is None else Ranking(-points, is_event, results.weights)
+class Grade(NamedTuple):
+    """A rating grade's rows. `p_value` is small if its `probability` understates their risk."""
+
+    name: str
+    rows: float
+    events: float
+    probability: float | None
+    rate: float | None
+    p_value: float | None
+
+
+def amount_of(forecast: Forecast) -> Amount:
+    *_, actual, predicted, weights = forecast
+    ranks = np.unique(-predicted, return_inverse=True)[1]
+    by_rank = [sums_by(ranks, weights * own) for own in (1, predicted, actual)]
+    starts = np.append(0, quantile_starts(by_rank[0], _BANDS))
+    rows, expected, observed = (np.add.reduceat(own, starts) for own in by_rank)
+    lorenz = None
+    if actual.min() >= 0 and actual.any():
+        taken, found = (np.append(0, own.cumsum()) / own.sum() for own in by_rank[::2])
+        depths = np.linspace(0, 1, 101)
+        lorenz = depths, np.interp(depths, taken, found)
+    lines = tuple(
+        (band, as_count(n), e / n, o / n, o / e if e else None)
+        for band, (n, e, o) in enumerate(np.column_stack([rows, expected, observed]).tolist(), 1)
+    )
+    means = columns(ROUNDED, "mean prediction", "mean outcome", "actual over predicted")
+    bands = Table(f"Bands for {forecast.name}", [*columns(COUNT, "band", "rows"), *means], lines)
+    overall = (float(own.sum() / rows.sum()) for own in (expected, observed))
+    return Amount(
+        forecast.name, next(overall), next(overall), expected / rows, observed / rows, lorenz, bands
+    )
+
+
+def grades_of(results: Scored, forecast: Forecast) -> Iterator[Grade]:
+    """Each grade, with the Jeffreys test: how likely its true rate is at most its probability."""
+    if not isinstance(output := results.program.output_for("grade"), LabelOutput):
+        return
+    for code, label in enumerate(output.labels):
+        own = forecast.among(results.outputs[output.name] == code)
+        probability, rate = own.means
+        if probability is None or rate is None:
+            yield Grade(str(label), 0, 0, None, None, None)
+            continue
+        rows, events = (float(part.sum()) for part in (own.weights, own.weights * own.actual))
+        evidence = rows**2 / variances_of(own.weights).sum()
+        p_value = betainc(rate * evidence + 0.5, (1 - rate) * evidence + 0.5, probability)
+        yield Grade(str(label), as_count(rows), as_count(events), probability, rate, float(p_value))
+
+
+def grade_table(grades: Sequence[Grade], label: str) -> Table:
+    header = [
+        "grade",
+        *columns(COUNT, "rows", f"rows of {label}"),
+        ("probability", SHARE),
+        (f"rate of {label}", RATE),
+        ("Jeffreys p-value", STATISTIC),
+    ]
+    note = "A p-value below 0.05 says that the grade's probability understates its risk."
+    return Table("Test of the grades", header, grades, note)
+
+
+def event_of(forecast: Forecast, points: Floats | None) -> Event:
+    """The rows must hold the class and others. `points` are those of all scored rows."""
+    name, label, probabilities = forecast.name, forecast.label, forecast.predicted
+    is_event, weights = forecast.actual > 0, forecast.weights
+    by_risk = ranking = Ranking(probabilities, is_event, weights)
+    unit, sign = "probability is", 1
+    if points is not None:
+        points = points[forecast.rows]
+        unit, sign = "points are", 1 if are_rising(points, probabilities) else -1
+        by_risk = Ranking(sign * points, is_event, weights)
 
     starts = np.append(0, quantile_starts(ranking.rows, _BANDS))
     rows, events, expected = (
@@ -80,28 +158,29 @@ def _event(results: TargetResults, number: int, points: Floats | None) -> Event:
         ("rows", COUNT): rows,
         ("mean probability", SHARE): expected / rows,
         (f"rate of {label}", RATE): events / rows,
-        ("lift", ROUNDED): events / rows / rate,
+        ("lift", STATISTIC): events / rows / rate,
         ("share of rows so far", SHARE): np.cumsum(rows) / rows.sum(),
         (f"share of class {label} so far", SHARE): np.cumsum(events) / events.sum(),
     }
     lines = zip(*(map(as_count, column.tolist()) for column in bands.values()), strict=True)
     return Event(
         name,
+        forecast.target.name,
         rate,
         ranking.auc,
         ranking.auc_interval,
         ranking.ks,
-        float(np.average((probabilities - is_event) ** 2, weights=results.weights)),
+        float(np.average((probabilities - is_event) ** 2, weights=weights)),
         ranking.thinned_curve(),
         expected / rows,
         events / rows,
         Table(f"Bands for {name}", tuple(bands), tuple(lines)),
-        _cutoff_table(by_risk, name, label, in_points=points is not None),
+        _cutoff_table(by_risk, name, label, unit, sign),
     )
 
 
-def _cutoff_table(ranking: Ranking, name: str, label: str, *, in_points: bool) -> Table:
-    """Each line holds for its cut-off exactly as printed. Points are ranked by their negative."""
+def _cutoff_table(ranking: Ranking, name: str, label: str, unit: str, sign: int) -> Table:
+    """Each line holds for its cut-off exactly as printed. `sign` times the score is ranked."""
     scores, curve = ranking.scores, ranking.curve
     first, last = (
         np.searchsorted(curve.rows[1:], _SHARES_CUT_OFF + side) for side in (-_LEEWAY, _LEEWAY)
@@ -117,12 +196,11 @@ def _cutoff_table(ranking: Ranking, name: str, label: str, *, in_points: bool) -
             for side in (slice(end), slice(end, None))
         ]
         shares = (float(part[end]) for part in (curve.rows, curve.events, curve.others))
-        lines.append((0.0 - cut if in_points else cut, *shares, *rates))
+        lines.append((0.0 + sign * cut, *shares, *rates))
     header: list[Column] = [
         ("cut-off", EXACT),
         *((f"share of {own} flagged", SHARE) for own in ("rows", f"class {label}", "the rest")),
         *columns(RATE, f"rate of {label} if flagged", f"rate of {label} if not"),
     ]
-    side = "points are at or below" if in_points else "probability is at or above"
-    note = f"A row is flagged if its {side} the cut-off."
+    note = f"A row is flagged if its {unit} at or {'above' if sign > 0 else 'below'} the cut-off."
     return Table(f"Cut-offs for {name}", header, tuple(lines), note)

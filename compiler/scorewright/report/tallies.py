@@ -1,20 +1,11 @@
-"""Tables that count rows: by class, by position in a sequence, and by bin."""
-
-from collections.abc import Iterator
-from typing import Any
+"""Tables that count rows: by class, and by position in a sequence."""
 
 import numpy as np
 
-from scorewright.ir.bins import counted_labels
-from scorewright.ir.description import ColumnCounts
-from scorewright.ir.model import Model
-from scorewright.table import COUNT, RATE, SHARE, Cell, Column, Table, as_count, columns
+from scorewright.table import COUNT, SHARE, Cell, Column, Table, as_count, columns
 from scorewright.trainers.binning.statistics import class_counts
 from scorewright.validation import Scored, TargetResults
 from scorewright_runtime.arrays import Array, Floats
-from scorewright_runtime.frames import Frame
-from scorewright_runtime.ir.program import ClassTarget
-from scorewright_runtime.kernel.evaluator import bin_codes
 
 
 def error_table(results: Scored) -> Table:
@@ -58,46 +49,9 @@ def _position_table(results: Scored) -> Table:
     return Table("Errors by position", header, tuple(lines))
 
 
-def bin_tables(model: Model, results: Scored, X: Any) -> Iterator[Table]:
-    """Each column's bins in training and, unless `X` is None, in the evaluated rows."""
-    program, counted = model.program, model.description.columns
-    own = next(results.by_target())
-    if X is None:
-        yield from (_bin_table(column, own.target, {}) for column in counted)
-        return
-    frame = Frame.for_program(program, X)
-    for column in counted:
-        codes = bin_codes(column.bins, frame, column=program.input_named[column.bins.column])
-        counts = _by_class(codes[own.rows], column.bins.size, own.truth, own)
-        yield _bin_table(column, own.target, {"evaluated": counts})
-
-
-def _bin_table(column: ColumnCounts, target: ClassTarget, others: dict[str, Floats]) -> Table:
-    samples = {"in training": np.array(column.counts)} | others
-    is_binary = target.positive is not None
-    lines = []
-    for code, label in enumerate(counted_labels(column)):
-        counts = [table[code] for table in samples.values()]
-        if filled := [own for own in counts if own.any()]:
-            number = int(filled[0].argmax()) if target.positive is None else target.positive
-            named = () if is_binary else (str(target.classes[number]),)
-            rows = (as_count(own.sum()) for own in counts)
-            lines.append((label, *named, *rows, *(_share(own, number) for own in counts)))
-    figures = (
-        (f"{noun} {sample}", kind)
-        for noun, kind in (("rows", COUNT), ("rate", RATE))
-        for sample in samples
-    )
-    header = ("bin", *(() if is_binary else ("commonest class",)), *figures)
-    return Table(column.bins.column, header, tuple(lines))
-
-
 def _confusion(results: TargetResults) -> Floats:
-    return _by_class(results.truth, len(results.target.classes), results.predicted, results)
-
-
-def _by_class(codes: Array, size: int, classes: Array, results: TargetResults) -> Floats:
-    return class_counts(codes, size, classes, len(results.target.classes), results.weights)
+    size = len(results.target.classes)
+    return class_counts(results.truth, size, results.predicted, size, results.weights)
 
 
 def _share(counts: Array, number: int) -> float | None:

@@ -27,17 +27,24 @@ class Format(Enum):
     RATE = auto()  # a percentage, with a bar in HTML
     EXACT = auto()  # with every digit
     ROUNDED = auto()
+    STATISTIC = auto()  # such as a Gini or a PSI, of which a few digits say all
 
 
-TEXT, COUNT, SHARE, RATE, EXACT, ROUNDED = Format
+TEXT, COUNT, SHARE, RATE, EXACT, ROUNDED, STATISTIC = Format
 
 Cell: TypeAlias = bool | int | float | str | None
 Column: TypeAlias = str | tuple[str, Format]
 
-_MAX_DECIMALS = {COUNT: 1, ROUNDED: 6}
+_MAX_DECIMALS = {COUNT: 1, ROUNDED: 6, STATISTIC: 3}
 _MAX_NOTEBOOK_BYTES = 500_000
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SPACING = "   "
+
+
+class Interval(str):
+    """The label of a bin of numbers. A spreadsheet also gets its `ends`; an open one is None."""
+
+    ends: tuple[float | None, float | None] = None, None
 
 
 class Table(Struct, frozen=True):
@@ -116,7 +123,8 @@ class Table(Struct, frozen=True):
 
     def _cells_by_heading(self) -> dict[str, list[Cell]]:
         free = Namespace().claim
-        return {free(name): [row[j] for row in self.rows] for j, name in enumerate(self.header)}
+        rows = [[str(c) if isinstance(c, Interval) else c for c in row] for row in self.rows]
+        return {free(name): [row[j] for row in rows] for j, name in enumerate(self.header)}
 
 
 def columns(kind: Format, *headings: str) -> list[Column]:

@@ -1,0 +1,272 @@
+"""What changed between two models: in their tables, and in their results on the same rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from scorewright.ir.model import Model, model_of
+from scorewright.segments import approvals, points_of, predictions_of
+from scorewright.table import (
+    COUNT,
+    EXACT,
+    RATE,
+    ROUNDED,
+    SHARE,
+    TEXT,
+    Cell,
+    Column,
+    Table,
+    as_count,
+    columns,
+    notebook_html,
+)
+from scorewright.validation import Scored, quality, scored
+from scorewright_runtime import InputError
+from scorewright_runtime.arrays import Flags
+from scorewright_runtime.ir.program import Regression
+
+_Place: TypeAlias = tuple[str, str, str]  # a table's title, a line's texts, a column's heading
+
+
+@dataclass(frozen=True, repr=False)
+class Difference:
+    """How a new model differs from an old one. Each attribute is a table, or a tuple of them.
+
+    Attributes
+    ----------
+    models
+        Their hashes, and the columns, outputs and settings that only one has.
+    changes
+        Each number of the models' tables that is changed, added or removed, but for counts of rows.
+    results
+        Their mean predictions and, given outcomes, their quality. None without rows.
+    swaps
+        Who is approved by one and not by the other: at the cut-off, and where the new model
+        approves as many as the old. For many classes, whose prediction changes.
+    """
+
+    models: Table
+    changes: Table
+    results: Table | None
+    swaps: tuple[Table, ...]
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return tuple(filter(None, (self.models, self.changes, self.results, *self.swaps)))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.tables))
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.tables)
+
+
+def diff(
+    old: Any,
+    new: Any,
+    X: Any = None,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    cutoff: float | None = None,
+) -> Difference:
+    """Compare two models, as the command ``scorewright diff`` does.
+
+    Parameters
+    ----------
+    old, new : Model or fitted estimator
+    X : table, optional
+        Rows for both to score.
+    y, sample_weight : column, optional
+        Those rows' outcomes and weights.
+    cutoff : float, optional
+        Decides who is approved, in place of each model's own prediction: a probability if it is
+        between 0 and 1, and otherwise points.
+    """
+    models = model_of(old), model_of(new)
+    if X is None:
+        if any(given is not None for given in (y, sample_weight, cutoff)):
+            raise InputError("outcomes, weights and a cut-off need the rows X")
+        return difference_of(*models, [], None)
+    check_comparable(*models)
+    return difference_of(*models, [scored(own, X, y, sample_weight) for own in models], cutoff)
+
+
+def check_comparable(old: Model, new: Model) -> None:
+    def outcomes(model: Model) -> list[Any]:
+        targets = model.program.targets
+        return [None if isinstance(t, Regression) else (t.classes, t.positive) for t in targets]
+
+    if outcomes(old) != outcomes(new):
+        raise InputError("to be compared on rows, models need the same classes and positive class")
+
+
+def difference_of(
+    old: Model, new: Model, results: Sequence[Scored], cutoff: float | None
+) -> Difference:
+    """`results` are both models' on the same rows, or are empty."""
+    if results and not results[0].weights.any():
+        raise InputError("there are no rows to compare the models on")
+    return Difference(
+        _model_table(old, new),
+        _change_table(old, new),
+        _result_table(*results) if results else None,
+        tuple(_swap_tables(results[0], results[1], cutoff)) if results else (),
+    )
+
+
+def _model_table(old: Model, new: Model) -> Table:
+    def facts(model: Model) -> dict[str, str]:
+        program, description = model.program, model.description
+        return {
+            "method": description.method,
+            "target": ", ".join(target.name for target in program.targets),
+            "training rows": f"{description.total_weight:,.0f}",
+            **{f"column {own.name}": "used" for own in program.used_inputs},
+            **{f"output {own.name}": "given" for own in program.outputs},
+            **{f"setting {name}": text for name, text in _flat(description.settings)},
+        }
+
+    before, after = facts(old), facts(new)
+    lines = [(name, before.get(name, ""), after.get(name, "")) for name in before | after]
+    hashes = "SHA-256", old.sha256[:16], new.sha256[:16]
+    return Table("Models", ("what", "old", "new"), [hashes, *(x for x in lines if x[1] != x[2])])
+
+
+def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield prefix + name, str(value)
+
+
+def _change_table(old: Model, new: Model) -> Table:
+    before, after = (_figures(own.description.tables) for own in (old, new))
+    # A removed line stays beside the lines that took its place.
+    order = {part: n for n, part in enumerate(dict.fromkeys(map(_part, after | before)))}
+    lines: list[tuple[Cell, ...]] = []
+    for place in sorted(before | after, key=lambda place: order[_part(place)]):
+        was, now = before.get(place), after.get(place)
+        if place not in before or place not in after:
+            lines.append((*place, "removed" if place in before else "added", was, now, None))
+        elif was != now:
+            by = None if was is None or now is None else now - was
+            lines.append((*place, "changed", was, now, by))
+    if old.program == new.program:
+        note = "The two programs are the same, so they give the same results."
+    elif lines:
+        note = "Counts and rates of training rows are not compared."
+    else:
+        note = "The programs differ in something that no table shows. Compare them on rows."
+    header = ["table", "line", "figure", "is", *columns(ROUNDED, "old", "new", "change")]
+    return Table("Changes in the tables", header, lines, note)
+
+
+def _part(place: _Place) -> tuple[str, str]:
+    title, line, _ = place
+    return title, line.partition(": ")[0] if ": " in line else ""
+
+
+def _figures(tables: Iterable[Table]) -> dict[_Place, float | None]:
+    """Every number that is no count or rate of rows. A line that has none is there as None."""
+    figures: dict[_Place, float | None] = {}
+    for table in tables:
+        kinds, seen = table.formats, Counter[str]()
+        # A count that opens a line is its number, as a rule's is.
+        names = [j for j, kind in enumerate(kinds) if kind is TEXT or (kind is COUNT and not j)]
+        numbers = [j for j, kind in enumerate(kinds) if kind in (EXACT, ROUNDED, SHARE)]
+        for row in table.rows:
+            line = ": ".join(str(row[j]) for j in names if row[j] not in (None, ""))
+            seen[line] += 1
+            line += f" ({seen[line]})" if seen[line] > 1 else ""
+            cells = {table.header[j]: row[j] for j in numbers} or {"": None}
+            for heading, cell in cells.items():
+                figures[table.title, line, heading] = None if isinstance(cell, str) else cell
+    return figures
+
+
+def _result_table(*both: Scored) -> Table:
+    def figures(results: Scored) -> dict[str, float | None]:
+        found: dict[str, float | None] = {}
+        for own in (measured := quality(results)):
+            prefix = f"{own.target}: " if measured[1:] else ""
+            found |= {prefix + name: figure for name, figure in own.figures.items()}
+            found |= {} if own.auc is None else {f"{prefix}Gini": 2 * own.auc - 1}
+        noun = "prediction" if results.is_amount else "probability"
+        counted = results.weights * results.labelled if measured else results.weights
+        for name, values in ("points", points_of(results)), (noun, predictions_of(results)):
+            if values is not None:
+                found[f"mean {name}"] = float(np.average(values, weights=counted))
+        if measured and predictions_of(results) is not None:
+            found["mean outcome"] = next(results.forecasts()).means[1]
+        return found
+
+    before, after = map(figures, both)
+    pairs = {name: (before.get(name), after.get(name)) for name in before | after}
+    lines = [
+        (name, was, now, None if was is None or now is None else now - was)
+        for name, (was, now) in pairs.items()
+    ]
+    rows = np.count_nonzero(both[0].labelled) or np.count_nonzero(both[0].weights)
+    header = ["figure", *columns(ROUNDED, "old", "new", "change")]
+    return Table(f"Results on {rows:,} rows", header, lines)
+
+
+def _swap_tables(old: Scored, new: Scored, cutoff: float | None) -> Iterator[Table]:
+    before, after = approvals(old, cutoff), approvals(new, cutoff)
+    was, now = predictions_of(old), predictions_of(new)
+    if was is None or now is None:
+        names = ([o.name for o in r.program.outputs if o.role == "prediction"] for r in (old, new))
+        differs = np.any([old.outputs[a] != new.outputs[b] for a, b in zip(*names, strict=True)], 0)
+        yield _sets("Predictions", {"are the same": ~differs, "differ": differs}, old, "")
+        return
+    if before is None or after is None:
+        moves = now - was
+        is_far = np.abs(moves) > 0.1 * np.abs(was)
+        sets = {
+            "fall by over 10%": is_far & (moves < 0),
+            "stay within 10%": ~is_far,
+            "rise by over 10%": is_far & (moves > 0),
+        }
+        yield _sets("Predictions", sets, old, "")
+        return
+    note = f"A row is approved {before.rule}."
+    yield _sets("Swap set", _swaps(before.approved, after.approved), old, note)
+    if before.approved.any() and not before.approved.all():
+        risks, ranks = np.unique(now, return_inverse=True)
+        taken = np.bincount(ranks, old.weights).cumsum()
+        last = np.abs(taken - old.weights[before.approved].sum()).argmin()
+        note = f"The new model approves up to a probability of about {risks[last]:.4g}."
+        title = "Swap set at the old approval rate"
+        yield _sets(title, _swaps(before.approved, ranks <= last), old, note)
+
+
+def _swaps(before: Flags, after: Flags) -> dict[str, Flags]:
+    return {
+        "approved by both": before & after,
+        "swapped in: approved only by the new": ~before & after,
+        "swapped out: approved only by the old": before & ~after,
+        "declined by both": ~before & ~after,
+        "all that the old approves": before,
+        "all that the new approves": after,
+    }
+
+
+def _sets(title: str, sets: dict[str, Flags], results: Scored, note: str) -> Table:
+    header: list[Column] = ["set", ("rows", COUNT), ("share", SHARE)]
+    forecasts = [own for own in results.forecasts() if len(own.rows)]
+    forecasts = [] if predictions_of(results) is None else forecasts
+    for own in forecasts:
+        header.append(
+            ("mean outcome", ROUNDED) if results.is_amount else (f"rate of {own.label}", RATE)
+        )
+    lines = []
+    for name, chosen in sets.items():
+        rows = float(results.weights[chosen].sum())
+        means = (own.among(chosen).means[1] for own in forecasts)
+        lines.append((name, as_count(rows), rows / float(results.weights.sum()), *means))
+    return Table(title, header, lines, note)
