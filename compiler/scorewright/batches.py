@@ -118,7 +118,10 @@ def fit_shards(
     batches = tables.map(lambda table: roles.batch(table, inputs, outcome, classes))
     estimator._training_table({column.name: () for column in inputs})
     estimator.classes_ = classes
-    return estimator._fit_source(Batched(batches, inputs, outcome, class_weights, estimator.n_jobs))
+    source = Batched(
+        batches, inputs, outcome, class_weights, estimator.n_jobs, has_folds=fold is not None
+    )
+    return estimator._fit_source(source)
 
 
 class Batch(NamedTuple):
@@ -208,9 +211,11 @@ class Batched:
         outcome: Outcome,
         class_weights: Floats,
         threads: int | None,
+        *,
+        has_folds: bool,
     ) -> None:
         self.inputs, self.outcome, self.class_weights = inputs, outcome, class_weights
-        self._batches, self._threads = batches, threads
+        self._batches, self._threads, self._has_folds = batches, threads, has_folds
 
     def total(self, measure: Callable[[TrainingSet], Any]) -> Any:
         return self._batches.map(lambda batch: measure(batch.data)).reduce(add)
@@ -228,7 +233,12 @@ class Batched:
     def folds(self, cv: Any, random_state: Any) -> Folds:
         if not (isinstance(cv, Integral) and int(cv) >= 2):
             raise InputError(f"for batches, cv must be a number of folds from 2, not {cv!r}")
-        return k_folds(NO_FOLDS.part_of_row, int(cv), random_state)
+        folds = k_folds(NO_FOLDS.part_of_row, int(cv), random_state)
+        return replace(folds, are_given=self._has_folds)
+
+    def given_folds(self, cv: Any) -> Folds:
+        folds = self.folds(cv, None)
+        return folds if folds.are_given else NO_FOLDS
 
     def prepared(
         self, prepare: Callable[[TrainingSet, Folds], Prepared], folds: Folds

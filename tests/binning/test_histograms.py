@@ -18,5 +18,6 @@ def test_every_kernel_gives_the_plain_counts(columns, classes):
 
     add_counts(codes, starts, np.arange(columns), 10, labels[rows], weights[rows], tables[0])
     add_subset_counts(codes.T.copy(), starts, rows, labels, weights, tables[1])
-    scatter(codes, starts, 10, np.eye(classes)[labels[rows]] * weights[rows, None], tables[2])
+    by_class = np.eye(classes)[labels[rows]] * weights[rows, None]
+    scatter(codes, starts, np.arange(columns), 10, by_class, tables[2])
     assert_array_equal(tables, [expected] * 3)

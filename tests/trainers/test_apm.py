@@ -4,10 +4,9 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logit
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 from scorewright import AdjustedProbability, CascadeBoosting, NaiveBayesScore
-from scorewright.trainers.apm import fitting, solver
 from scorewright_runtime import InputError
 from tests.samples import mixed_table
 
@@ -21,12 +20,12 @@ def category_table(classes, rows=800):
     return codes, pl.DataFrame(codes).cast(pl.String), y
 
 
-def published_loss(codes, y, has_intercept):
+def published_loss(codes, y, has_intercept, smoothing=10, test=slice(None), train=slice(None)):
     """The log loss as a function of the exponents and then the intercepts, from the formulas."""
     is_class = np.eye(y.max() + 1)[y]
-    prior = (is_class.sum(axis=0) + 1) / (len(y) + is_class.shape[1])
-    counts = [np.eye(4)[column].T @ is_class for column in codes.T]
-    rates = [(own + 10 * prior) / (own.sum(axis=1, keepdims=True) + 10) for own in counts]
+    prior = (is_class[train].sum(axis=0) + 1) / (len(y[train]) + is_class.shape[1])
+    counts = [np.eye(4)[column].T @ is_class[train] for column in codes[train].T]
+    rates = [(k + smoothing * prior) / (k.sum(axis=1, keepdims=True) + smoothing) for k in counts]
     evidence = np.array([np.log(r / prior)[c] for r, c in zip(rates, codes.T, strict=True)])
     lanes = 1 if len(prior) == 2 else len(prior)
 
@@ -34,58 +33,66 @@ def published_loss(codes, y, has_intercept):
         exponents, intercepts = x[: 3 * lanes].reshape(3, 1, lanes), x[3 * lanes :]
         free = np.pad(intercepts, (len(prior) - lanes, 0)) * has_intercept
         scores = np.log(prior) + free + (exponents * evidence).sum(axis=0)
-        return -(log_softmax(scores, axis=1) * is_class).sum() / len(y)
+        return -(log_softmax(scores, axis=1) * is_class)[test].sum() / len(y)
 
     return loss, 3 * lanes, lanes
 
 
+def on_sphere(loss, count, lanes, norm):
+    sphere = [{"type": "eq", "fun": lambda x: x[:count] @ x[:count] - norm}] if norm else []
+    start, options = np.full(count + lanes, 0.3), {"ftol": 1e-15}
+    return minimize(loss, start, method="SLSQP", jac="3-point", constraints=sphere, options=options)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("fit_intercept", "smoothing"), [(True, 10), (False, 0)])
 @pytest.mark.parametrize("norm", [None, 0.5, "cv"])
-def test_exponents_agree_with_an_independent_optimiser(classes, fit_intercept, norm):
+def test_exponents_agree_with_an_independent_optimiser(classes, fit_intercept, smoothing, norm):
     codes, table, y = category_table(classes)
-    fitted = AdjustedProbability(norm=norm, refit=False, fit_intercept=fit_intercept).fit(table, y)
-    loss, count, lanes = published_loss(codes, y, fit_intercept)
-    length = fitted.norm_ if norm == "cv" else norm
-    sphere = [{"type": "eq", "fun": lambda x: x[:count] @ x[:count] - length}] if norm else []
-    start = np.full(count + lanes, 0.3)
-    best = minimize(
-        loss, start, method="SLSQP", jac="3-point", constraints=sphere, options={"ftol": 1e-15}
-    )
+    settings = {"fit_intercept": fit_intercept, "smoothing": smoothing}
+    fitted = AdjustedProbability(norm=norm, refit=False, **settings).fit(table, y)
+    loss, count, lanes = published_loss(codes, y, fit_intercept, smoothing)
+    best = on_sphere(loss, count, lanes, fitted.norm_ if norm == "cv" else norm)
     np.testing.assert_allclose(np.ravel([*fitted.exponents_.values()]), best.x[:count], atol=1e-5)
     assert log_loss(y, fitted.predict_proba(table)) == pytest.approx(best.fun, abs=1e-8)
 
 
-def test_the_refit_agrees_with_an_independent_optimiser():
+def test_the_norm_is_the_best_of_a_coarse_grid_and_then_of_a_fine_one():
+    codes, table, y = category_table(2, rows=150)
+    splits = list(KFold(3).split(y))
+
+    def held_out_loss(norm, train, test):
+        loss, count, lanes = published_loss(codes, y, False, 10, train, train)
+        x = on_sphere(loss, count, lanes, None).x
+        x = x if x[:count] @ x[:count] <= norm else on_sphere(loss, count, lanes, norm).x
+        return published_loss(codes, y, False, 10, test, train)[0](x)
+
+    def best_of(grid):
+        return np.argmin([sum(held_out_loss(norm, *split) for split in splits) for norm in grid])
+
+    unbounded = on_sphere(*published_loss(codes, y, False), None).x[:3]
+    coarse = np.geomspace(0.1, unbounded @ unbounded, 7)
+    best = best_of(coarse)
+    fine = np.geomspace(coarse[max(best - 1, 0)], coarse[min(best + 1, 6)], 7)
+    fitted = AdjustedProbability(refit=False, fit_intercept=False, cv=splits).fit(table, y)
+    assert fitted.norm_ == pytest.approx(fine[best_of(fine)], rel=1e-4)
+    assert fitted.norm_ < 0.99 * unbounded @ unbounded
+
+
+def test_direct_evidence_of_a_pure_bin_is_finite():
+    x = np.repeat(["a", "b", "c"], 40)[:, None]
+    y = np.r_[np.zeros(40), np.arange(80) % 2]
+    fitted = AdjustedProbability(refit=False, smoothing=0, norm=1.0).fit(x, y)
+    assert 0 < fitted.predict_proba(x)[0, 1] < 0.01
+
+
+def test_an_exponent_never_reverses_a_trend():
     random = np.random.default_rng(0)
-    x = random.integers(0, 10, (4_000, 1)).astype(float)
-    y = random.logistic(size=4_000) < 1.5 * np.sin(1.3 * x[:, 0])
-    categories = np.arange(10.0)[:, None]
-    offset = AdjustedProbability(refit=False).fit(x, y).decision_function(categories)
-    fitted = AdjustedProbability().fit(x, y)
-
-    def objective(w):
-        scores = (offset + w[:10] + w[10])[x[:, 0].astype(int)]
-        roughness = 0.05 * w[:10] @ w[:10] + 10 / 4 * (np.diff(w[:10]) ** 2).sum()
-        return (np.logaddexp(0, scores) - y * scores).sum() + fitted.refit_penalty_ / 2 * roughness
-
-    w = minimize(objective, np.zeros(11), jac="3-point").x
-    np.testing.assert_allclose(
-        fitted.decision_function(categories), offset + w[:10] + w[10], atol=1e-4
-    )
-
-
-def test_both_kinds_of_newton_step_reach_one_model(monkeypatch):
-    table, y = mixed_table(3_000)
-    y = np.where(np.sin(4 * table["a"]) > 0.5, 0, y)  # leaves the refit something to do
-    # Cross-validation solves roughly, and so may settle a near tie either way.
-    monkeypatch.setattr(fitting, "REFIT_PENALTIES", (2.5,))
-    with_histograms = AdjustedProbability(norm=1.0).fit(table, y)
-    monkeypatch.setattr(solver, "_suits_pair_histograms", lambda rows: False)
-    matrix_free = AdjustedProbability(norm=1.0).fit(table, y)
-    assert with_histograms.refit_penalty_ == 2.5
-    scores = (fitted.decision_function(table) for fitted in (matrix_free, with_histograms))
-    np.testing.assert_allclose(*scores, atol=1e-4)
+    driver = random.normal(size=3_000)
+    table = {"driver": driver, "proxy": driver + 0.7 * random.normal(size=3_000)}
+    y = random.logistic(size=3_000) < 2.5 * driver - table["proxy"]
+    assert AdjustedProbability(refit=False).fit(table, y).exponents_["proxy"] < 0
+    assert AdjustedProbability(refit=False, monotone=True).fit(table, y).exponents_["proxy"] == 0
 
 
 def test_a_copied_column_shares_its_exponent():
@@ -179,6 +186,7 @@ def test_cv_takes_what_scikit_learn_takes(cv):
     [
         ({"norm": -1}, "norm must be"),
         ({"pairs": 1.5}, "pairs must be"),
+        ({"smoothing": -1}, "smoothing must be"),
         ({"cv": 1}, "at least 2 folds"),
         ({"evidence": ["absent"]}, "'absent', which is not a column"),
         ({"evidence": [("a", "b", "noise")]}, "two column names"),

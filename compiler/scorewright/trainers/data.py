@@ -131,6 +131,10 @@ class TrainingSet:
         kept = np.flatnonzero(weights > 0)
         return replace(self, rows=self.rows[kept], labels=self.labels[kept], weights=weights[kept])
 
+    def responses(self) -> tuple[Array, Floats]:
+        """Each row's target as a loss reads it, and its weight in that loss."""
+        return self.labels, self.weights
+
     def own_rows(self, column: Any) -> Any:
         """The training rows of a NumPy or Arrow column of the whole table."""
         return column if len(column) == len(self.rows) else column.take(self.rows)

@@ -19,12 +19,14 @@ class Folds:
 
     A histogram of each part therefore gives that of any split without another pass.
     Rows that come in batches have no parts yet; `random_state` deals those of each batch.
+    Folds that `are_given` are the user's own, and may keep related rows together.
     """
 
     part_of_row: Integers
     train: Floats
     test: Floats
     random_state: Any = None
+    are_given: bool = False
 
     @property
     def parts(self) -> int:
@@ -55,7 +57,7 @@ def make_folds(cv: Any, data: TrainingSet, random_state: Any) -> Folds:
             uses, part_of_row = np.vstack([uses[:, part_of_row[first]], times[first]]), parts
     if not len(uses):
         raise InputError("cv gave no splits")
-    return Folds(part_of_row, uses[0::2], uses[1::2])
+    return Folds(part_of_row, uses[0::2], uses[1::2], are_given=True)
 
 
 def stratified_parts(labels: Integers, count: int, random_state: Any) -> Integers:

@@ -41,6 +41,7 @@ from scorewright_runtime.kernel.jit import in_parallel, kernel
 
 _MAX_SAMPLE_ROWS = 20_000  # for the baseline of the score's drift after `partial_fit` or `merge`
 MIN_GAIN = 1.0  # in nats, over all rows
+_COST_OF_A_CUT, _MAX_CHARGED_CUTS = 0.75, 3  # in nats, in a monotone model
 _MAX_LOG_ODDS = 200.0  # leaves the kernel's running product room below 1e308
 _MIN_CELLS_FOR_THREADS = 100_000
 
@@ -112,9 +113,10 @@ def select(
     among: Sequence[int],
     totals: Floats,
     rows: Sequence[Summable[CodedRows]],
+    rules: ColumnRules,
     threads: int | None,
 ) -> list[int]:
-    """Add the attribute that lowers the loss most, while that repays its entry.
+    """Add the attribute that lowers the loss most, while that repays its entry and there is room.
 
     Leaving a row out lowers only its own class's counts, so the odds of each rival class
     against it come from a table by bin and class, and no model is fitted twice.
@@ -130,13 +132,17 @@ def select(
     loss = float(totals @ np.log1p(np.exp(prior).sum(axis=1)))
     chosen: dict[int, Floats] = {}
     candidates = {j: np.exp(steps[j]) for j in among}
-    while candidates:
+    # The target has chosen the cuts, which leaving a row out does not undo.
+    cuts = np.array([len(a.bins.edges) if isinstance(a.bins, Cut) else 0 for a in attributes])
+    charges = np.minimum(cuts, _MAX_CHARGED_CUTS) * (_COST_OF_A_CUT if rules.monotone else 0.0)
+    while candidates and len(chosen) != rules.max_columns:
         measure = partial(_losses, prior, chosen, candidates, threads)
         # Rounding lets the first of two equal columns win, in whatever order the rows came.
         losses = np.round(np.sum([some.total(measure) for some in rows], axis=0), 6)
-        if loss - losses.min() < MIN_GAIN + entry_cost(len(among), len(chosen)):
+        gains = loss - losses - charges[list(candidates)]
+        if gains.max() < MIN_GAIN + entry_cost(len(among), len(chosen)):
             break
-        loss, best = losses.min(), list(candidates)[losses.argmin()]
+        loss, best = losses[gains.argmax()], list(candidates)[gains.argmax()]
         chosen[best] = steps[best]
         del candidates[best]
     return sorted(chosen)
@@ -334,6 +340,10 @@ class NaiveBayesScore(AdditiveClassifier):
             raise InputError("only models with the same bins, target and classes can be merged")
         return copy.copy(self)._fit_tally(self._tally + other._tally)
 
+    @property
+    def _selects(self) -> bool:
+        return bool(self.selection or self.max_columns)
+
     def _fit_tally(self, tally: _Tally) -> Self:
         rows = InMemory(tally.stand_in_rows(), self.n_jobs)
         return self._fit(lambda: self._model_of(self._tables_of(tally), rows), rows)
@@ -360,7 +370,7 @@ class NaiveBayesScore(AdditiveClassifier):
     def _tally_of(self, source: Source, grid: Grid) -> _Tally:
         attributes = [Attribute(*column) for column in grid.columns]
         bins, inputs, threads = grid.bins, source.inputs, self.n_jobs
-        keeps_all = bool(self.selection)
+        keeps_all = self._selects
 
         def prepare(data: TrainingSet, _: Folds) -> CodedRows:
             coded = CodedRows(data.codes(bins, threads), data.labels, data.weights)
@@ -376,10 +386,12 @@ class NaiveBayesScore(AdditiveClassifier):
             raise InputError(f"there is no column {min(unknown)!r} to have a reference")
         weak = rules.weak_columns([BinnedColumn(a.bins, a.counts) for a in tally.attributes])
         chosen = [j for j, a in enumerate(tally.attributes) if a.bins.column not in weak]
-        if self.selection:
+        usable = [tally.attributes[j].bins.column for j in chosen]
+        if self._selects:
             if not tally.has_all_rows:
                 raise InputError("selection needs all earlier rows, fitted in memory with it on")
-            chosen = select(tally.attributes, chosen, tally.totals, tally.rows, self.n_jobs)
+            chosen = select(tally.attributes, chosen, tally.totals, tally.rows, rules, self.n_jobs)
+            weak |= rules.beyond_limit(usable, [tally.attributes[j].bins.column for j in chosen])
 
         attributes, tables = [], []
         for j in chosen:

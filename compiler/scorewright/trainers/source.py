@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Generic, Protocol, TypeVar
 
 from scorewright.ir.bins import BinnedColumn
 from scorewright.ir.builder import Outcome
 from scorewright.trainers.data import TrainingSet
-from scorewright.trainers.folds import Folds, make_folds
+from scorewright.trainers.folds import NO_FOLDS, Folds, make_folds
 from scorewright.trainers.grid import Binning, Grid, bin_columns
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.nodes import Bins
@@ -41,6 +42,9 @@ class Source(Protocol):
 
     def folds(self, cv: Any, random_state: Any) -> Folds: ...
 
+    def given_folds(self, cv: Any) -> Folds:
+        """The folds if the user has chosen their rows, or else none."""
+
     def prepared(
         self, prepare: Callable[[TrainingSet, Folds], Prepared], folds: Folds
     ) -> Summable[Prepared]:
@@ -66,6 +70,9 @@ class InMemory:
 
     def folds(self, cv: Any, random_state: Any) -> Folds:
         return make_folds(cv, self.data, random_state)
+
+    def given_folds(self, cv: Any) -> Folds:
+        return NO_FOLDS if isinstance(cv, Integral | None) else self.folds(cv, None)
 
     def prepared(
         self, prepare: Callable[[TrainingSet, Folds], Prepared], folds: Folds

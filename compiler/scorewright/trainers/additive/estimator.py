@@ -35,7 +35,7 @@ class AdditiveClassifier(SourceClassifier):
     min_iv : float
         Leave out the columns whose information value is less.
     max_columns : int, optional
-        Use only this many columns, those of the highest information value.
+        Use only this many columns, chosen by what each adds to the others.
     """
 
     columns: Mapping[str, Any] | None

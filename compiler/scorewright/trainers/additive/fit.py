@@ -1,6 +1,6 @@
 """A fitted sum of tables, the modeller's rules that it follows, and the model that it becomes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,22 +53,21 @@ class ColumnRules:
 
     def weak_columns(self, columns: Sequence[BinnedColumn]) -> dict[str, str]:
         """The columns that their settings or information value keep out, each with the reason."""
-        barred = [column.name for column in columns if self.control(column.name).use is False]
-        said = dict.fromkeys(barred, "has `use = false` in its settings")
-        return self._uninformative([c for c in columns if c.name not in said]) | said
-
-    def _uninformative(self, columns: Sequence[BinnedColumn]) -> dict[str, str]:
-        if not self.min_iv and self.max_columns is None:
-            return {}
-        values = {bins.column: self._information(bins, counts) for bins, counts in columns}
         reasons = {}
-        for rank, name in enumerate(sorted(values, key=lambda name: -values[name])):
-            said = f"has information value {values[name]:.4f}"
-            if values[name] < self.min_iv:
-                reasons[name] = f"{said}, under the minimum of {self.min_iv:g}"
-            elif self.max_columns is not None and rank >= self.max_columns:
-                reasons[name] = f"{said}, not among the best {self.max_columns}"
+        for column in columns:
+            if self.control(column.name).use is False:
+                reasons[column.name] = "has `use = false` in its settings"
+            elif self.min_iv and (value := self._information(*column)) < self.min_iv:
+                said = f"has information value {value:.4f}"
+                reasons[column.name] = f"{said}, under the minimum of {self.min_iv:g}"
         return reasons
+
+    def beyond_limit(self, candidates: Iterable[str], chosen: Collection[str]) -> dict[str, str]:
+        """The columns that `max_columns` has kept out, each with the reason."""
+        if self.max_columns is None or len(chosen) < self.max_columns:
+            return {}
+        reason = f"is not among the best {self.max_columns} by what it adds to the others"
+        return {name: reason for name in candidates if name not in chosen}
 
     def settled_weights(self, bins: Bins, counts: Floats, weights: Floats) -> Floats:
         """The weights, with those of missing, special and unseen values as the rules ask."""

@@ -1,17 +1,21 @@
 """The adjusted probability estimator."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, ScoreTable, Source
-from scorewright.trainers.apm.fitting import Stage, Stages
-from scorewright.trainers.apm.log_loss import CodedRows
-from scorewright.trainers.apm.selection import FEW_COLUMNS, best_interactions, select
-from scorewright.trainers.apm.terms import Term, collect_evidence, interaction_term
-from scorewright.trainers.binning.supervised import following
+from scorewright.ir.builder import as_scores
+from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, Source
+from scorewright.trainers.additive.fitting import Fitted, TableFitter
+from scorewright.trainers.additive.losses import LogisticLoss, SoftmaxLoss
+from scorewright.trainers.additive.smoothing import Tables
+from scorewright.trainers.additive.terms import rate_evidence
+from scorewright.trainers.apm.evidence import Evidence, collect_evidence
+from scorewright.trainers.apm.exponents import fit_exponents
+from scorewright.trainers.binning.statistics import PRIOR_WEIGHT, class_prior
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.program import Label
@@ -20,17 +24,17 @@ from scorewright_runtime.ir.program import Label
 class AdjustedProbability(AdditiveClassifier):
     """An additive model (a GAM) with one table of weights for each column.
 
-    It starts from naive Bayes, and fits an exponent for each item of evidence, so that
-    correlated columns are not counted twice.
+    As published, it is naive Bayes with a fitted exponent on each item of evidence, so that
+    correlated columns are not counted twice. By default every bin's weight is fitted instead.
 
     Parameters
     ----------
     norm : "cv", float or None
         The bound M on the exponents' squared length: chosen by cross-validation (APMR), given,
-        or absent (APM).
+        or absent (APM). With `refit`, only a bound other than "cv" is met before the refit.
     refit : bool
-        Select among many columns, and correct each bin's weight under a smoothness penalty.
-        False is the published model.
+        Fit each bin's weight under a smoothness prior, and leave out the columns that add
+        nothing. False is the published model.
     pairs : int
         The maximum number of pairwise interactions to find and add. 20 suits most tables.
     evidence : sequence, optional
@@ -38,10 +42,13 @@ class AdjustedProbability(AdditiveClassifier):
         system's score, say), a pair of names, or a scorewright model or classifier.
     fit_intercept : bool
         False holds the intercept at the prior's log odds, as published.
+    smoothing : float
+        The rows by which the evidence's rates are drawn toward the prior. 0 is as published.
     max_bins : int
         The maximum number of bins of a numeric column, and of groups of categories.
     cv : int, splitter or iterable of splits
-        The folds on which penalties are chosen.
+        The folds on which `norm` is chosen. Folds of your own, such as by customer, also tell
+        the refit how far the rows are from independent.
     columns, monotone, min_iv, max_columns
         Control of the bins and of which columns are used; see `AdditiveClassifier`.
     positive : label, optional
@@ -54,9 +61,9 @@ class AdjustedProbability(AdditiveClassifier):
     Attributes
     ----------
     model_ : the trained `Model`.
-    exponents_ : each item's exponent, or an array with one for each of several classes.
-    norm_ : the squared length of the exponents, without those of the interactions found.
-    refit_penalty_ : the strength of the refit's penalty, or None if no refit helped.
+    exponents_ : each item's exponent, or an array with one for each of several classes. For a
+        table that only the refit has made, the exponent that comes nearest to it.
+    norm_ : the squared length of the exponents.
     pairs_ : the interactions that were found, as pairs of column names, best first.
     """
 
@@ -70,6 +77,7 @@ class AdjustedProbability(AdditiveClassifier):
         pairs: int = 0,
         evidence: Sequence[Any] | None = None,
         fit_intercept: bool = True,
+        smoothing: float = PRIOR_WEIGHT,
         max_bins: int = 32,
         cv: Any = 5,
         columns: Mapping[str, Any] | None = None,
@@ -85,6 +93,7 @@ class AdjustedProbability(AdditiveClassifier):
         self.pairs = pairs
         self.evidence = evidence
         self.fit_intercept = fit_intercept
+        self.smoothing = smoothing
         self.max_bins = max_bins
         self.cv = cv
         self.columns = columns
@@ -97,65 +106,90 @@ class AdjustedProbability(AdditiveClassifier):
 
     def _fit_tables(self, source: Source) -> AdditiveFit:
         self._require("norm", _is_norm, "'cv', None or a number above 0")
+        self._require_number("smoothing", lambda rows: 0 <= rows < np.inf, "from 0")
         self._require_count("pairs", 0, 1_000)
         self._require_count("max_bins", 2, 1_024)
+        if self.cv is None or isinstance(self.cv, Real):
+            self._require("cv", lambda cv: cv is None or cv >= 2, "at least 2 folds")
         if self.pairs and self.monotone:
             raise InputError("`pairs` would undo a monotone model's trends; set monotone to false")
-        folds = source.folds(self.cv, self.random_state)
         rules = self._rules(source.inputs, source.outcome)
-        found = collect_evidence(self.evidence, source, folds, rules, self.max_bins)
+        has_models = any(not isinstance(item, str | tuple | list) for item in self.evidence or ())
+        has_exponents = has_models or not self.refit or self.norm != "cv"
+        folds = (
+            source.folds(self.cv, self.random_state)
+            if has_exponents
+            else source.given_folds(self.cv)
+        )
+        evidence = collect_evidence(
+            self.evidence, source, folds, rules, self.max_bins, self.smoothing
+        )
+        loss = LogisticLoss() if source.outcome.scores == 1 else SoftmaxLoss()
+        fitter = TableFitter(source, loss, rules, folds, self.n_jobs, evidence.nodes)
+        prior = as_scores(np.log(class_prior(source.class_weights)))
+        fitted, terms = Fitted(prior, {}, []), evidence.terms
+        exponents: dict[str, Floats] = {}
 
-        def rows_of(terms: Sequence[Term]) -> CodedRows:
-            return CodedRows(terms, found.nodes, source, folds, self.n_jobs)
+        if has_exponents:
+            if (self.max_columns or len(terms)) < len(terms):
+                chosen = {term.item for term in fitter.fit(terms, fitted, 0).weights}
+                terms = [term for term in terms if term.item in chosen or not term.bins]
+            fitted, exponents = self._published(replace(evidence, terms=terms), fitter)
+        if self.refit:
+            # A chain constrains a table's corrections, so there they must be the whole table.
+            free = {term: own for term, own in fitted.weights.items() if not len(term.chain)}
+            is_named = has_exponents or (self.evidence is not None and self.max_columns is None)
+            kept = evidence.items if is_named else ()
+            fitted = fitter.fit(terms, fitted._replace(weights=free), self.pairs, kept)
+            exponents = _nearest_exponents(fitted) | exponents
+            if not self.fit_intercept:
+                fitted = _with_intercept(fitted, prior)
 
-        terms, candidates = found.terms, rows_of(found.terms)
-        rows = candidates
-        if self.refit and self.evidence is None and len(terms) > FEW_COLUMNS:
-            shaped = [j for j, term in enumerate(terms) if term.item in rules.controls.named]
-            terms = [terms[j] for j in select(terms, candidates, source.class_weights, shaped)]
-            rows = candidates if len(terms) == len(found.terms) else rows_of(terms)
-        stages = Stages(terms, rows, folds, self.fit_intercept)
-        stage, exponents = stages.exponents(self.norm)
-        self.norm_ = float((exponents**2).sum())
-        by_item = dict(zip(stages.items, exponents, strict=True))
-        stage, self.refit_penalty_ = stages.refit(stage) if self.refit else (stage, None)
-
-        pairs = []
-        if self.pairs:
-            # An exclusive-or shows in neither column alone, so those not selected are tried too.
-            tables = stages.among(found.terms, stage.final)
-            pairs = best_interactions(found.free_columns, candidates, tables, self.pairs)
-        self.pairs_ = [(pair.left.name, pair.right.name) for pair in pairs]
-        if pairs:
-            terms = [*terms, *(interaction_term(pair.left, pair.right) for pair in pairs)]
-            stages = Stages(terms, rows_of(terms), folds, self.fit_intercept)
-            stage, exponents = stages.with_interactions(stage, pairs)
-            by_item = dict(zip(stages.items, exponents, strict=True)) | by_item
-            stage = stages.refit(stage)[0] if self.refit else stage
-
-        self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in by_item.items()}
-        facts = {"exponents": {item: tuple(a.tolist()) for item, a in by_item.items()}}
-        intercept, scored = _score_tables(stages, stage, centred=self.refit and self.fit_intercept)
+        self.pairs_ = fitted.pair_names
+        self.exponents_ = {item: a if len(a) > 1 else float(a[0]) for item, a in exponents.items()}
+        self.norm_ = float(sum(a @ a for a in exponents.values()))
+        facts = {"exponents": {item: tuple(a.tolist()) for item, a in exponents.items()}}
+        left_out = evidence.left_out | rules.beyond_limit(evidence.items, exponents)
         return AdditiveFit(
-            rules, source.class_weights, intercept, scored, found.left_out, facts, found.nodes
+            rules,
+            source.class_weights,
+            fitted.intercept,
+            fitted.tables(),
+            left_out,
+            facts,
+            evidence.nodes,
         )
 
+    def _published(
+        self, evidence: Evidence, fitter: TableFitter, pairs: Sequence[Any] = ()
+    ) -> tuple[Fitted, dict[str, Floats]]:
+        """APM or APMR. Without a refit, the interactions that it leaves become evidence too."""
+        terms, rows = evidence.terms, fitter.rows(evidence.terms)
+        found = fit_exponents(evidence, rows, self.fit_intercept, self.norm)
+        tables, limit = found.tables, 0 if self.refit or pairs else self.pairs
+        if joint := fitter.interactions(terms, rows, Tables(dict(enumerate(terms)), tables), limit):
+            return self._published(replace(evidence, terms=[*terms, *joint]), fitter, joint)
+        weights = {term: tables[rows.cells_of(j)] for j, term in enumerate(terms)}
+        exponents = dict(zip(evidence.items, found.values, strict=True))
+        return Fitted(tables[0], weights, list(pairs)), exponents
 
-def _score_tables(
-    stages: Stages, stage: Stage, *, centred: bool
-) -> tuple[Floats, list[ScoreTable]]:
-    """The intercept, and each term's table with its counts."""
-    (intercept,), *weights = stages.split(stage.final)
-    _, *counts = stages.split(stages.rows.counts.sum(axis=0))
-    tables = []
-    for term, own, table in zip(stages.terms, counts, weights, strict=True):
-        if centred:
-            table, mean = term.centred(table, own)
-            intercept = intercept + mean
-        # A bound that is met exactly may be missed by a rounding error.
-        table = following(term.chain, table, own)
-        tables.append(ScoreTable(term.item, term.bins, own, table, term.keys))
-    return intercept, tables
+
+def _nearest_exponents(fitted: Fitted) -> dict[str, Floats]:
+    """For each table, the multiple of its bins' own evidence that is nearest in least squares."""
+    exponents = {}
+    for term, weights in fitted.weights.items():
+        sizes, evidence = term.bin_counts.sum(axis=1), rate_evidence(term.bin_counts)
+        evidence -= sizes @ evidence / sizes.sum()
+        products = sizes @ (evidence * weights[term.first_cells])
+        exponents[term.item] = products / (sizes @ evidence**2 + 1e-9)
+    return exponents
+
+
+def _with_intercept(fitted: Fitted, intercept: Floats) -> Fitted:
+    """The same scores with a given intercept. The tables share the difference."""
+    share = (fitted.intercept - intercept) / max(len(fitted.weights), 1)
+    weights = {term: own + share for term, own in fitted.weights.items()}
+    return fitted._replace(intercept=intercept, weights=weights)
 
 
 def _is_norm(norm: object) -> bool:

@@ -21,19 +21,21 @@ def _column(codes: Codes, starts: Integers, first_row: int, table: Floats, j: in
 
 
 @kernel
-def gather(codes: Codes, starts: Integers, first_row: int, table: Floats, values: Floats) -> None:
-    """Add to each row's values those of the cells that it falls in."""
+def gather(
+    codes: Codes, starts: Integers, columns: Integers, first_row: int, table: Floats, values: Floats
+) -> None:
+    """Add to each row's values those of its cell in each of `columns`."""
     rows, width = values.shape
-    together = len(codes) // 4 * 4 if width == 1 else 0
+    together = len(columns) // 4 * 4 if width == 1 else 0
     for j in range(0, together, 4):
-        a, of_a = _column(codes, starts, first_row, table, j)
-        b, of_b = _column(codes, starts, first_row, table, j + 1)
-        c, of_c = _column(codes, starts, first_row, table, j + 2)
-        d, of_d = _column(codes, starts, first_row, table, j + 3)
+        a, of_a = _column(codes, starts, first_row, table, columns[j])
+        b, of_b = _column(codes, starts, first_row, table, columns[j + 1])
+        c, of_c = _column(codes, starts, first_row, table, columns[j + 2])
+        d, of_d = _column(codes, starts, first_row, table, columns[j + 3])
         for row in range(rows):
             values[row, 0] += of_a[a[row], 0] + of_b[b[row], 0] + of_c[c[row], 0] + of_d[d[row], 0]
-    for j in range(together, len(codes)):
-        key, cells = _column(codes, starts, first_row, table, j)
+    for j in range(together, len(columns)):
+        key, cells = _column(codes, starts, first_row, table, columns[j])
         if width == 1:
             for row in range(rows):
                 values[row, 0] += cells[key[row], 0]
@@ -55,8 +57,8 @@ def add_counts(
     columns: Integers,
     first_row: int,
     labels: Array | None,
-    weights: Floats,
-    table: Floats,
+    weights: Array,
+    table: Array,
 ) -> None:
     """Add each row's weight to `table[cell, label]`, for its cell in each of `columns`.
 
@@ -94,40 +96,24 @@ def add_subset_counts(
             table[uint64(starts[j] + own[j]), label] += weight
 
 
-def scatter(codes: Codes, starts: Integers, first_row: int, values: Floats, table: Floats) -> None:
-    """Add each row's values to the cells that it falls in."""
-    if values.shape[1] == 1:
-        add_counts(codes, starts, np.arange(len(codes)), first_row, None, values.ravel(), table)
+def scatter(
+    codes: Codes, starts: Integers, columns: Integers, first_row: int, values: Floats, table: Floats
+) -> None:
+    """Add each row's values to its cell in each of `columns`."""
+    if values.shape[1] == 2:  # as one complex number, both take one addition
+        pairs, cells = values.view(np.complex128), table.view(np.complex128)
+        add_counts(codes, starts, columns, first_row, None, pairs.ravel(), cells)
     else:
-        _scatter_vectors(codes, starts, first_row, values, table)
+        _scatter_vectors(codes, starts, columns, first_row, values, table)
 
 
 @kernel
 def _scatter_vectors(
-    codes: Codes, starts: Integers, first_row: int, values: Floats, table: Floats
+    codes: Codes, starts: Integers, columns: Integers, first_row: int, values: Floats, table: Floats
 ) -> None:
     rows, width = values.shape
-    for j in range(len(codes)):
+    for j in columns:
         key, cells = _column(codes, starts, first_row, table, j)
         for row in range(rows):
             for lane in range(width):
                 cells[key[row], lane] += values[row, lane]
-
-
-@kernel
-def scatter_pairs(
-    codes: Codes, starts: Integers, first_row: int, values: Floats, table: Floats
-) -> None:
-    """Add each row's one value to `table[a, b]` for each two cells a < b that it falls in."""
-    columns = len(codes)
-    for left in range(columns - 1):
-        key, cells = _column(codes, starts, first_row, table, left)
-        for right in range(left + 1, columns, 2):
-            last = min(right + 1, columns - 1)
-            one, one_start = codes[right, first_row:], uint64(starts[right])
-            two, two_start = codes[last, first_row:], uint64(starts[last])
-            share = 1.0 if last > right else 0.0
-            for row in range(len(values)):
-                cell, value = uint64(key[row]), values[row, 0]
-                cells[cell, one_start + uint64(one[row])] += value
-                cells[cell, two_start + uint64(two[row])] += value * share
