@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from scorewright.api import to_sql as to_sql
     from scorewright.api import verify as verify
     from scorewright.building import build as build
+    from scorewright.calibration import calibrate as calibrate
+    from scorewright.cards import bin_settings as bin_settings
+    from scorewright.cards import with_grades as with_grades
     from scorewright.converting import convert as convert
     from scorewright.difference import diff as diff
     from scorewright.io import read_table as read_table
     from scorewright.ir.model import load as load
+    from scorewright.profiling import profile as profile
     from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
     from scorewright.trainers.cascade import CascadeBoosting as CascadeBoosting
     from scorewright.trainers.naive_bayes import NaiveBayesScore as NaiveBayesScore
@@ -33,16 +37,20 @@ _MODULE_OF = {
     "ProbabilityResampling": "scorewright.trainers.resampling",
     "Scorecard": "scorewright.trainers.scorecard",
     "WoeEncoder": "scorewright.trainers.woe",
+    "bin_settings": "scorewright.cards",
     "build": "scorewright.building",
+    "calibrate": "scorewright.calibration",
     "convert": "scorewright.converting",
     "diff": "scorewright.difference",
     "load": "scorewright.ir.model",
+    "profile": "scorewright.profiling",
     "read_table": "scorewright.io",
     "to_code": "scorewright.api",
     "to_onnx": "scorewright.api",
     "to_pmml": "scorewright.api",
     "to_sql": "scorewright.api",
     "verify": "scorewright.api",
+    "with_grades": "scorewright.cards",
 }
 
 __all__ = list(_MODULE_OF)

@@ -110,7 +110,10 @@ def fit_shards(
     roles = _Roles(target, weight, fold)
     census: _Census = tables.map(roles.census).reduce(add)
     classes = encode_labels(list(census.weights), target)[0]
-    inputs, outcome = census.inputs, outcome_of(target, classes, estimator._positive())
+    inputs, outcome = (
+        census.inputs,
+        outcome_of(target, classes, estimator._positive(target, classes)),
+    )
     class_weights = np.array([census.weights[label] for label in outcome.classes], dtype=float)
     check_total_weight(class_weights.sum(), census.weighted_rows)
     if not census.is_categorical:

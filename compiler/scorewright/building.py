@@ -51,7 +51,6 @@ from scorewright.validation import (
 from scorewright.verifier import UserRows, Verification, verify_files
 from scorewright.verifier.engines import ENGINES
 from scorewright_runtime import InputError
-from scorewright_runtime.errors import CellError
 from scorewright_runtime.files import replacing
 from scorewright_runtime.ir.program import ColumnKind, Label
 
@@ -379,15 +378,8 @@ def _fitted(estimator: Any, rows: LabelledRows) -> Model:
     """The model, with what the reader did to the cells. An error names the file."""
     file, large = rows.file, rows.sample_of
     assert file is not None
-    try:
+    with rows.naming_the_file():
         model = (large.fit(estimator) if large else estimator.fit(*rows.to_fit)).model_
-    except CellError as error:
-        # In a batch, a row's number is not its number in the file.
-        at = "" if large else f", row {file.row_in_file(error.row)}"
-        column = f"column {error.column!r}{at}"
-        raise InputError(f"{file.source.path}, {column}: {error.complaint}") from None
-    except InputError as error:
-        raise InputError(f"{file.source.path}: {error}") from None
     return replace(model, program=file.recorded_in(model.program))
 
 

@@ -7,19 +7,29 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from scorewright.cards import Card, Characteristic, Design, with_grades
+from scorewright.cards.events import evident_event, question
 from scorewright.importers import Converted, Naming, converted
 from scorewright.ir.analysis import additive_scores
 from scorewright.ir.builder import ProgramBuilder
-from scorewright.ir.description import ScorecardFacts
 from scorewright.ir.model import Model
 from scorewright.ir.passes import simplify
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.links import Logistic
 from scorewright_runtime.ir.nodes import Bins, Tree, needed_for
-from scorewright_runtime.ir.program import Label, Output, Program, ValueOutput
+from scorewright_runtime.ir.program import Label, Program, ValueOutput
 
-CARD_OPTIONS = ("points", "odds", "pdo", "whole_points", "reasons", "baseline")
+CARD_OPTIONS = (
+    "points",
+    "odds",
+    "pdo",
+    "whole_points",
+    "higher_points",
+    "reasons",
+    "baseline",
+    "grades",
+)
 
 
 def convert(
@@ -48,7 +58,8 @@ def convert(
         The event, or bad class, of two. By default it is the second.
     **card
         For an additive model of two classes: ``points``, ``odds``, ``pdo``, ``whole_points``,
-        ``reasons`` and ``baseline``, as for `Scorecard`. They change no probability.
+        ``higher_points``, ``reasons`` and ``baseline``, as for `Scorecard`; for any model of two
+        classes, ``grades``. They change no probability.
 
     Returns
     -------
@@ -70,44 +81,49 @@ def converted_with_card(
     if unknown := card.keys() - set(CARD_OPTIONS):
         raise InputError(f"{min(unknown)} does not apply to a converted model")
     model, oracle = converted(source, data, naming)
-    return Converted(_with_card(model, data, card) if card else model, oracle)
+    if additive := {name: value for name, value in card.items() if name != "grades"}:
+        model = _with_card(model, data, additive, naming.positive is not None)
+    return Converted(with_grades(model, card["grades"]) if card.get("grades") else model, oracle)
 
 
-def _with_card(model: Model, data: Any, options: Mapping[str, Any]) -> Model:
-    from scorewright.trainers.scorecard import Merits, Scale, Scorecard, reason_outputs
-
-    program, card = model.program, Scorecard(points=None).set_params(**options)
+def _with_card(model: Model, data: Any, options: Mapping[str, Any], is_stated: bool) -> Model:
+    """The source's own score stays, so points only stand beside it."""
+    program, design = model.program, Design(**dict[str, Any](points=None) | dict(options))
     sums = additive_scores(program, link := program.targets[0].link)
     has_trees = any(isinstance(node, Tree) for node in program.nodes)
     if sums is None or has_trees or not isinstance(link, Logistic) or not program.class_targets:
         raise InputError("points and reasons need a model of two classes that is a sum of tables")
-    if program.output_for("reason_1") or (card.points is not None and program.output_for("points")):
+    if program.output_for("reason_1") or (design.scale and program.output_for("points")):
         raise InputError("the source gives points or reasons of its own")
-    if card.points is None and (scale_options := options.keys() & {"odds", "pdo"}):
+    if design.scale is None and (scale_options := options.keys() & {"odds", "pdo"}):
         raise InputError(f"{min(scale_options)} needs points")
-    if data is None and card.reasons:
+    if data is None and design.reasons:
         raise InputError("reasons need the training rows as data, for each column's baseline")
-    card.check_options()
+    if design.baseline == "cutoff":
+        raise InputError("a converted model's baseline must be 'mean' or 'best'")
+    [target], is_bad = program.class_targets, design.direction < 0
+    evident = evident_event(target.name, target.classes, is_bad=is_bad)
+    if not is_stated and evident != target.classes[link.positive]:
+        raise InputError(question(target.name, target.classes, is_bad=is_bad))
 
+    sign, nodes = 1.0 if link.positive else -1.0, {node.name: node for node in program.nodes}
+    rows = {} if data is None else _rows_in_cells(program, list(sums.tables), data)
+    tables = [
+        Characteristic(
+            _title(program, keys),
+            keys,
+            sign * table[:, 0],
+            rows.get(keys, np.zeros(len(table))),
+            bins if not keys[1:] and isinstance(bins := nodes[keys[0]], Bins) else None,
+        )
+        for keys, table in sums.tables.items()
+    ]
+    card = Card(design, sign * sums.constant.item(), tables)
     builder = ProgramBuilder(program.inputs)
     builder.include(program)
-    to_bad = 1.0 if link.positive else -1.0
-    earned = {keys: -to_bad * table[:, 0] for keys, table in sums.tables.items()}
-    titles = {keys: _title(program, keys) for keys in earned}
-    further: list[Output] = list(program.outputs[len(program.target_outputs) :])
-    if card.points is not None:
-        scale = Scale(float(card.points), float(card.odds), float(card.pdo), card.whole_points)
-        earned = {keys: scale.points_of(-table) for keys, table in earned.items()}
-        parts = [builder.lookup(f"points of {titles[k]}", k, table) for k, table in earned.items()]
-        [base] = scale.points_of(to_bad * sums.constant - scale.score_at_zero)
-        further.append(ValueOutput("points", builder.sum("points", parts, base)))
-    if card.reasons:
-        rows = _rows_in_cells(program, list(earned), data)
-        merits = [Merits(titles[k], k, earned[k], rows[k], titles[k]) for k in earned]
-        further += reason_outputs(builder, merits, card.reasons, card.baseline)
-    facts = ScorecardFacts(card.points, float(card.odds), float(card.pdo), card.baseline)
+    further = [*program.outputs[len(program.target_outputs) :], *card.outputs(builder, link.score)]
     carded = simplify(Program.of(program.inputs, builder.nodes, program.targets, further))
-    return Model(carded, replace(model.description, scorecard=facts))
+    return Model(carded, replace(model.description, **card.facts))
 
 
 def _title(program: Program, keys: Sequence[str]) -> str:

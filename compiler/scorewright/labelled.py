@@ -1,7 +1,7 @@
 """Reads labelled rows and sorts their columns by role: all rows, or a sample of a large file."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,6 +25,7 @@ from scorewright.segments import as_dates
 from scorewright.validation import survey_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Flags, Floats
+from scorewright_runtime.errors import CellError
 from scorewright_runtime.ir.program import ColumnKind, Label, Program, Regression
 
 MAX_CELLS_IN_MEMORY = 50_000_000
@@ -99,6 +100,20 @@ class LabelledRows:
     @property
     def to_fit(self) -> tuple[pl.DataFrame | pa.Table, pl.Series | pl.DataFrame, Floats | None]:
         return self.features, self.outcome, self.weights
+
+    @contextmanager
+    def naming_the_file(self) -> Iterator[None]:
+        """Make an error of a fit to these rows say where in their file it lies."""
+        assert self.file is not None
+        path = self.file.source.path
+        try:
+            yield
+        except CellError as error:
+            # In a batch, a row's number is not its number in the file.
+            at = "" if self.sample_of else f", row {self.file.row_in_file(error.row)}"
+            raise InputError(f"{path}, column {error.column!r}{at}: {error.complaint}") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
 
     def label(self, text: Label | None) -> Label | None:
         """The class that the user means by `text`."""

@@ -42,7 +42,7 @@ class Recipe:
         if isinstance(method, Scorecard):
             self._card = method.get_params(deep=False) | self._card
             method = self._card.pop("estimator") or "apm"
-        scale = self._card.keys() & {"odds", "pdo", "whole_points"}
+        scale = self._card.keys() & {"odds", "pdo", "whole_points", "cutoff_points"}
         if scale and "points" not in self._card:
             raise InputError(f"{_flag(min(scale))} needs --points")
         if not isinstance(method, str | Estimator):

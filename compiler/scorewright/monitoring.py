@@ -106,7 +106,7 @@ class Monitor:
     def __init__(self, model: Model) -> None:
         self._model = model
         description = model.description
-        self._baselines = (*description.outputs, *description.columns)
+        self._baselines = (*description.outputs, *description.column_baselines)
         self._counts = [np.zeros(baseline.bins.size) for baseline in self._baselines]
         self._rows = 0
 

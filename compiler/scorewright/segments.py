@@ -159,7 +159,8 @@ def breakdown(
     names, groups = _groups(by if dates is None else dates.dt.strftime("%Y-%m"), weights > 0)
     if not names:
         raise InputError(f"{MIN_GROUP_ROWS} rows or more are needed to group by {by.name!r}")
-    baselines, outputs = (*description.outputs, *description.columns), len(description.outputs)
+    baselines = (*description.outputs, *description.column_baselines)
+    outputs = len(description.outputs)
     codes = baseline_codes(model, Frame.for_program(model.program, X), results.outputs)
     forecasts, decided = list(results.forecasts()), approvals(results, cutoff)
     predictions = predictions_of(results)

@@ -12,10 +12,12 @@ from scorewright.cli.options import (
     TABLE,
     approval_option,
     by_option,
+    column_options,
     conversion_options,
     data_options,
     export_options,
     file_options,
+    grades_option,
     model_options,
     weight_options,
 )
@@ -352,3 +354,69 @@ def bins(**given: Any) -> None:
     from scorewright.cli.models import bins
 
     bins(**given)
+
+
+@scorewright.command()
+@column_options
+@click.option("--config", type=EXISTING_FILE, help="A TOML file of settings for columns.")
+@click.option(
+    "--table",
+    "part",
+    type=click.Choice(["summary", "bins", "correlations"]),
+    help="Only this table.",
+)
+@click.option(
+    "--out", type=NEW_PATH, metavar="FILE", help="Save that table, or the summary, as CSV or xlsx."
+)
+@file_options
+def profile(**given: Any) -> None:
+    """Give each column's missing share, IV, Gini, VIF and table of WoE.
+
+    \b
+    Example:
+      scorewright profile loans.csv --target outcome --positive bad
+    """
+    from scorewright.cli.cards import profile
+
+    profile(**given)
+
+
+@scorewright.command()
+@_model_file
+@click.argument("data", type=TABLE)
+@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="The new model file.")
+@click.option("--slope", is_flag=True, help="Fit a slope too, and not only the intercept.")
+@click.option(
+    "--central-rate",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="P",
+    help="Make P the rows' mean probability, and not their observed rate.",
+)
+@weight_options
+@file_options
+def calibrate(**given: Any) -> None:
+    """Fit a model's probabilities to later labelled rows, keeping its bins and reasons.
+
+    \b
+    Example:
+      scorewright calibrate model.json later_loans.csv --out calibrated.json
+    """
+    from scorewright.cli.cards import calibrate
+
+    calibrate(**given)
+
+
+@scorewright.command()
+@_model_file
+@grades_option(required=True)
+@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="The new model file.")
+def grade(**given: Any) -> None:
+    """Add rating grades from a master scale to a model, as the output `grade`.
+
+    \b
+    Example:
+      scorewright grade model.json --grades A=0.03,B=0.1,C=0.25,D=1 --out graded.json
+    """
+    from scorewright.cli.models import grade
+
+    grade(**given)

@@ -1,8 +1,7 @@
-"""The commands that need only a model's file: `show`, `export` and `bins`."""
+"""The commands that need only a model's file: `show`, `export`, `bins` and `grade`."""
 
 import re
 from collections.abc import Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,14 @@ import tomli_w
 
 from scorewright.api import to_sql
 from scorewright.backends import BACKENDS, PMML, SQL, backend_for
+from scorewright.cards import bin_settings, with_grades
 from scorewright.cli.terminal import note, print_table, say
-from scorewright.ir.bins import value_text
-from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
 from scorewright.ir.tables import quality_table
 from scorewright.table import Table
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
-from scorewright_runtime.ir.nodes import Cut
 from scorewright_runtime.ir.program import Regression
-
-_NUMBER = re.compile(r"[^a-zA-Z]*[0-9][^a-zA-Z]*")
 
 
 def show(model_file: Path, title: str | None, out: Path | None) -> None:
@@ -96,8 +91,7 @@ def export(model_file: Path, out: Path, options: Mapping[str, Any], self_test: b
 
 
 def bins(model_file: Path, out: Path | None) -> None:
-    counted = Model.read(model_file).description.columns
-    text = tomli_w.dumps({"columns": {c.bins.column: _settings(c) for c in counted}})
+    text = tomli_w.dumps({"columns": bin_settings(Model.read(model_file))})
     if out is None:
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
         return
@@ -105,17 +99,14 @@ def bins(model_file: Path, out: Path | None) -> None:
     write_whole(out, text.encode())
 
 
-def _settings(column: ColumnCounts) -> dict[str, Any]:
-    """The column's bins, with those of its earlier settings that fixed bins leave open."""
-    settled = ("type", "cuts", "groups", "min_bin_size", "max_bins")
-    kept = {name: value for name, value in column.settings.items() if name not in settled}
-    if isinstance(column.bins, Cut):
-        found = {value_text(value): value for value in column.bins.specials}
-        return {"cuts": column.bins.edges, **({"specials": found} if found else {}), **kept}
-    # Said of words, the type would keep apart the spellings that the first fit joined.
-    texts = [value for value in chain(*column.bins.groups) if isinstance(value, str)]
-    is_text = column.settings.get("type") == "string" or any(map(_NUMBER.fullmatch, texts))
-    return {**({"type": "string"} if is_text else {}), "groups": column.bins.groups, **kept}
+def grade(model_file: Path, grades: Mapping[str, float], out: Path) -> None:
+    _check_output(out, model_file)
+    graded = with_grades(Model.read(model_file), grades)
+    graded.save(out)
+    print_table(
+        next(table for table in reversed(graded.description.tables) if table.title == "Grades")
+    )
+    say(f"Wrote {out}. It is a new model: export and verify it again.")
 
 
 def _check_output(out: Path, model_file: Path) -> None:

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
@@ -88,6 +88,35 @@ def _parse_setting(assignment: str) -> tuple[str, Any]:
         return name, words.get(text.lower(), text)
 
 
+def _parse_grades(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    """A master scale: NAME=P,NAME=P, or a table of names and probabilities."""
+    if text is None:
+        return None
+    pairs: list[Sequence[Any]] = [part.split("=") for part in text.split(",")]
+    if "=" not in text:
+        pairs = resolve_name("scorewright.io:read_table")(text).rows()
+    try:
+        grades = {str(name).strip(): float(high) for name, high in pairs}
+    except (TypeError, ValueError):
+        raise click.UsageError(
+            "--grades takes NAME=P,NAME=P,... or a table of two columns: the grade, "
+            "and the probability at which it ends"
+        ) from None
+    if len(grades) < len(pairs):
+        raise click.UsageError("--grades names a grade twice")
+    return grades
+
+
+def grades_option(*, required: bool = False) -> Decorator:
+    return click.option(
+        "--grades",
+        metavar="SCALE",
+        callback=_parse_grades,
+        required=required,
+        help="Each grade's upper probability, as A=0.01,B=0.05,C=1 or a table of two columns.",
+    )
+
+
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
@@ -125,22 +154,7 @@ approval_option = click.option(
     help="Approve by these points, or by this probability [the model's own prediction].",
 )
 
-data_options = _gathered(
-    "data",
-    _instance_of("scorewright.labelled:DataOptions"),
-    (
-        "table",
-        "targets",
-        "positive",
-        "ignore",
-        "kinds",
-        "weighting",
-        "group",
-        "folds",
-        "seed",
-        "date",
-        "validate_from",
-    ),
+_COLUMN_OPTIONS = (
     click.argument("table", metavar="DATA", type=TABLE),
     click.option(
         "--target",
@@ -161,6 +175,32 @@ data_options = _gathered(
         help="Read a column as 'number' or 'string'. Repeatable.",
     ),
     weight_options,
+)
+
+column_options = _gathered(
+    "data",
+    partial(_instance_of("scorewright.labelled:DataOptions"), group=None, folds=0, seed=0),
+    ("table", "targets", "positive", "ignore", "kinds", "weighting"),
+    *_COLUMN_OPTIONS,
+)
+
+data_options = _gathered(
+    "data",
+    _instance_of("scorewright.labelled:DataOptions"),
+    (
+        "table",
+        "targets",
+        "positive",
+        "ignore",
+        "kinds",
+        "weighting",
+        "group",
+        "folds",
+        "seed",
+        "date",
+        "validate_from",
+    ),
+    *_COLUMN_OPTIONS,
     click.option("--group", metavar="COL", help="Keep rows with one value of COL in one fold."),
     click.option(
         "--folds",
@@ -190,10 +230,13 @@ _card_options = _gathered(
         "odds",
         "pdo",
         "whole_points",
+        "higher_points",
         "reasons",
         "baseline",
         "contributions",
         "cutoff",
+        "cutoff_points",
+        "grades",
         "base_rate",
     ),
     click.option(
@@ -202,16 +245,25 @@ _card_options = _gathered(
     click.option("--odds", type=float, metavar="N", help="Good to bad at the base score [50]."),
     click.option("--pdo", type=float, metavar="N", help="Points to double the odds [20]."),
     click.option(
-        "--whole-points", is_flag=True, default=None, help="Round entries to whole points."
+        "--whole-points/--fine-points",
+        default=None,
+        help="Round entries to whole points [if --pdo is 10 or more].",
+    ),
+    click.option(
+        "--higher-points",
+        type=click.Choice(["safer", "likelier"]),
+        help="Who gets more points; likelier suits marketing [safer].",
     ),
     click.option("--reasons", type=int, metavar="N", help="Give N reason codes for each row."),
     click.option(
         "--baseline",
-        type=click.Choice(["best", "mean"]),
-        help="What a reason's loss is counted from [best].",
+        type=click.Choice(["mean", "cutoff", "best"]),
+        help="What a reason's loss is counted from [mean].",
     ),
     click.option("--contributions", is_flag=True, default=None, help="Give each column's part."),
     click.option("--cutoff", type=float, metavar="P", help="Predict the event beyond P [0.5]."),
+    click.option("--cutoff-points", type=float, metavar="N", help="The least points that pass."),
+    grades_option(),
     click.option(
         "--base-rate", type=float, metavar="P", help="The event's true share of all rows."
     ),

@@ -1,13 +1,35 @@
-"""Recognises a program whose scores are plain sums of look-ups."""
+"""Recognises the shape of a program's scores."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from scorewright_runtime.arrays import Floats
+from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.links import Link, Logistic
-from scorewright_runtime.ir.nodes import Lookup, Sum
-from scorewright_runtime.ir.program import Program
+from scorewright_runtime.ir.nodes import Lookup, Ramp, Sum
+from scorewright_runtime.ir.program import Classification, Program
+
+
+def logistic_target(program: Program, job: str) -> tuple[Classification, Logistic]:
+    """The target and link of a model of two classes with one score, which `job` needs."""
+    target = program.targets[0]
+    if not (isinstance(target, Classification) and isinstance(target.link, Logistic)):
+        raise InputError(f"{job} needs a model of two classes whose score is their log odds")
+    return target, target.link
+
+
+def flattened(program: Program, value: str) -> tuple[float, list[Lookup | Ramp]]:
+    """A value as a constant and the terms that are added to it, through any depth of sums."""
+    nodes = {node.name: node for node in program.nodes}
+    constant, terms, names = 0.0, list[Lookup | Ramp](), [value]
+    for node in map(nodes.__getitem__, names):
+        if isinstance(node, Sum):
+            constant += node.constant
+            names += node.terms
+        elif isinstance(node, Lookup | Ramp):
+            terms.append(node)
+    return constant, terms
 
 
 class AdditiveScores(NamedTuple):

@@ -3,6 +3,7 @@
 None affects a score. They refer to the program's nodes by name, and repeat no cut or weight.
 """
 
+import math
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -108,6 +109,11 @@ class ScorecardFacts(Record, frozen=True):
     baseline: str
     favours_positive: bool = False
     overrides: tuple[Override, ...] = ()
+
+    def points_at(self, score: float) -> float:
+        """The points, unrounded, of the log odds of the positive class."""
+        favoured = score if self.favours_positive else -score
+        return (self.points or 0) + self.pdo * (favoured - math.log(self.odds)) / math.log(2)
 
 
 class Grade(Record, frozen=True):

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 
 import scorewright_runtime
-from scorewright.ir.description import ColumnCounts, Facts
+from scorewright.ir.description import ColumnCounts, Counts, Facts, ScorecardFacts
 from scorewright.ir.tables import counted_columns, tables_of
 from scorewright.table import Table
 from scorewright_runtime import InputError, ModelError
+from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.file import ModelFile
 from scorewright_runtime.ir.program import Program, Regression
 
@@ -28,6 +30,26 @@ class Description(Facts, frozen=True, dict=True):
     def columns(self) -> tuple[ColumnCounts, ...]:
         """The bins that the program scores each column in, with their training counts."""
         return counted_columns(vars(self)["program"], self)
+
+    @cached_property
+    def column_baselines(self) -> tuple[ColumnCounts, ...]:
+        """Those bins with the counts from which drift is measured.
+
+        They are the last calibration's rows, or else the training rows at their true base rate.
+        """
+        renewed = {own.keys: own.cells for own in self.calibration_counts}
+
+        def baseline(column: ColumnCounts) -> ColumnCounts:
+            cells = renewed.get((column.bins.name,))
+            if cells is None or len(cells) != column.bins.size:
+                cells = np.array(column.counts) * self.class_weighting(len(column.counts[0]))
+            return msgspec.structs.replace(column, counts=tuple(map(tuple, cells.tolist())))
+
+        return tuple(map(baseline, self.columns))
+
+    def class_weighting(self, classes: int) -> Floats:
+        """For each class, what one of its training rows weighs in the population."""
+        return np.resize(self.class_factors or 1.0, classes)
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)
@@ -59,6 +81,27 @@ class Model(scorewright_runtime.Model):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.__post_init__()
+
+    def upgraded(self) -> "Model":
+        """The model with a version-1 file's printed tables replaced by facts, fit to be changed."""
+        old = self.description
+        if not (old.version_1_tables or old.version_1_columns):
+            return self
+        settings, counts = old.settings, [np.array(column.counts) for column in old.columns]
+        card = None
+        if "pdo" in settings:
+            scale = {name: settings.get(name) for name in ("points", "odds", "pdo", "baseline")}
+            card = msgspec.convert(scale, ScorecardFacts)
+        description = msgspec.structs.replace(
+            old,
+            counts=tuple(map(Counts.of, ((c.bins.name,) for c in old.columns), counts)),
+            column_settings={c.bins.column: c.settings for c in old.columns if c.settings},
+            class_weights=tuple(counts[0].sum(axis=0).tolist()) if counts else (),
+            scorecard=card,
+            version_1_columns=(),
+            version_1_tables=(),
+        )
+        return Model(self.program, description)
 
     @classmethod
     def from_json(cls, encoded: bytes, source: str = "the text") -> Self:

@@ -5,12 +5,13 @@ Facts add counts and the like. One that is absent, or no longer fits its node, l
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, product, zip_longest
+from itertools import compress, groupby, product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
+from scorewright.ir.analysis import flattened
 from scorewright.ir.bins import (
     bin_labels,
     condition_text,
@@ -21,8 +22,10 @@ from scorewright.ir.bins import (
 )
 from scorewright.ir.converted_tables import conversion_table, divisor_of, forest_tables, line_tables
 from scorewright.ir.description import (
+    Calibration,
     ColumnCounts,
     Facts,
+    Grade,
     Hits,
     PositionFacts,
     Quality,
@@ -56,7 +59,6 @@ from scorewright_runtime.ir.nodes import (
     Lookup,
     Rank,
     Recode,
-    Sum,
     Tree,
     columns_read,
     needed_for,
@@ -94,11 +96,41 @@ _WEIGHTS = {
 def tables_of(program: Program, facts: Facts) -> tuple[Table, ...]:
     """Every table of a model, the main one first."""
     if facts.version_1_tables and not _has_new_cuts(program, facts):
-        return tuple(map(_from_version_1, facts.version_1_tables))
+        return *map(_from_version_1, facts.version_1_tables), *_records(facts)
     if facts.conversion is None:
-        return tuple(_Explainer(program, facts).tables())
+        return *_Explainer(program, facts).tables(), *_records(facts)
     main = tuple(forest_tables(program)) or tuple(_Explainer(program, facts).tables())
-    return (*main, *line_tables(program), conversion_table(program, facts.conversion))
+    origin = conversion_table(program, facts.conversion)
+    return *main, *line_tables(program), origin, *_records(facts)
+
+
+def _records(facts: Facts) -> Iterator[Table]:
+    """What a modeller has added to a fit."""
+    if facts.scorecard and facts.scorecard.overrides:
+        header = ["column", "bin", *formatted(EXACT, "fitted points", "given points")]
+        yield Table("Overrides", header, tuple(map(astuple, facts.scorecard.overrides)))
+    if facts.grades:
+        yield _grade_table(facts.grades, facts.scorecard)
+    if facts.calibrations:
+        yield calibration_table(facts.calibrations)
+
+
+def _grade_table(grades: Sequence[Grade], card: ScorecardFacts | None) -> Table:
+    header = ["grade", *formatted(EXACT, "probability from", "probability below")]
+    table = Table("Grades", header, tuple(map(astuple, grades)))
+    if card is None or card.points is None:
+        return table
+    edges = [None, *(card.points_at(math.log(g.low / (1 - g.low))) for g in grades[1:]), None]
+    lows, highs = (edges[:-1], edges[1:]) if card.favours_positive else (edges[1:], edges[:-1])
+    return _extended(table, {("points above", ROUNDED): lows, ("points below", ROUNDED): highs})
+
+
+def calibration_table(calibrations: Iterable[Calibration]) -> Table:
+    header: list[Column] = ["calibrated to", ("rows", COUNT)]
+    header += formatted(SHARE, "observed rate", "mean probability before", "after")
+    header += [*formatted(ROUNDED, "intercept", "slope"), ("central rate", SHARE)]
+    note = "Each calibration, in turn, made the score its intercept plus its slope times the score."
+    return Table("Calibrations", header, tuple(map(astuple, calibrations)), note)
 
 
 def quality_table(measured: Sequence[Quality]) -> Table:
@@ -198,14 +230,8 @@ class _Explainer:
 
     def lookups(self, name: str) -> tuple[float, list[Lookup]]:
         """The constant and the look-ups that a value adds up."""
-        constant, found, names = 0.0, [], [name]
-        for node in map(self.nodes.__getitem__, names):
-            if isinstance(node, Sum):
-                constant += node.constant
-                names += node.terms
-            elif isinstance(node, Lookup):
-                found.append(node)
-        return constant, found
+        constant, terms = flattened(self.program, name)
+        return constant, [term for term in terms if isinstance(term, Lookup)]
 
     def sums(self, values: Sequence[str], fixed: Mapping[str, int] | None = None) -> _Sums:
         """The values as tables, for the rows on which some code nodes are `fixed`."""
@@ -355,7 +381,22 @@ class _Explainer:
         yield Table("Scorecard", header, rows, note)
         if sums is not scores and not _are_on_scale(sums, scores, card):
             yield from self.weights(scores, self.terms(scores, self.facts))
-        yield from self.reasons(card, sums, -1 if sums is scores else 1)
+        yield from self.reasons(
+            card, sums, -1 if sums is scores and not card.favours_positive else 1
+        )
+        yield from self.scale(card)
+
+    def scale(self, card: ScorecardFacts) -> Iterator[Table]:
+        deciding = needed_for(self.program.nodes, [self.target.decision])
+        bands = [n for n in deciding if isinstance(n, Band) and n.value in self.target.link.scores]
+        if card.points is not None and [len(band.edges) for band in bands] == [1]:
+            [cutoff] = bands[0].edges
+            header = formatted(EXACT, "points", "at odds", "points to double the odds")
+            header += formatted(ROUNDED, "cut-off, probability", "cut-off, points")
+            at = math.exp(-np.logaddexp(0, -cutoff)), card.points_at(cutoff)
+            favoured = self.target.classes[self.target.positive == card.favours_positive]
+            note = f"More points mean higher odds of {favoured!r}, predicted above the cut-off."
+            yield Table("Scale", header, [(card.points, card.odds, card.pdo, *at)], note)
 
     def reasons(self, card: ScorecardFacts, sums: _Sums, sign: int) -> Iterator[Table]:
         output = self.program.output_for("reason_1")
@@ -364,14 +405,23 @@ class _Explainer:
         rows = []
         for name, wording in zip(rank.values, output.labels, strict=True):
             if isinstance(loss := self.nodes[name], Lookup) and loss.keys in sums.tables:
-                earned = sums.tables[loss.keys]
+                earned, lost = sums.tables[loss.keys], np.array(loss.table)
                 [term] = self.terms(sums._replace(tables={loss.keys: earned}), self.facts)
-                rows.append((term.title, float(np.median(loss.table + sign * earned.T)), wording))
+                cells = product(*(self.side(key)[1] for key in loss.keys))
+                bins = "; ".join(map(" & ".join, compress(cells, lost > 0)))
+                baseline = (lost + sign * earned[:, 0]).item(lost.argmax())
+                rows.append((term.title, baseline, wording, bins))
+        kind = (
+            "mean entry near the cut-off" if card.baseline == "cutoff" else f"{card.baseline} entry"
+        )
         note = (
-            f"A column's loss is its baseline, here its {card.baseline} entry, less the row's. "
+            f"A column's loss is its baseline, here its {kind}, less the row's. "
             "The largest loss comes first, the earlier column on a tie; no loss is no reason."
         )
-        yield Table("Reasons", ["column", ("baseline", ROUNDED), "wording"], tuple(rows), note)
+        if any(calibration.slope != 1 for calibration in self.facts.calibrations):
+            note += " Losses are those from before calibration times its slope, and not rounded."
+        header: list[Column] = ["column", ("baseline", ROUNDED), "wording", "given for"]
+        yield Table("Reasons", header, tuple(rows), note)
 
     # Decision lists
 
@@ -645,8 +695,8 @@ def _size(sums: _Sums) -> float:
 
 def _are_on_scale(points: _Sums, scores: _Sums, card: ScorecardFacts) -> bool:
     """Whether the points tell the weights too. After an edit of either, they may not."""
-    step = math.log(2) / card.pdo
-    at_zero = (card.points or 0) * step - math.log(card.odds)
+    step = math.log(2) / card.pdo * (-1 if card.favours_positive else 1)
+    at_zero = card.points_at(0) * step
     pairs = [(points.intercept, scores.intercept - at_zero)] + [
         (points.tables.get(keys, np.zeros(1)), scores.tables.get(keys, np.zeros(1)))
         for keys in points.tables | scores.tables

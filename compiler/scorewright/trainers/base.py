@@ -152,7 +152,8 @@ class Classifier(ClassifierMixin, Estimator):
             raise InputError("only 1 class has rows that weigh more than 0; two are needed")
         return self._fit(lambda: self._train_on(source), source)
 
-    def _positive(self) -> Label | None:
+    def _positive(self, target: str, classes: Array) -> Label | None:
+        """The positive one of a target's classes, or None for the second."""
         return self.positive
 
     def _in_memory(
@@ -162,7 +163,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_, labels = encode_labels(y, name, classes)
         if not len(labels):
             raise InputError("there are no rows to fit")
-        outcome = outcome_of(name, self.classes_, self._positive())
+        outcome = outcome_of(name, self.classes_, self._positive(name, self.classes_))
         data = training_set(table, outcome, labels, sample_weight)
         if classes is None and not is_categorical(y):
             check_classes(outcome, np.bincount(labels), data.class_weights)
@@ -199,23 +200,26 @@ def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
 
     def sketched(data: TrainingSet) -> _ScoreSketches:
         def sketch(name: str, chosen: Any = slice(None)) -> NumberSketch:
-            weights = None if data.uneven_weights is None else data.weights[chosen]
+            weights = None if uneven is None else uneven[chosen]
             whole = NumberSketch.of(data.own_rows(results[name])[chosen], weights)
             return whole if is_whole else whole.shortened()
 
-        results = model.scorer.score_coded(data.table, threads)
+        results, uneven = model.scorer.score_coded(data.table, threads), data.uneven_weights
+        if description.class_factors:
+            uneven = data.weights * np.take(description.class_factors, data.labels)
         positives = [sketch(names[0], data.labels == data.outcome.positive)] if checks_auc else []
         return _ScoreSketches(list(map(sketch, names)), positives)
 
     found: _ScoreSketches = rows.total(sketched)
-    description = replace(description, outputs=tuple(map(_baseline, names, found.outputs)))
+    description = replace(description, outputs=tuple(map(score_baseline, names, found.outputs)))
     if checks_auc and (auc := _auc(found.outputs[0], found.of_positives[0])) >= SUSPICIOUS_AUC:
         columns = [BinnedColumn(c.bins, np.array(c.counts)) for c in model.description.columns]
         description = replace(description, warnings=tuple(auc_warnings(auc, columns)))
     return dataclasses.replace(model, description=description)
 
 
-def _baseline(name: str, scores: NumberSketch) -> ColumnCounts:
+def score_baseline(name: str, scores: NumberSketch) -> ColumnCounts:
+    """An output's counts by decile, from which its drift is measured."""
     deciles = quantile_edges(scores.values, scores.weights, _BASELINE_BINS)
     bins = Cut(name, name, tuple(sorted({float(f"{edge:.4g}") for edge in deciles})))
     codes = FIRST_INTERVAL + np.searchsorted(bins.edges, scores.values, "right")

@@ -22,6 +22,7 @@ from scorewright_runtime.ir.nodes import MAX_CLASSES, MAX_COLUMNS, Bins, is_port
 from scorewright_runtime.ir.program import Input, Label
 from scorewright_runtime.kernel.evaluator import Evaluator, bin_codes
 
+UNNAMED_TARGET = "target"
 MAX_TOTAL_WEIGHT = 1e15
 _MIN_ROWS_FOR_THREADS = 20_000
 
@@ -70,7 +71,7 @@ def is_categorical(y: Any) -> bool:
 
 def target_name(y: Any) -> str:
     name = getattr(y, "name", None)
-    return name if isinstance(name, str) and is_portable(name) else "target"
+    return name if isinstance(name, str) and is_portable(name) else UNNAMED_TARGET
 
 
 def _label_column(y: Any) -> tuple[pa.Array, np.dtype[Any]]:

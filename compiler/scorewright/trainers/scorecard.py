@@ -1,148 +1,41 @@
-"""From an additive model to a scorecard: points, a cut-off and reason codes."""
+"""The scorecard estimator: an additive method's fit, made into a card."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+import warnings
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import logit
 from sklearn.base import clone
 
-from scorewright.ir.builder import Outcome, ProgramBuilder
-from scorewright.ir.description import ScorecardFacts
+from scorewright.cards import Card, Characteristic, Design
+from scorewright.cards.design import Baseline, HigherPoints
+from scorewright.cards.events import evident_event, question
+from scorewright.ir.bins import codes_in, ordinary_codes
+from scorewright.ir.builder import Outcome
 from scorewright.ir.model import Model
 from scorewright.table import Table
-from scorewright.trainers.additive import AdditiveClassifier, AdditiveFit, Source, SourceClassifier
+from scorewright.trainers.additive import (
+    AdditiveClassifier,
+    AdditiveFit,
+    ScoreTable,
+    Source,
+    SourceClassifier,
+)
 from scorewright.trainers.apm import AdjustedProbability
-from scorewright_runtime.arrays import Floats
+from scorewright.trainers.binning.controls import Control
+from scorewright.trainers.data import UNNAMED_TARGET, TrainingSet
+from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.arithmetic import on_grid
-from scorewright_runtime.ir.nodes import Rank
-from scorewright_runtime.ir.program import Label, LabelOutput, Output, ValueOutput
+from scorewright_runtime.ir.nodes import Cut
+from scorewright_runtime.ir.program import Label
 
-
-@dataclass(frozen=True)
-class Scale:
-    """`points` at good-to-bad `odds`, and `pdo` more each time that the odds double.
-
-    Points are rounded first and the weights are made from them, so that the printed points
-    are the model. Scores here are log odds of the bad class.
-    """
-
-    points: float
-    odds: float
-    pdo: float
-    whole: bool
-
-    @property
-    def unit(self) -> float:
-        """What points are multiples of. A power of two prints exactly in a few digits.
-
-        >>> Scale(600, 50, 20, whole=False).unit
-        0.0625
-        """
-        return 1.0 if self.whole else min(1.0, 2.0 ** math.floor(math.log2(self.pdo / 256)))
-
-    @property
-    def step(self) -> float:
-        """The log odds of one point. On the grid, equal whole points give equal probabilities."""
-        step = math.log(2) / self.pdo
-        return float(on_grid(step)) if self.whole else step
-
-    def points_of(self, weights: Floats) -> Floats:
-        return np.round(-weights / self.step / self.unit) * self.unit + 0.0
-
-    def weights_of(self, points: Floats) -> Floats:
-        return -points * self.step
-
-    @property
-    def score_at_zero(self) -> float:
-        return self.points * self.step - math.log(self.odds)
-
-
-Baseline: TypeAlias = Literal["best", "mean"]
-
-NO_REASON = ""
-
-
-class Merits(NamedTuple):
-    """A table's cells: what each earns, higher being safer, and its training weight."""
-
-    title: str
-    keys: tuple[str, ...]
-    earned: Floats
-    rows: Floats
-    wording: str
-
-    def baseline(self, kind: Baseline) -> float:
-        if kind == "best":
-            return float(self.earned[self.rows > 0].max())
-        return float(np.average(self.earned, weights=self.rows))
-
-
-def reason_outputs(
-    builder: ProgramBuilder, tables: Sequence[Merits], count: int, baseline: Baseline
-) -> list[Output]:
-    """`reason_1` to `reason_<count>`. Of equal losses, the earlier table's comes first."""
-    losses = [
-        builder.lookup(
-            f"loss in {table.title}", table.keys, table.baseline(baseline) - table.earned
-        )
-        for table in tables
-    ]
-    # These zeros come first and so win a tie: a table that lost nothing is never a reason.
-    ranked = (*[builder.sum("no loss", ())] * count, *losses)
-    labels = (*[NO_REASON] * count, *(table.wording for table in tables))
-    return [
-        LabelOutput(
-            f"reason_{place + 1}", builder.add(Rank(f"reason {place + 1}", ranked, place)), labels
-        )
-        for place in range(count)
-    ]
-
-
-class Card:
-    """A fit whose weights stand for rounded points. Without a scale, log odds take their place."""
-
-    def __init__(self, fit: AdditiveFit, scale: Scale | None) -> None:
-        self._scale = scale
-        self._to_bad = to_bad = 1.0 if fit.rules.outcome.positive else -1.0
-        self.base = float(on_grid(to_bad * fit.constant[0]))
-        if scale:
-            base = scale.points_of(to_bad * fit.constant - scale.score_at_zero)
-            tables = [
-                replace(table, weights=to_bad * scale.weights_of(self._earned(table.weights)))
-                for table in fit.tables
-            ]
-            constant = to_bad * (scale.weights_of(base) + scale.score_at_zero)
-            fit, self.base = replace(fit, constant=constant, tables=tables), float(base[0])
-        self.fit = fit.settled()
-
-    def merits(self, keys: Sequence[tuple[str, ...]]) -> list[Merits]:
-        """What each table earns, given the nodes that key it."""
-        return [
-            Merits(
-                table.title,
-                own_keys,
-                self._earned(table.weights[:, 0]),
-                table.counts.sum(axis=1),
-                self.fit.rules.control(table.title).reason or table.title,
-            )
-            for table, own_keys in zip(self.fit.tables, keys, strict=True)
-        ]
-
-    def _earned(self, weights: Floats) -> Floats:
-        """Points, or else log odds of the good class."""
-        of_bad = self._to_bad * weights
-        return self._scale.points_of(of_bad) if self._scale else on_grid(-of_bad)
-
-
-MAX_REASONS = 20
+_SHARE_NEAR_CUTOFF = 0.05
+_BAND_WIDTH, _BANDS = 1 / 64, 1_024  # of the log odds beyond the cut-off
 
 
 class Scorecard(SourceClassifier):
-    """An additive model of two classes, with points, a cut-off and reason codes.
+    """An additive model of two classes, with points, a cut-off, reason codes and grades.
 
     Parameters
     ----------
@@ -151,28 +44,39 @@ class Scorecard(SourceClassifier):
     points, odds, pdo : float
         A row gets `points` at `odds` good to one bad, and `pdo` more where the odds double.
         Points turn on the estimator's `monotone` unless it is False. None gives no points.
-    whole_points : bool
+    whole_points : bool, optional
         Make every entry of the table a whole number. Equal points then give equal probabilities.
+        By default they are whole if `pdo` is 10 or more.
+    higher_points : "safer" or "likelier"
+        Who gets more points: the rows less likely to be of the positive class or, as in
+        marketing, those more likely. `odds` are then those of the positive class.
     reasons : int
         How many reason codes to give, up to 20, as outputs `reason_1` and so on, largest loss
         first. A column that lost nothing is never a reason.
-    baseline : "best" or "mean"
-        A column's loss is counted from its best bin, or from its mean over the training rows.
+    baseline : "mean", "cutoff" or "best"
+        A column's loss is counted from its mean over the training rows, from its mean over those
+        that just pass the cut-off, or from its best bin.
     contributions : bool
         Give each column's points, or without points its log odds, as an output
         `points_<column>` or `contribution_<column>`.
     cutoff : float
-        The probability of the bad class beyond which that class is predicted.
+        The probability of the positive class beyond which that class is predicted.
+    cutoff_points : float, optional
+        The cut-off as the least points that pass, instead of `cutoff`.
+    grades : dict of str to float, optional
+        A master scale, for the output `grade`: each grade's name, and the probability of the
+        positive class below which it ends. The last ends at 1.
     base_rate : float, optional
-        The true share of the bad class, where the training rows were sampled by class.
+        The true share of the positive class, where the training rows were sampled by class.
     positive : label, optional
-        The bad class. By default the estimator's `positive`, or else `classes_[1]`.
+        The bad class, or the event. By default the estimator's `positive`. Points, reasons and
+        grades need it, unless the labels leave no doubt, as 0 and 1 or "good" and "bad" do.
     n_jobs : int, optional
         Threads to use; all cores by default. The model does not depend on it.
 
     Attributes
     ----------
-    model_ : the trained `Model`, whose `score` gives `points` and the reasons too.
+    model_ : the trained `Model`, whose `score` gives `points`, the reasons and `grade` too.
     table_ : the scorecard as a `Table`.
     """
 
@@ -183,11 +87,14 @@ class Scorecard(SourceClassifier):
         points: float | None = 600,
         odds: float = 50,
         pdo: float = 20,
-        whole_points: bool = False,
+        whole_points: bool | None = None,
+        higher_points: HigherPoints = "safer",
         reasons: int = 0,
-        baseline: Baseline = "best",
+        baseline: Baseline = "mean",
         contributions: bool = False,
         cutoff: float = 0.5,
+        cutoff_points: float | None = None,
+        grades: Mapping[str, float] | None = None,
         base_rate: float | None = None,
         positive: Label | None = None,
         n_jobs: int | None = None,
@@ -197,10 +104,13 @@ class Scorecard(SourceClassifier):
         self.odds = odds
         self.pdo = pdo
         self.whole_points = whole_points
+        self.higher_points = higher_points
         self.reasons = reasons
         self.baseline = baseline
         self.contributions = contributions
         self.cutoff = cutoff
+        self.cutoff_points = cutoff_points
+        self.grades = grades
         self.base_rate = base_rate
         self.positive = positive
         self.n_jobs = n_jobs
@@ -217,50 +127,50 @@ class Scorecard(SourceClassifier):
             params["estimator"] = AdjustedProbability()
         return super().set_params(**params)
 
-    def _positive(self) -> Label | None:
-        return getattr(self.estimator, "positive", None) if self.positive is None else self.positive
-
-    def _train_on(self, source: Source) -> Model:
-        self._check_settings(source.outcome)
-        method = AdjustedProbability() if self.estimator is None else clone(self.estimator)
-        if method.monotone is None:
-            method.monotone = self.points is not None
-        method.n_jobs = self.n_jobs or method.n_jobs
-        fit = self._at_base_rate(method._fit_tables(source))
-        scale = None
-        if self.points is not None:
-            scale = Scale(float(self.points), float(self.odds), float(self.pdo), self.whole_points)
-        card = Card(fit, scale)
-
-        builder, weights = card.fit.started_program()
-        scores = builder.additive_scores(source.outcome, card.fit.constant, weights)
-        target = builder.target(source.outcome, scores, float(on_grid(logit(self.cutoff))))
-        merits = card.merits([table.keys for table in weights])
-        noun, sign = ("points", 1) if scale else ("contribution", -1)
-        parts = [builder.lookup(f"{noun} of {m.title}", m.keys, sign * m.earned) for m in merits]
-        extras: list[Output] = (
-            [ValueOutput("points", builder.sum("points", parts, card.base))] if scale else []
-        )
-        extras += reason_outputs(builder, merits, self.reasons, self.baseline)
-        if self.contributions:
-            extras += [
-                ValueOutput(f"{noun}_{m.title}", part)
-                for m, part in zip(merits, parts, strict=True)
-            ]
-
-        settings = method.get_params(deep=False) | self.get_params(deep=False)
-        settings |= {"positive": self._positive(), "estimator": method}
-        facts = ScorecardFacts(
-            scale.points if scale else None, float(self.odds), float(self.pdo), self.baseline
-        )
-        program = builder.finish([target], extras)
-        return card.fit.model(program, method.method, settings, source, scorecard=facts)
-
     @property
     def table_(self) -> Table:
         return self.model_.description.tables[0]
 
-    def _check_settings(self, outcome: Outcome) -> None:
+    def _positive(self, target: str, classes: Array) -> Label | None:
+        given = (
+            getattr(self.estimator, "positive", None) if self.positive is None else self.positive
+        )
+        has_direction = self.points is not None or self.reasons or self.grades
+        if given is not None or len(classes) != 2 or not has_direction:
+            return given
+        labels, is_bad = classes.tolist(), self.higher_points != "likelier"
+        if (event := evident_event(target, labels, is_bad=is_bad)) is not None:
+            return event
+        asked = question(target, labels, is_bad=is_bad)
+        if target != UNNAMED_TARGET or hasattr(self, "feature_names_in_"):
+            raise InputError(asked)
+        # scikit-learn requires that a classifier accept any two labels for a bare matrix.
+        warnings.warn(f"{labels[1]!r} is taken as positive, but {asked}", stacklevel=4)
+        return None
+
+    def _train_on(self, source: Source) -> Model:
+        outcome = source.outcome
+        design = self._design(outcome)
+        method = AdjustedProbability() if self.estimator is None else clone(self.estimator)
+        if method.monotone is None:
+            method.monotone = self.points is not None
+        method.n_jobs = self.n_jobs or method.n_jobs
+        fit = _in_stated_bins(method._fit_tables(source), source)
+        factors = self._class_factors(fit)
+        card = _card(design, fit, factors)
+        needs_rows = design.reasons and design.baseline == "cutoff"
+        near_cutoff = _entries_near_cutoff(design, fit, factors, source) if needs_rows else None
+        builder, _ = fit.started_program()
+        target = card.target(builder, outcome)
+        outputs = card.outputs(builder, target.link.scores[0], near_cutoff)
+
+        settings = method.get_params(deep=False) | self.get_params(deep=False)
+        settings |= {"positive": outcome.classes[outcome.positive], "estimator": method}
+        facts = card.facts | {"class_factors": tuple(factors.tolist()) if self.base_rate else ()}
+        program = builder.finish([target], outputs)
+        return fit.model(program, method.method, settings, source, **facts)
+
+    def _design(self, outcome: Outcome) -> Design:
         if outcome.scores > 1:
             raise InputError(
                 "Only binary classification is supported by a scorecard, "
@@ -268,24 +178,89 @@ class Scorecard(SourceClassifier):
             )
         if not isinstance(self.estimator, AdditiveClassifier | None):
             raise InputError(f"a scorecard needs an additive method, not {self.estimator!r}")
-        self.check_options()
-
-    def check_options(self) -> None:
-        if self.points is not None:
-            self._require_number("points", lambda x: abs(x) < 1e5, "within 100,000 of 0")
-        elif self.whole_points:
-            raise InputError("whole_points needs points")
-        self._require_number("odds", lambda x: 0 < x < math.inf, "above 0")
-        self._require_number("pdo", lambda x: 1e-3 < x < 1e4, "between 0.001 and 10,000")
-        self._require_number("cutoff", lambda x: 0 < x < 1, "between 0 and 1")
         if self.base_rate is not None:
             self._require_number("base_rate", lambda x: 0 < x < 1, "between 0 and 1")
-        self._require("baseline", lambda value: value in ("best", "mean"), "'best' or 'mean'")
-        self._require_count("reasons", 0, MAX_REASONS)
+        return Design(**{field.name: getattr(self, field.name) for field in fields(Design)})
 
-    def _at_base_rate(self, fit: AdditiveFit) -> AdditiveFit:
-        """Sampling by class shifts the log odds of every row alike, so only the constant moves."""
+    def _class_factors(self, fit: AdditiveFit) -> Floats:
+        """For each class, what a training row weighs in a population at the base rate."""
         if self.base_rate is None:
-            return fit
-        true = logit(self.base_rate) * (1 if fit.rules.outcome.positive else -1)
-        return replace(fit, constant=fit.constant + true - np.log(fit.totals[1] / fit.totals[0]))
+            return np.ones(2)
+        shares = np.full(2, 1 - self.base_rate)
+        shares[fit.rules.outcome.positive] = self.base_rate
+        return shares * fit.totals.sum() / fit.totals
+
+
+def _in_stated_bins(found: AdditiveFit, source: Source) -> AdditiveFit:
+    """The settled fit. A column whose bins the modeller names has every cut that was given."""
+    fit, rules = found.settled(), found.rules
+    tables = {table.title: table for table in fit.tables}
+    flat = {table.title: table for table in found.tables}
+    for name, control in rules.controls.items():
+        if not (control.points or control.reasons):
+            continue
+        if (table := tables.get(name, flat.get(name))) is None or not (bins := table.column_bins):
+            if control.points and control.use is not False:
+                raise InputError(f"column {name!r} has `points`, but is left out of the model")
+            continue
+        if isinstance(bins, Cut) and control.cuts is not None:
+            [stated] = source.counted([Cut(bins.name, name, control.cuts, bins.specials)])
+            weights = table.weights[codes_in(stated.bins, bins)]
+            table = ScoreTable(name, (stated.bins,), stated.counts, weights)
+        tables[name] = table
+    return replace(fit, tables=list(tables.values()))
+
+
+def _card(design: Design, fit: AdditiveFit, class_factors: Floats) -> Card:
+    sign = 1.0 if fit.rules.outcome.positive else -1.0
+    tables = [
+        _characteristic(table, keyed.keys, sign, class_factors, fit.rules.control(table.title))
+        for table, keyed in zip(fit.tables, fit.started_program()[1], strict=True)
+    ]
+    # Sampling by class shifts the log odds of every row alike, so only the intercept moves.
+    intercept = fit.constant[0] + np.log(class_factors[1] / class_factors[0])
+    return Card(design, sign * float(intercept), tables)
+
+
+def _characteristic(
+    table: ScoreTable, keys: tuple[str, ...], sign: float, class_factors: Floats, control: Control
+) -> Characteristic:
+    weights, bins = sign * table.weights[:, 0], table.column_bins
+    rows = table.counts @ class_factors
+    by_bin = control.reasons or {}, control.points or {}
+    own = Characteristic(
+        table.title, keys, weights, rows, bins, control.specials, control.reason, *by_bin
+    )
+    if bins and not control.is_manual:
+        fixed = own.labels[: ordinary_codes(bins).start] + own.labels[ordinary_codes(bins).stop :]
+        if loose := {*own.reasons, *own.points}.difference(fixed):
+            raise InputError(
+                f"column {table.title!r} needs `cuts` or `groups` to have the bin {min(loose)!r}"
+            )
+    return own
+
+
+def _entries_near_cutoff(
+    design: Design, fit: AdditiveFit, class_factors: Floats, source: Source
+) -> Floats:
+    """Each table's mean entry among the twentieth of the rows that pass by the least."""
+    card = _card(replace(design, reasons=0, contributions=True), fit, class_factors)
+    builder, _ = fit.started_program()
+    target = card.target(builder, source.outcome)
+    outputs = card.outputs(builder, target.link.scores[0])
+    draft, tables = Model(builder.finish([target], outputs)), len(card.entries)
+
+    def sums_by_band(data: TrainingSet) -> Floats:
+        results = list(map(data.own_rows, draft.scorer.score_coded(data.table).values()))
+        score = results[len(draft.program.target_outputs) - 1]
+        margins = design.direction * (score - design.cutoff_score)
+        bands = (margins / _BAND_WIDTH).clip(0, _BANDS - 1).astype(np.int64)
+        weights = data.weights * class_factors[data.labels] * (margins >= 0)
+        summed = (weights, *(weights * entry for entry in results[len(results) - tables :]))
+        return np.column_stack([np.bincount(bands, own, _BANDS) for own in summed])
+
+    running = source.total(sums_by_band).cumsum(axis=0)
+    if not running[-1, 0]:
+        raise InputError("no training row passes the cut-off, so it cannot be the baseline")
+    last = min(running[:, 0].searchsorted(_SHARE_NEAR_CUTOFF * fit.totals.sum()), _BANDS - 1)
+    return running[last, 1:] / running[last, 0]

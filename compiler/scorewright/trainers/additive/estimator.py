@@ -10,6 +10,7 @@ from scorewright.trainers.base import Classifier
 from scorewright.trainers.binning.controls import checked_controls
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.source import InMemory, Source
+from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import MAX_COLUMNS
 from scorewright_runtime.ir.program import Input
 
@@ -47,7 +48,10 @@ class AdditiveClassifier(SourceClassifier):
         raise NotImplementedError
 
     def _train_on(self, source: Source) -> Model:
-        return self._model_of(self._fit_tables(source), source)
+        fit = self._fit_tables(source)
+        if overridden := [name for name, own in fit.rules.controls.items() if own.points]:
+            raise InputError(f"column {overridden[0]!r} has `points`, but the model has none")
+        return self._model_of(fit, source)
 
     def _model_of(self, found: AdditiveFit, rows: Source) -> Model:
         fit, outcome = found.settled(), found.rules.outcome

@@ -15,8 +15,9 @@ from scorewright.ir.bins import (
     without_equal_neighbours,
 )
 from scorewright.ir.builder import Outcome, ProgramBuilder, Weights
-from scorewright.ir.description import Counts
+from scorewright.ir.description import ColumnCounts, Counts
 from scorewright.ir.model import Model
+from scorewright.table import as_count
 from scorewright.trainers.binning.controls import NO_CONTROL, Control, Controls, as_category
 from scorewright.trainers.binning.shaping import Shape, is_thin, shape
 from scorewright.trainers.binning.supervised import supervised_codes
@@ -137,6 +138,7 @@ class AdditiveFit:
     left_out: Mapping[str, str]
     facts: Mapping[str, Any]
     nodes: Sequence[AnyNode] = ()
+    as_fitted: Sequence[BinnedColumn] = ()  # before equal neighbours were joined
 
     def settled(self) -> "AdditiveFit":
         """The fit with its `settled_weights`, and with equal neighbouring intervals joined."""
@@ -150,7 +152,9 @@ class AdditiveFit:
                 return ScoreTable(table.title, (bins,), counts, weights)
             return replace(table, weights=weights)
 
-        return replace(self, tables=[settle(table) for table in self.tables if table.weights.any()])
+        tables = [table for table in self.tables if table.weights.any()]
+        as_fitted = [BinnedColumn(bins, t.counts) for t in tables if (bins := t.column_bins)]
+        return replace(self, tables=list(map(settle, tables)), as_fitted=as_fitted)
 
     def started_program(self) -> tuple[ProgramBuilder, list[Weights]]:
         """A builder that holds every table's keys, and the tables by those keys."""
@@ -189,9 +193,18 @@ class AdditiveFit:
             counts=tuple(self._other_counts(program)),
             class_weights=tuple(self.totals.tolist()),
             column_settings=as_json({n: c for n, c in self.rules.controls.items() if n in used}),
+            fitted_columns=tuple(self._joined_since(program)),
             **self.facts,
             **facts,
         )
+
+    def _joined_since(self, program: Program) -> Iterator[ColumnCounts]:
+        """A monotone fit's bins that the program lacks, without which it cannot be repeated."""
+        kept = {node for node in program.nodes if isinstance(node, Bins)}
+        for bins, counts in self.as_fitted if self.rules.monotone else ():
+            if bins not in kept:
+                cells = tuple(tuple(map(as_count, own)) for own in counts.tolist())
+                yield ColumnCounts(bins, cells, as_json(self.rules.control(bins.column)))
 
     def _other_counts(self, program: Program) -> Iterator[Counts]:
         """The counts of interactions and of inner models' tables, by the program's keys."""
