@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from scorewright.ir.analysis import additive_scores
 from scorewright.ir.builder import ProgramBuilder
 from scorewright.ir.model import Model
 from scorewright.ir.passes import simplify
+from scorewright.monitoring import counted
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Floats
+from scorewright_runtime.frames import column_names
 from scorewright_runtime.ir.links import Logistic
 from scorewright_runtime.ir.nodes import Bins, Tree, needed_for
 from scorewright_runtime.ir.program import Label, Program, ValueOutput
@@ -48,8 +51,8 @@ def convert(
     source : estimator or path
         A fitted estimator, booster or pipeline, or a file of LightGBM's text or XGBoost's JSON.
     data : table, optional
-        Training rows, for the names and categories that the source does not store in full, and
-        for the baselines of reasons.
+        Training rows, for the names and categories that the source does not store in full, for
+        the baselines of reasons, and for the counts that drift and the report compare with.
     target : str, default "target"
         The name of the column that the model predicts.
     classes : sequence of labels, optional
@@ -83,7 +86,17 @@ def converted_with_card(
     model, oracle = converted(source, data, naming)
     if additive := {name: value for name, value in card.items() if name != "grades"}:
         model = _with_card(model, data, additive, naming.positive is not None)
-    return Converted(with_grades(model, card["grades"]) if card.get("grades") else model, oracle)
+    if card.get("grades"):
+        model = with_grades(model, card["grades"])
+    return Converted(model if data is None else _counted(model, data), oracle)
+
+
+def _counted(model: Model, data: Any) -> Model:
+    """With the counts of each class too, if the rows hold the target as the model knows it."""
+    if (target := model.program.targets[0].name) in (column_names(data) or ()):
+        with suppress(InputError):
+            return counted(model, data, data[target])
+    return counted(model, data)
 
 
 def _with_card(model: Model, data: Any, options: Mapping[str, Any], is_stated: bool) -> Model:

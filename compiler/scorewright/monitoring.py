@@ -1,25 +1,34 @@
 """The population stability index (PSI) of a model's results and of its columns."""
 
+import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
-from scorewright.ir.bins import code_map, counted_labels, ordinary_codes
+from scorewright.ir.bins import BinnedColumn, code_map, counted_labels, ordinary_codes, refinement
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model, model_of
-from scorewright.table import RATE, STATISTIC, Cell, Column, Table, columns
-from scorewright.trainers.binning.quantiles import quantile_groups
+from scorewright.table import RATE, STATISTIC, Cell, Column, Table, as_count, columns
+from scorewright.trainers.base import score_baseline
+from scorewright.trainers.binning.quantiles import distinct_values, quantile_edges, quantile_groups
+from scorewright.trainers.binning.statistics import class_counts
 from scorewright.trainers.data import checked_weights
+from scorewright.trainers.sketches import NumberSketch
+from scorewright.validation import UNKNOWN, scored
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.frames import Frame
-from scorewright_runtime.ir.nodes import Bins, Cut
+from scorewright_runtime.ir.nodes import Bins, Cut, Ramp
+from scorewright_runtime.ir.program import LinkOutput, Program
 from scorewright_runtime.kernel.evaluator import bin_codes
 
 MIN_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep it finite
 MODERATE, MAJOR = 0.1, 0.25
+NO_COUNTS = "The model keeps no training counts; a converted one gets them from convert --data."
 FEW_ROWS = 500
 BINS_FOR_PEOPLE, _MAX_BINS_UNJOINED = 10, 16
 _SHARES = columns(RATE, "share in training", "share now")
@@ -130,10 +139,13 @@ class Monitor:
 
     def _notes(self) -> Iterator[str]:
         program, description = self._model.program, self._model.description
+        if not (description.outputs or description.columns):
+            yield f"Nothing is measured. {NO_COUNTS}"
+            return
         if not description.outputs:
             yield "The model keeps no training counts of its score, which is not measured."
-        counted = {column.bins.column for column in description.columns}
-        if absent := [repr(c.name) for c in program.used_inputs if c.name not in counted]:
+        known = {column.bins.column for column in description.columns}
+        if absent := [repr(c.name) for c in program.used_inputs if c.name not in known]:
             listed = ", ".join(absent[:10]) + (" and others" if absent[10:] else "")
             yield f"Not measured, as the model keeps no training counts of them: {listed}."
         if self._rows < FEW_ROWS:
@@ -145,6 +157,69 @@ def drift(model: Any, X: Any, sample_weight: Any = None) -> Drift:
     monitor = Monitor(model_of(model))
     monitor.add(X, sample_weight)
     return monitor.result()
+
+
+def counted(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Model:
+    """Give a model that has no training counts, such as a converted one, those of a table.
+
+    Parameters
+    ----------
+    model : Model
+    X : table
+        The rows that later ones are to be compared with: best, the training rows.
+    y, sample_weight : column, optional
+        Their outcomes, for each bin's rate; and their weights.
+
+    Returns
+    -------
+    Model
+        It has the same program. A column's many cuts are counted in about ten bins.
+    """
+    model = model_of(model)
+    program, results = model.program, scored(model, X, y, sample_weight)
+    if not (weights := results.weights).any():
+        raise InputError("there are no rows to count")
+    frame, classes, size = Frame.for_program(program, X), np.zeros(len(weights), np.int64), 1
+    if not model.is_amount and (results.truth[0] != UNKNOWN).all():
+        classes, size = results.truth[0], len(program.class_targets[0].classes)
+
+    def column_counts(bins: Bins) -> ColumnCounts:
+        codes = bin_codes(bins, frame, column=program.input_named[bins.column])
+        fine = BinnedColumn(bins, class_counts(codes, bins.size, classes, size, weights))
+        bins, counts = fine.joined(codes_for_people(bins, fine.counts.sum(axis=1)))
+        if bins.size < fine.bins.size:  # then it is no node of the program
+            bins = structs.replace(bins, name=f"{bins.name}, joined")
+        return ColumnCounts(bins, tuple(tuple(map(as_count, own)) for own in counts.tolist()))
+
+    outputs = (
+        score_baseline(own.name, NumberSketch.of(results.outputs[own.name], weights))
+        for own in program.target_outputs
+        if isinstance(own, LinkOutput)
+        and getattr(program.targets[own.target], "positive", None) in (None, own.position)
+    )
+    description = structs.replace(
+        model.description,
+        total_weight=float(weights.sum()),
+        outputs=tuple(outputs),
+        reference_columns=tuple(map(column_counts, _finest_bins(program, frame, weights))),
+    )
+    return dataclasses.replace(model, description=description)
+
+
+def _finest_bins(program: Program, frame: Frame, weights: Floats) -> Iterator[Bins]:
+    """For each used column, all that the program tells apart; of a straight line, its deciles."""
+    of_column: defaultdict[str, list[Bins]] = defaultdict(list)
+    for node in program.nodes:
+        if isinstance(node, Bins):
+            of_column[node.column].append(node)
+    in_lines = {node.column for node in program.nodes if isinstance(node, Ramp)}
+    for name in (column.name for column in program.used_inputs):
+        nodes = [own for own in of_column[name] if isinstance(own, Cut)] or of_column[name]
+        if name in in_lines:
+            edges = quantile_edges(*distinct_values(frame.numbers(name), weights), BINS_FOR_PEOPLE)
+            yield Cut(f"deciles of {name}", name, edges)
+        else:
+            yield refinement(nodes, f"all bins of {name}")[0] if nodes[1:] else nodes[0]
 
 
 def baseline_codes(model: Model, frame: Frame, outputs: dict[str, Array]) -> list[Codes]:

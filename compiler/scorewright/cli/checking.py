@@ -176,6 +176,8 @@ def drift(
         print_table(table)
     if out:
         say(f"Wrote {out}")
+    if fail_on and not (found.outputs or found.columns):
+        raise InputError("--fail-on needs a model with training counts")
     failing = (fail_on, "major") if fail_on else ()
     shifted = [own.name for own in (*found.outputs, *found.columns) if own.shift in failing]
     if shifted:

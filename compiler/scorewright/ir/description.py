@@ -260,5 +260,6 @@ class Facts(SumFacts, frozen=True):
     bags: Index = 0
     trees: dict[str, dict[str, TreeNode]] = field(default_factory=dict)  # by root, then by node
     conversion: Conversion | None = None
+    reference_columns: tuple[ColumnCounts, ...] = ()  # of a model that came without counts
     version_1_columns: tuple[ColumnCounts, ...] = field(default=(), name="columns")
     version_1_tables: tuple[StoredTable, ...] = field(default=(), name="tables")

@@ -144,7 +144,10 @@ def quality_table(measured: Sequence[Quality]) -> Table:
 
 
 def counted_columns(program: Program, facts: Facts) -> tuple[ColumnCounts, ...]:
-    """The program's own bins of each column that has training counts."""
+    """The program's own bins of each column that has training counts, or a reference table's."""
+    if facts.reference_columns:
+        read = {column.name for column in program.used_inputs}
+        return tuple(own for own in facts.reference_columns if own.bins.column in read)
     if facts.version_1_columns and not _has_new_cuts(program, facts):
         return facts.version_1_columns
     counts = {own.keys: own.cells.tolist() for own in facts.counts}

@@ -186,7 +186,7 @@ def evaluation_of(
     if len(events) == len(forecasts) == 1:
         curves[:0] = binary_charts(events[0], forecasts[0], points)
     stability = drift(model, X, results.weights) if is_new and X is not None else None
-    if stability and _is_unmoved(stability):
+    if is_unmoved := stability and _is_unmoved(stability):
         warnings.append("these seem to be the training rows, on which a model looks too good")
     grades = tuple(grades_of(results, forecasts[0]))
     breakdowns = tuple(breakdown(model, results, X, own, cutoff) for own in by)
@@ -195,7 +195,7 @@ def evaluation_of(
         findings.discrimination(measured, model.description.quality, events, rows),
         findings.calibration(forecasts),
         findings.grade_tests(grades),
-        findings.stability(stability),
+        findings.stability(None if is_unmoved else stability),
         *map(findings.group_tests, breakdowns),
         findings.thin_bins(model),
         findings.missing_values(model),

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from scorewright.ir.bins import counted_labels
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Model
-from scorewright.monitoring import FEW_ROWS, MAJOR, Drift
+from scorewright.monitoring import FEW_ROWS, MAJOR, NO_COUNTS, Drift
 from scorewright.ranking import CONFIDENCE, variances_of
 from scorewright.report.columns import effects_of
 from scorewright.report.events import Event, Grade
@@ -157,7 +157,7 @@ def stability(moved: Drift | None) -> Iterator[Finding]:
         yield Finding("Stability", "not measured", "There are no rows but the training rows.")
         return
     if not (measured := (*moved.outputs, *moved.columns)):
-        yield Finding("Stability", "not measured", "The model keeps no training counts.")
+        yield Finding("Stability", "not measured", NO_COUNTS)
         return
     ranked = sorted(measured, key=lambda own: -own.index)
     if not (shifted := [f"{own.name} (PSI {own.index:.2f})" for own in ranked if own.is_shifted]):
