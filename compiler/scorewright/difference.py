@@ -30,6 +30,8 @@ from scorewright_runtime.ir.program import Regression
 
 _Place: TypeAlias = tuple[str, str, str]  # a table's title, a line's texts, a column's heading
 
+_OF_TRAINING_ROWS = ("Information value", "Relevance")
+
 
 @dataclass(frozen=True, repr=False)
 class Difference:
@@ -174,7 +176,7 @@ def _part(place: _Place) -> tuple[str, str]:
 def _figures(tables: Iterable[Table]) -> dict[_Place, float | None]:
     """Every number that is no count or rate of rows. A line that has none is there as None."""
     figures: dict[_Place, float | None] = {}
-    for table in tables:
+    for table in (own for own in tables if own.title not in _OF_TRAINING_ROWS):
         kinds, seen = table.formats, Counter[str]()
         # A count that opens a line is its number, as a rule's is.
         names = [j for j, kind in enumerate(kinds) if kind is TEXT or (kind is COUNT and not j)]

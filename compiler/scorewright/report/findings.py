@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
 from scorewright.ir.bins import counted_labels
 from scorewright.ir.description import Quality
@@ -25,9 +25,9 @@ _ORDER: tuple[Status, ...] = ("fail", "warning", "not measured", "pass")
 _GINI_LOSS = 0.1, 0.2  # the share of the development Gini that is lost: a warning, and a failure
 _MEAN_RATIO = 1.1, 1.5
 _MAX_SLOPE = 1.25  # and its inverse
-_MAX_Z = 2.576  # 1% on two sides
+_SIGNIFICANCE = 0.01
 _JEFFREYS_P = 0.05, 0.01
-_MIN_BIN_ROWS = 50
+_MIN_BIN_ROWS, _MIN_RANKED_ROWS = 50, 100
 _MIN_MISSING_GAIN = 0.1  # in log odds
 _MIN_APPROVAL_RATIO = 0.8
 _MAX_LISTED = 5
@@ -102,13 +102,18 @@ def _calibration(forecast: Forecast) -> tuple[Status, str]:
         return status, text
     slope, error = fitted
     text += f" The slope is {slope:.2f}"
-    if 1 / _MAX_SLOPE <= slope <= _MAX_SLOPE or abs(slope - 1) <= _MAX_Z * error:
+    if 1 / _MAX_SLOPE <= slope <= _MAX_SLOPE or abs(slope - 1) <= _max_z() * error:
         return status, f"{text}."
     fault = "run the wrong way" if slope < 0 else f"are too {'extreme' if slope < 1 else 'timid'}"
     return "warning" if status == "pass" else status, f"{text}: the probabilities {fault}."
 
 
-def _level(forecast: Forecast) -> tuple[Status, str]:
+def _max_z(tests: int = 1) -> float:
+    """How many standard errors chance can give, on either side, in any of so many tests."""
+    return float(-ndtri(_SIGNIFICANCE / 2 / tests))
+
+
+def _level(forecast: Forecast, tests: int = 1) -> tuple[Status, str]:
     """Tests the mean prediction against the mean outcome."""
     *_, actual, predicted, weights = forecast
     expected, observed = (own or 0.0 for own in forecast.means)
@@ -126,7 +131,7 @@ def _level(forecast: Forecast) -> tuple[Status, str]:
     is_off = [any(max(pair) > limit * min(pair) for pair in pairs) for limit in _MEAN_RATIO]
     if not is_off[0]:
         return "pass", text
-    if abs(expected - observed) * weights.sum() <= _MAX_Z * np.sqrt(variance):
+    if abs(expected - observed) * weights.sum() <= _max_z(tests) * np.sqrt(variance):
         return "pass", f"{text}, which chance can explain"
     return "fail" if is_off[1] else "warning", text
 
@@ -227,21 +232,23 @@ def grade_tests(grades: Sequence[Grade]) -> Iterator[Finding]:
 
 
 def group_tests(groups: Breakdown) -> Iterator[Finding]:
-    faults = []
-    backwards = [own.name for own in groups.segments if (own.gini or 0) < 0]
+    faults, segments = [], groups.segments
+    backwards = [
+        own.name for own in segments if (own.gini or 0) < 0 and own.rows >= _MIN_RANKED_ROWS
+    ]
     if backwards:
         faults.append(f"The Gini is negative in {_listed(backwards)}.")
-    levels = {own.name: _level(own.forecast) for own in groups.segments if own.forecast}
+    levels = {own.name: _level(own.forecast, len(segments)) for own in segments if own.forecast}
     if off := [name for name, (status, _) in levels.items() if status != "pass"]:
         faults.append(f"The mean prediction is off in {_listed(off)}.")
     low = [
         f"{own.name} ({ratio:.2f})"
-        for own, ratio in zip(groups.segments, groups.approval_ratios, strict=True)
+        for own, ratio in zip(segments, groups.approval_ratios, strict=True)
         if ratio is not None and ratio < _MIN_APPROVAL_RATIO and own.name not in (POOLED, MISSING)
     ]
     if low and not groups.is_by_month:
         faults.append(f"The approval rate is under four fifths of the highest in {_listed(low)}.")
-    text = " ".join(faults) or f"None of {len(groups.segments)} groups stands out."
+    text = " ".join(faults) or f"None of {len(segments)} groups stands out."
     yield Finding(f"By {groups.column}", "warning" if faults else "pass", text)
 
 
