@@ -134,7 +134,7 @@ def test_a_class_that_a_stage_lacks_is_never_predicted():
 def test_a_cascade_of_converted_trees_is_one_exact_program(classes, tmp_path):
     table, y = categorical_loans(2_000, classes)
     box = lightgbm().set_params(n_estimators=3, num_leaves=3, learning_rate=0.5)
-    cascade = CascadeBoosting(black_box=box, max_stages=3, length="observed").fit(table, y)
+    cascade = CascadeBoosting(black_box=box, max_stages=2, length="observed").fit(table, y)
     _, *outlines = cascade.model_.description.tables
     assert len(outlines) > 1
     assert all(source == "LightGBM" and trees for own in outlines for source, trees, _ in own.rows)

@@ -261,7 +261,12 @@ _card_options = _gathered(
         help="What a reason's loss is counted from [mean].",
     ),
     click.option("--contributions", is_flag=True, default=None, help="Give each column's part."),
-    click.option("--cutoff", type=float, metavar="P", help="Predict the event beyond P [0.5]."),
+    click.option(
+        "--cutoff",
+        type=float,
+        metavar="P",
+        help="Predict the event beyond P [0.5; for a cascade, less if it is rare].",
+    ),
     click.option("--cutoff-points", type=float, metavar="N", help="The least points that pass."),
     grades_option(),
     click.option(
