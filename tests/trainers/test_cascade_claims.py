@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
 
 from scorewright import CascadeBoosting, NaiveBayesScore, to_onnx, to_pmml, to_sql
 from scorewright.trainers.cascade import boosting, inner_models
@@ -120,6 +124,24 @@ def test_one_stage_is_the_other_librarys_model(box, classes, positive):
     cascade = CascadeBoosting(black_box=box(), max_stages=1, holdout=0, positive=positive)
     expected = box().fit(table, y, sample_weight=weights).predict_proba(table)
     assert cascade.fit(table, y, weights).predict_proba(table) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("last", "bound"),
+    [
+        (LogisticRegression(), 1e-8),
+        (RandomForestClassifier(3, max_depth=3, random_state=0), 1 / 64),  # a step of its log odds
+    ],
+    ids=["ramps", "votes"],
+)
+def test_one_stage_is_the_pipeline(last, bound, classes):
+    table, y = loans(600, classes)
+    columns, weights = {name: table[name].to_numpy() for name in ("age", "debt")}, 1 + y % 2
+    box, numbers = Pipeline([("fill", SimpleImputer()), ("last", clone(last))]), table[[*columns]]
+    cascade = CascadeBoosting(black_box=box, max_stages=1, holdout=0).fit(columns, y, weights)
+    expected = box.fit(numbers, y, last__sample_weight=weights).predict_proba(numbers)
+    assert cascade.predict_proba(columns) == pytest.approx(expected, abs=bound)
 
 
 def test_a_class_that_a_stage_lacks_is_never_predicted():

@@ -1,8 +1,10 @@
 """Another library's classifier as one of ours: fitted, converted, and written as sums of tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from scipy.special import expit, log_expit
 from sklearn.base import clone
@@ -39,7 +41,9 @@ class ForeignClassifier(Classifier):
     def _train(self, data: TrainingSet) -> Model:
         # XGBoost takes only the classes 0, 1, ... with none absent.
         present, labels = np.unique(data.labels, return_inverse=True)
-        table = data.table.to_pandas() if isinstance(data.table, pa.Table) else data.table
+        table = data.table
+        if isinstance(table, Mapping | pa.Table | pa.RecordBatch):
+            table = pl.DataFrame(pa.table(table))
         rows = _safe_indexing(table, data.rows)
         model = converted(_fitted(self.estimator, rows, labels, data.uneven_weights), rows).model
 
