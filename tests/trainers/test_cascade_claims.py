@@ -7,13 +7,22 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 
-from scorewright import CascadeBoosting, NaiveBayesScore, to_onnx, to_pmml, to_sql
+from scorewright import (
+    AdjustedProbability,
+    CascadeBoosting,
+    NaiveBayesScore,
+    convert,
+    to_onnx,
+    to_pmml,
+    to_sql,
+)
 from scorewright.trainers.cascade import boosting, inner_models
 from scorewright.trainers.cascade.boosting import Segmenter, Settings
 from scorewright.trainers.cascade.rules import BinnedRows
@@ -176,3 +185,23 @@ def test_a_black_box_that_cannot_be_fitted_or_converted_is_named():
         CascadeBoosting(black_box=KNeighborsClassifier()).fit(table, y)
     with pytest.raises(InputError, match="cannot convert a KNeighborsClassifier"):
         CascadeBoosting(black_box=KNeighborsClassifier()).fit(table[["age"]], y)
+
+
+@pytest.mark.parametrize("state", ["unfitted", "fitted", "converted"])
+@pytest.mark.parametrize("kind", [HistGradientBoostingClassifier, RandomForestClassifier])
+def test_apm_takes_another_librarys_model_as_evidence(kind, state, tmp_path):
+    x = np.random.default_rng(0).normal(size=(2_000, 3)).round(1)
+    y = np.random.default_rng(1).logistic(size=len(x)) < 3 * (x[:, 0] > 0) * x[:, 1] + x[:, 2]
+    size = {"max_iter" if kind is HistGradientBoostingClassifier else "n_estimators": 8}
+    box = kind(max_depth=4, random_state=0, **size)
+    if state != "unfitted":
+        box.fit(x[:1_000], y[:1_000])
+    evidence = ["x0", "x1", "x2", convert(box) if state == "converted" else box]
+    alone, both = (
+        AdjustedProbability(evidence=own, cv=2).fit(x[1_000:], y[1_000:])
+        for own in (evidence[:3], evidence)
+    )
+    assert log_loss(y, both.predict_proba(x)) < log_loss(y, alone.predict_proba(x)) - 0.02
+    (path := tmp_path / "m.onnx").write_bytes(to_onnx(both).SerializeToString())
+    assert verify_files(both.model_, [path], x).passed
+    assert all(map(repr, both.model_.description.tables))

@@ -6,8 +6,8 @@ import numpy as np
 
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.links import Link, Logistic
-from scorewright_runtime.ir.nodes import Lookup, Ramp, Sum
+from scorewright_runtime.ir.links import Link, Logistic, Mean
+from scorewright_runtime.ir.nodes import Lookup, Ramp, Sum, Tree
 from scorewright_runtime.ir.program import Classification, Program
 
 
@@ -57,3 +57,11 @@ def additive_scores(program: Program, link: Link) -> AdditiveScores | None:
             table = scores.tables.setdefault(term.keys, np.zeros((len(term.table), lanes)))
             table[:, lane] += sign * np.array(term.table)
     return scores
+
+
+def log_odds_tables(program: Program) -> AdditiveScores | None:
+    """The tables of a model of classes, unless they hold votes or the leaves of trees."""
+    link = program.class_targets[0].link
+    if isinstance(link, Mean) or any(isinstance(node, Tree) for node in program.nodes):
+        return None
+    return additive_scores(program, link)

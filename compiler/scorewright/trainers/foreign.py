@@ -1,32 +1,36 @@
 """Another library's classifier as one of ours: fitted, converted, and written as sums of tables."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 from scipy.special import expit, log_expit
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from scorewright.importers import converted
-from scorewright.ir.analysis import additive_scores
+from scorewright.ir.analysis import log_odds_tables
 from scorewright.ir.builder import ProgramBuilder, Weights, as_scores
 from scorewright.ir.model import Model
-from scorewright.trainers.base import Classifier
+from scorewright.trainers.base import Classifier, Estimator
 from scorewright.trainers.data import TrainingSet
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.links import Logistic, Mean
-from scorewright_runtime.ir.nodes import Band, Tree
+from scorewright_runtime.ir.nodes import Band
 from scorewright_runtime.ir.program import Program
 
 _BASE = 16
 _DIGIT_STEPS = float(_BASE) ** np.arange(1, -9, -1)  # from 16 down to the grid's 2^-32
 _LOG_ODDS_OF_VOTES = np.arange(-256, 257) / 32
 _SCORE_OF_ABSENT_CLASS = -256.0  # below any that the digits can give
+
+
+def is_foreign(estimator: object) -> TypeGuard[BaseEstimator]:
+    """Whether this is another library's estimator, of scikit-learn's kind."""
+    return isinstance(estimator, BaseEstimator) and not isinstance(estimator, Estimator)
 
 
 class ForeignClassifier(Classifier):
@@ -43,6 +47,8 @@ class ForeignClassifier(Classifier):
         present, labels = np.unique(data.labels, return_inverse=True)
         table = data.table
         if isinstance(table, Mapping | pa.Table | pa.RecordBatch):
+            import polars as pl  # here, as every fit of APM imports this module
+
             table = pl.DataFrame(pa.table(table))
         rows = _safe_indexing(table, data.rows)
         model = converted(_fitted(self.estimator, rows, labels, data.uneven_weights), rows).model
@@ -58,6 +64,8 @@ class ForeignClassifier(Classifier):
 
 
 def _fitted(estimator: Any, rows: Any, labels: Any, weights: Floats | None) -> Any:
+    if not is_classifier(estimator):
+        raise InputError(f"an inner model must be a classifier, not {type(estimator).__name__}")
     copy = clone(estimator)
     seeds = (name for name, value in copy.get_params().items() if value is None)
     copy.set_params(**{name: 0 for name in seeds if name.endswith("random_state")})
@@ -80,8 +88,7 @@ def log_scores(builder: ProgramBuilder, program: Program) -> tuple[Floats, list[
     link, lanes = target.link, np.eye(len(target.classes))
     if isinstance(link, Logistic):
         lanes = lanes[[link.positive]]
-    has_trees = any(isinstance(node, Tree) for node in program.nodes)
-    if not isinstance(link, Mean) and not has_trees and (sums := additive_scores(program, link)):
+    if sums := log_odds_tables(program):
         lanes = np.eye(len(target.classes))[-len(link.scores) :]
         return sums.constant @ lanes, [
             Weights(" & ".join(keys), tuple(map(names.__getitem__, keys)), table @ lanes)

@@ -39,7 +39,8 @@ class AdjustedProbability(AdditiveClassifier):
         The maximum number of pairwise interactions to find and add. 20 suits most tables.
     evidence : sequence, optional
         The items to use in place of every column. An item is a column's name (another
-        system's score, say), a pair of names, or a scorewright model or classifier.
+        system's score, say), a pair of names, or a model or classifier: ours, or one that
+        `convert` takes.
     fit_intercept : bool
         False holds the intercept at the prior's log odds, as published.
     smoothing : float

@@ -1,4 +1,4 @@
-"""The items of evidence: columns, interactions of two columns, and other scorewright models."""
+"""The items of evidence: columns, interactions of two columns, and other models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from scorewright.ir.analysis import AdditiveScores, additive_scores
+from scorewright.importers import converted
+from scorewright.ir.analysis import AdditiveScores, log_odds_tables
 from scorewright.ir.bins import BinnedColumn, code_map, joined_counts, ordinary_codes
 from scorewright.ir.builder import ProgramBuilder
 from scorewright.ir.model import Model
@@ -18,6 +19,7 @@ from scorewright.trainers.binning.quantiles import distinct_values, quantile_edg
 from scorewright.trainers.binning.supervised import category_groups, following, interval_groups
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import Folds
+from scorewright.trainers.foreign import ForeignClassifier, is_foreign
 from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
@@ -110,10 +112,13 @@ def _model_terms(
     A trained additive model of the same classes is scaled as it is. The scores of any other
     are binned. An unfitted estimator is fitted here, and its bins see only held-out scores.
     """
+    if is_foreign(source):
+        is_fitted = hasattr(source, "classes_")
+        source = converted(source, data.table).model if is_fitted else ForeignClassifier(source)
     model = getattr(source, "model_", source)
     if isinstance(model, Model) and not model.program.sequence:
         (target,) = model.program.class_targets
-        additive = additive_scores(model.program, target.link)
+        additive = log_odds_tables(model.program)
         same_classes = target.classes == data.outcome.classes
         if additive and same_classes and all(len(t) <= MAX_CODES for t in additive.tables.values()):
             return _scaled(model, additive, item, data, builder)
@@ -127,7 +132,7 @@ def _model_terms(
             scores[:, held_out] = _scores(inner, data)[:, held_out]
     else:
         raise InputError(
-            "evidence must be a column's name, a pair of names, or a scorewright classifier or "
+            "evidence must be a column's name, a pair of names, or a classifier or "
             f"model of one target, not {type(source).__name__}"
         )
     new_names = builder.include(model.program)

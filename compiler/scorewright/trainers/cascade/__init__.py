@@ -4,13 +4,13 @@ import math
 from typing import Any, Literal, get_args
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 
 from scorewright.ir.model import Model
 from scorewright.table import Table
 from scorewright.trainers.apm import AdjustedProbability
-from scorewright.trainers.base import Classifier, Estimator
+from scorewright.trainers.base import Classifier
 from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.cascade.boosting import (
     Length,
@@ -31,7 +31,7 @@ from scorewright.trainers.cascade.rules import (
 )
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import described
-from scorewright.trainers.foreign import ForeignClassifier
+from scorewright.trainers.foreign import ForeignClassifier, is_foreign
 from scorewright.trainers.grid import Binning, bin_columns
 from scorewright.trainers.naive_bayes import NaiveBayesScore
 from scorewright.trainers.resampling import ProbabilityResampling
@@ -195,11 +195,8 @@ class CascadeBoosting(Classifier):
         return self.model_.description.tables[0]
 
     def _black_box(self) -> Classifier | None:
-        given = self.black_box
-        if isinstance(given, BaseEstimator) and not isinstance(given, Estimator):
-            if not is_classifier(given):
-                raise InputError(f"black_box must be a classifier, not {type(given).__name__}")
-            return ForeignClassifier(given, self.n_jobs)
+        if is_foreign(self.black_box):
+            return ForeignClassifier(self.black_box, self.n_jobs)
         return self._inner("black_box", *_ADDITIVE, ProbabilityResampling, CascadeBoosting)
 
     def _inner(self, parameter: str, *allowed: type[Classifier]) -> Classifier | None:
