@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from scorewright.trainers.apm import AdjustedProbability as AdjustedProbability
     from scorewright.trainers.cascade import CascadeBoosting as CascadeBoosting
     from scorewright.trainers.naive_bayes import NaiveBayesScore as NaiveBayesScore
+    from scorewright.trainers.regression import AdditiveRegressor as AdditiveRegressor
     from scorewright.trainers.resampling import ProbabilityResampling as ProbabilityResampling
     from scorewright.trainers.scorecard import Scorecard as Scorecard
     from scorewright.trainers.sequence import AdaBoostSeq as AdaBoostSeq
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that the command line starts without any numeric library.
 _MODULE_OF = {
     "AdaBoostSeq": "scorewright.trainers.sequence",
+    "AdditiveRegressor": "scorewright.trainers.regression",
     "AdjustedProbability": "scorewright.trainers.apm",
     "CascadeBoosting": "scorewright.trainers.cascade",
     "NaiveBayesScore": "scorewright.trainers.naive_bayes",

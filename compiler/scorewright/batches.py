@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from numbers import Integral
 from operator import add
@@ -13,6 +13,13 @@ import numpy as np
 from scorewright.ir.bins import BinnedColumn
 from scorewright.ir.builder import Outcome
 from scorewright.trainers.additive import SourceClassifier
+from scorewright.trainers.amounts import (
+    Amounts,
+    AmountSet,
+    Moments,
+    amount_outcome,
+    checked_amounts,
+)
 from scorewright.trainers.data import (
     TrainingSet,
     check_total_weight,
@@ -24,17 +31,18 @@ from scorewright.trainers.data import (
 )
 from scorewright.trainers.folds import NO_FOLDS, Folds, k_folds, stratified_parts
 from scorewright.trainers.grid import Binning, Grid, bin_sketched_columns, sketch_of
+from scorewright.trainers.regression import AdditiveRegressor
 from scorewright.trainers.screening import check_classes
 from scorewright.trainers.sketches import Sketch
 from scorewright.trainers.source import Prepared, Summable
-from scorewright_runtime.arrays import Array, Floats, Integers
+from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.frames import Frame, column_names
 from scorewright_runtime.ir.nodes import Bins
 from scorewright_runtime.ir.program import Input, Label
 from scorewright_runtime.kernel.jit import in_parallel
 
-Fitted = TypeVar("Fitted", bound=SourceClassifier)
+Fitted = TypeVar("Fitted", bound=SourceClassifier | AdditiveRegressor)
 _REPEATABLE = "give a function that yields the same tables anew each time that it is called"
 
 
@@ -75,12 +83,13 @@ def fit(
     *,
     weight: str | None = None,
     fold: str | None = None,
+    exposure: str | None = None,
 ) -> Fitted:
     """Fit an additive estimator or a scorecard, keeping only the rows' bin codes in memory.
 
     `batches` is called for each pass over the rows, and yields tables with the same columns.
-    `target` and `weight` name two of those. `fold` may name one of whole numbers: rows whose
-    numbers are equal modulo the estimator's `cv` are in one fold.
+    `target`, `weight` and a regressor's `exposure` name some of those. `fold` may name one of
+    whole numbers: rows whose numbers are equal modulo the estimator's `cv` are in one fold.
     """
     if not callable(batches):
         raise InputError(f"the batches are read several times, so {_REPEATABLE}")
@@ -98,33 +107,59 @@ def fit(
         if total != totals[0]:
             raise InputError(f"the batches had {totals[0]:,} rows, then {total:,}; {_REPEATABLE}")
 
-    return fit_shards(estimator, LocalShards(one_pass), target, weight=weight, fold=fold)
+    return fit_shards(estimator, LocalShards(one_pass), Roles(target, weight, fold, exposure))
 
 
-def fit_shards(
-    estimator: Fitted, tables: Shards, target: str, *, weight: str | None, fold: str | None
-) -> Fitted:
+def fit_shards(estimator: Fitted, tables: Shards, roles: "Roles") -> Fitted:
     """As `fit`, on tables that may lie in other processes."""
-    if not isinstance(estimator, SourceClassifier):
+    if isinstance(estimator, AdditiveRegressor):
+        _fit_amounts(estimator, tables, roles)
+    elif not isinstance(estimator, SourceClassifier):
         raise InputError(f"{type(estimator).__name__} cannot be fitted to batches")
-    roles = _Roles(target, weight, fold)
+    elif roles.exposure is not None:
+        raise InputError(f"an exposure needs AdditiveRegressor, not {type(estimator).__name__}")
+    else:
+        _fit_classes(estimator, tables, roles)
+    return estimator
+
+
+def _fit_classes(estimator: SourceClassifier, tables: Shards, roles: "Roles") -> None:
     census: _Census = tables.map(roles.census).reduce(add)
-    classes = encode_labels(list(census.weights), target)[0]
-    inputs, outcome = (
-        census.inputs,
-        outcome_of(target, classes, estimator._positive(target, classes)),
-    )
+    classes = encode_labels(list(census.weights), roles.target)[0]
+    positive = estimator._positive(roles.target, classes)
+    inputs, outcome = census.inputs, outcome_of(roles.target, classes, positive)
     class_weights = np.array([census.weights[label] for label in outcome.classes], dtype=float)
     check_total_weight(class_weights.sum(), census.weighted_rows)
     if not census.is_categorical:
         check_classes(outcome, np.array([census.rows[k] for k in outcome.classes]), class_weights)
-    batches = tables.map(lambda table: roles.batch(table, inputs, outcome, classes))
+
+    def batch(table: Any) -> Batch:
+        labels = encode_labels(table[roles.target], roles.target, classes)[1]
+        return roles.batch(roles.training_set(table, inputs, outcome, labels))
+
     estimator._training_table({column.name: () for column in inputs})
     estimator.classes_ = classes
-    source = Batched(
-        batches, inputs, outcome, class_weights, estimator.n_jobs, has_folds=fold is not None
-    )
-    return estimator._fit_source(source)
+    batches = tables.map(batch)
+    estimator._fit_source(Batched(batches, inputs, outcome, class_weights, roles, estimator.n_jobs))
+
+
+def _fit_amounts(estimator: AdditiveRegressor, tables: Shards, roles: "Roles") -> None:
+    estimator._check_settings()
+    loss, outcome = estimator.loss, amount_outcome(roles.target)
+    census: _Census = tables.map(lambda table: roles.amount_census(table, loss)).reduce(add)
+    inputs, moments = census.inputs, census.moments
+    check_total_weight(moments.rows, census.weighted_rows)
+    scale = estimator._origin_and_unit(moments)
+
+    def batch(table: Any) -> Batch:
+        amounts = roles.amounts(table, loss)
+        data = roles.training_set(table, inputs, outcome, np.zeros(len(amounts.totals), np.int64))
+        return roles.batch(AmountSet.of(data, amounts, moments, *scale))
+
+    estimator._training_table({column.name: () for column in inputs})
+    batches = tables.map(batch)
+    source = Batched(batches, inputs, outcome, moments.class_weights, roles, estimator.n_jobs)
+    estimator._fit_amounts(source, moments, has_exposure=roles.exposure is not None)
 
 
 class Batch(NamedTuple):
@@ -136,13 +171,14 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class _Census:
-    """The input columns, and the rows and weight of each label."""
+    """The input columns, and the rows and weight of each label or the moments of an amount."""
 
     inputs: tuple[Input, ...]
     rows: Counter[Label]
     weights: Mapping[Label, float]
     weighted_rows: int
     is_categorical: bool
+    moments: Moments = field(default_factory=Moments)
 
     def __add__(self, other: "_Census") -> "_Census":
         if differing := set(self.inputs) ^ set(other.inputs):
@@ -151,25 +187,21 @@ class _Census:
         labels = {**self.weights, **other.weights}
         weights = {k: self.weights.get(k, 0.0) + other.weights.get(k, 0.0) for k in labels}
         weighted_rows = self.weighted_rows + other.weighted_rows
-        return _Census(
-            self.inputs, self.rows + other.rows, weights, weighted_rows, self.is_categorical
-        )
+        rows, moments = self.rows + other.rows, self.moments + other.moments
+        return _Census(self.inputs, rows, weights, weighted_rows, self.is_categorical, moments)
 
 
 @dataclass(frozen=True)
-class _Roles:
+class Roles:
     """The columns that are not inputs."""
 
     target: str
     weight: str | None
     fold: str | None
+    exposure: str | None
 
     def census(self, table: Any) -> _Census:
-        names = column_names(table) or []
-        roles = {self.target, self.weight, self.fold} - {None}
-        if absent := roles.difference(names):
-            raise InputError(f"column {absent.pop()!r} is missing")
-        inputs = inputs_of(Frame({name: table[name] for name in names if name not in roles}))
+        inputs = self._inputs(table)
         classes, labels = encode_labels(table[self.target], self.target)
         found, weights = classes.tolist(), self._weights(table)
         return _Census(
@@ -180,21 +212,36 @@ class _Roles:
             is_categorical(table[self.target]),
         )
 
-    def batch(
-        self, table: Any, inputs: tuple[Input, ...], outcome: Outcome, classes: Array
-    ) -> Batch:
-        frame, weights = Frame(table), self._weights(table)
-        labels, rows = (
-            encode_labels(table[self.target], self.target, classes)[1],
-            np.flatnonzero(weights),
-        )
-        data = TrainingSet(table, frame, inputs, outcome, rows, labels[rows], weights[rows])
+    def amount_census(self, table: Any, loss: str) -> _Census:
+        inputs, weights = self._inputs(table), self._weights(table)
+        moments = Moments.of(self.amounts(table, loss), weights)
+        return _Census(inputs, Counter(), {}, int(np.count_nonzero(weights)), False, moments)
+
+    def amounts(self, table: Any, loss: str) -> Amounts:
+        exposure = None if self.exposure is None else table[self.exposure]
+        return checked_amounts(table[self.target], exposure, loss, self.target, self.exposure or "")
+
+    def training_set(
+        self, table: Any, inputs: tuple[Input, ...], outcome: Outcome, labels: Integers
+    ) -> TrainingSet:
+        weights = self._weights(table)
+        rows = np.flatnonzero(weights)
+        return TrainingSet(table, Frame(table), inputs, outcome, rows, labels[rows], weights[rows])
+
+    def batch(self, data: TrainingSet) -> Batch:
         if self.fold is None:
             return Batch(data, None)
-        folds = frame.numbers(self.fold)[rows]
+        folds = data.frame.numbers(self.fold)[data.rows]
         if not (folds % 1 == 0).all():
             raise InputError(f"column {self.fold!r} must hold a whole number in every row")
         return Batch(data, folds.astype(np.int64))
+
+    def _inputs(self, table: Any) -> tuple[Input, ...]:
+        names = column_names(table) or []
+        roles = {self.target, self.weight, self.fold, self.exposure} - {None}
+        if absent := roles.difference(names):
+            raise InputError(f"column {absent.pop()!r} is missing")
+        return inputs_of(Frame({name: table[name] for name in names if name not in roles}))
 
     def _weights(self, table: Any) -> Floats:
         frame = Frame(table)
@@ -213,12 +260,11 @@ class Batched:
         inputs: tuple[Input, ...],
         outcome: Outcome,
         class_weights: Floats,
+        roles: Roles,
         threads: int | None,
-        *,
-        has_folds: bool,
     ) -> None:
         self.inputs, self.outcome, self.class_weights = inputs, outcome, class_weights
-        self._batches, self._threads, self._has_folds = batches, threads, has_folds
+        self._batches, self._threads, self._has_folds = batches, threads, roles.fold is not None
 
     def total(self, measure: Callable[[TrainingSet], Any]) -> Any:
         return self._batches.map(lambda batch: measure(batch.data)).reduce(add)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame, functions, types
 
-from scorewright.batches import Fitted, fit_shards
+from scorewright.batches import Fitted, Roles, fit_shards
 from scorewright.ir.model import model_of
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.ir.program import Input, LabelOutput, Output
@@ -23,8 +23,9 @@ def fit(
     *,
     weight: str | None = None,
     fold: str | None = None,
+    exposure: str | None = None,
 ) -> Fitted:
-    """Fit naive Bayes, APM or a scorecard on the executors, as `scorewright.batches.fit` does.
+    """Fit an additive estimator or a scorecard on the executors, as `scorewright.batches.fit` does.
 
     The frame is read up to six times, so persist it if it is costly or not the same each time.
     """
@@ -36,7 +37,7 @@ def fit(
     kept: list[RDD[Any]] = []
     try:
         tables = _Partitions(packed.map(partial(_unpacked, frame.columns)), kept)
-        return fit_shards(estimator, tables, target, weight=weight, fold=fold)
+        return fit_shards(estimator, tables, Roles(target, weight, fold, exposure))
     finally:
         for rdd in kept:
             rdd.unpersist()

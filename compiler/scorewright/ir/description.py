@@ -21,20 +21,30 @@ Index: TypeAlias = Annotated[int, Meta(ge=0)]
 class Counts(Record, frozen=True):
     """Each class's training weight in each cell of the code nodes `keys`, the last fastest.
 
-    `title` names the table of those keys, where its columns do not.
+    `title` names the table of those keys, where its columns do not. Where the target is an amount
+    there is one class, and `totals` and any `exposures` are each cell's weighted sums.
     """
 
     keys: tuple[str, ...]
     by_class: tuple[tuple[Count, ...], ...]
     title: str = ""
+    totals: tuple[Count, ...] = ()
+    exposures: tuple[Count, ...] = ()
 
     def __post_init__(self) -> None:
-        if len(set(map(len, self.by_class))) != 1:
+        sums = filter(None, (self.totals, self.exposures))
+        if not self.by_class or len(set(map(len, (*self.by_class, *sums)))) != 1:
             raise ModelError(f"the counts of {self.keys} differ in length")
 
     @classmethod
     def of(cls, keys: tuple[str, ...], cells: Floats, title: str = "") -> Self:
         return cls(keys, tuple(tuple(map(as_count, own)) for own in cells.T.tolist()), title)
+
+    @classmethod
+    def of_amounts(cls, keys: tuple[str, ...], weights: Floats, *sums: Floats) -> Self:
+        """`sums` are the totals and then any exposures."""
+        first, *others = (tuple(map(as_count, own.tolist())) for own in (weights, *sums))
+        return cls(keys, (first,), "", *others)
 
     @property
     def cells(self) -> Floats:
@@ -95,6 +105,18 @@ class Override(Record, frozen=True):
     bin: str
     fitted: float
     given: float
+
+
+class LossFacts(Record, frozen=True):
+    """The loss that an amount was fitted by, with Tweedie's `power`, and the target's mean.
+
+    With a total `exposure`, that mean and the model's prediction are for one unit of it.
+    """
+
+    name: str
+    mean: float
+    power: float | None = None
+    exposure: float | None = None
 
 
 class ScorecardFacts(Record, frozen=True):
@@ -247,6 +269,7 @@ class Facts(SumFacts, frozen=True):
     outputs: tuple[ColumnCounts, ...] = ()  # the training rows' results, in one class
     quality: tuple[Quality, ...] = ()
     class_weights: tuple[Count, ...] = ()
+    loss: LossFacts | None = None
     scorecard: ScorecardFacts | None = None
     grades: tuple[Grade, ...] = ()  # the master scale, by the codes of the output `grade`
     calibrations: tuple[Calibration, ...] = ()  # the earliest first

@@ -187,16 +187,18 @@ class _ScoreSketches:
 def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
     """Add the baseline for the score's drift, and a warning if the AUC is too good to be true.
 
-    The baseline is the deciles of each class's probability; of two classes, the positive one's.
+    The baseline is the deciles of an amount, or of each class's probability; of two classes, the
+    positive one's.
     """
+    targets = () if model.is_amount else model.program.class_targets
     names = [
         output.name
         for output in model.program.outputs
         if isinstance(output, LinkOutput)
-        and model.program.class_targets[output.target].positive in (None, output.position)
+        and (model.is_amount or targets[output.target].positive in (None, output.position))
     ]
     description, is_whole = model.description, isinstance(rows, InMemory)
-    checks_auc = rows.outcome.scores == 1 and not description.warnings
+    checks_auc = rows.outcome.scores == 1 and not (model.is_amount or description.warnings)
 
     def sketched(data: TrainingSet) -> _ScoreSketches:
         def sketch(name: str, chosen: Any = slice(None)) -> NumberSketch:

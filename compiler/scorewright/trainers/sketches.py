@@ -134,7 +134,7 @@ class CategorySketch:
         frequencies = dict(zip(values.to_pylist(), counted, strict=True))
         for missing in (None, ""):
             frequencies.pop(missing, None)
-        return cls(frequencies, Frequency(data.frame.rows, data.class_weights.sum()), pinned)
+        return cls(frequencies, Frequency(data.frame.rows, data.weights.sum()), pinned)
 
     def __add__(self, other: "CategorySketch") -> "CategorySketch":
         _require_same_type(self, other)

@@ -1,12 +1,13 @@
 """The base of the estimators whose score is a sum of tables."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from scorewright.ir.builder import Outcome
 from scorewright.ir.model import Model
 from scorewright.trainers.additive.fit import AdditiveFit, ColumnRules
-from scorewright.trainers.base import Classifier
+from scorewright.trainers.base import Classifier, Estimator
 from scorewright.trainers.binning.controls import checked_controls
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.source import InMemory, Source
@@ -22,7 +23,34 @@ class SourceClassifier(Classifier):
         return self._train_on(InMemory(data, self.n_jobs))
 
 
-class AdditiveClassifier(SourceClassifier):
+class AdditiveEstimator(Estimator):
+    """An estimator with a modeller's settings for its columns."""
+
+    columns: Mapping[str, Any] | None
+    monotone: bool | None
+    min_iv: float = 0.0
+    max_columns: int | None
+
+    def _rules(self, inputs: tuple[Input, ...], outcome: Outcome) -> ColumnRules:
+        self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
+        self._require("monotone", lambda value: value in (True, False, None), "true or false")
+        self._require_number("min_iv", lambda value: value >= 0, "from 0")
+        if self.max_columns is not None:
+            self._require_count("max_columns", 1, MAX_COLUMNS)
+        controls = checked_controls(self.columns, inputs)
+        limits = self.min_iv, self.max_columns
+        return ColumnRules(inputs, outcome, controls, bool(self.monotone), *limits)
+
+    def _check_tables(self, pairs: int) -> None:
+        """Check the parameters of a method that fits its tables together."""
+        self._require_count("pairs", 0, 1_000)
+        self._require_count("max_bins", 2, 1_024)
+        self._require("cv", lambda cv: not isinstance(cv, Real) or not cv < 2, "at least 2 folds")
+        if pairs and self.monotone:
+            raise InputError("`pairs` would undo a monotone model's trends; set monotone to false")
+
+
+class AdditiveClassifier(SourceClassifier, AdditiveEstimator):
     """A method that implements `_fit_tables`, and so can be made into a scorecard.
 
     Parameters
@@ -39,11 +67,6 @@ class AdditiveClassifier(SourceClassifier):
         Use only this many columns, chosen by what each adds to the others.
     """
 
-    columns: Mapping[str, Any] | None
-    monotone: bool | None
-    min_iv: float
-    max_columns: int | None
-
     def _fit_tables(self, source: Source) -> AdditiveFit:
         raise NotImplementedError
 
@@ -59,13 +82,3 @@ class AdditiveClassifier(SourceClassifier):
         scores = builder.additive_scores(outcome, fit.constant, tables)
         program = builder.finish([builder.target(outcome, scores)])
         return fit.model(program, self.method, self.get_params(deep=False), rows)
-
-    def _rules(self, inputs: tuple[Input, ...], outcome: Outcome) -> ColumnRules:
-        self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
-        self._require("monotone", lambda value: value in (True, False, None), "true or false")
-        self._require_number("min_iv", lambda value: value >= 0, "from 0")
-        if self.max_columns is not None:
-            self._require_count("max_columns", 1, MAX_COLUMNS)
-        controls = checked_controls(self.columns, inputs)
-        limits = self.min_iv, self.max_columns
-        return ColumnRules(inputs, outcome, controls, bool(self.monotone), *limits)

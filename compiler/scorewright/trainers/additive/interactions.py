@@ -37,11 +37,12 @@ def best_interactions(
         return []
     coarse = {j: coarse_codes(columns[j].column).astype(np.uint16) for j in screened}
     size, weights = 1 + int(max(map(np.max, coarse.values()))), model.weights
+    dispersion = model.dispersion
     lines = np.zeros((len(screened), size))
     for line, (j, codes) in zip(lines, coarse.items(), strict=True):
         bins, counts = columns[j].column.joined(codes.astype(np.int64))
         line[: bins.size] = line_along(bins, counts.sum(axis=1))
-    sums = rows.total(lambda sums: sums.pair_sums(weights, coarse, size)) / model.dispersion
+    sums = rows.total(lambda sums: sums.pair_sums(weights, dispersion, coarse, size)) / dispersion
     left, right = np.triu_indices(len(screened), 1)
     factors = _log_bayes_factors(sums, lines[left, :, None] * lines[right, None, :])
     best = np.argsort(-factors.round(6), kind="stable")[:limit]

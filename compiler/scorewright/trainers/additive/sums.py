@@ -114,11 +114,13 @@ class RowSums:
         self._width, self._classes = data.outcome.scores, len(data.outcome.classes)
         self._threads = threads if codes.size * self._width >= _MIN_WORK_FOR_THREADS else 1
         self._targets, self._weights = data.responses()
+        self._is_amount, self._frequencies = self._targets.dtype.kind == "f", data.weights
         sizes, positions = np.array([len(data.rows)]), data.rows
         if folds.parts:
             order = folds.part_of_row.astype(np.min_scalar_type(folds.parts)).argsort(kind="stable")
             sizes, positions = np.bincount(folds.part_of_row), positions[order]
             self._targets, self._weights = self._targets[order], self._weights[order]
+            self._frequencies = self._frequencies[order]
         is_whole = not folds.parts and len(positions) == codes.shape[1]
         self._codes = codes if is_whole else codes.take(positions, axis=1)
         self._starts, self._loss, self._chunks = starts, loss, list(_chunks(sizes))
@@ -141,14 +143,16 @@ class RowSums:
             loss, derivatives = self._derivatives(block, chosen, tables)
             self._scatter(block, chosen, derivatives, total)
             total[-1, 0] += loss
-            if self._targets.dtype.kind == "f":
+            if self._is_amount:
                 slopes, curvatures = derivatives.T
                 total[-1, 1] += slopes @ (slopes / (curvatures + 1e-300))
 
         return self._add_up(add, (len(tables) + 1, 2 * self._width), shares)
 
-    def pair_sums(self, tables: Floats, coarse: Mapping[int, Codes], size: int) -> Floats:
-        """For each two of the given terms, each joint cell's slopes and curvatures.
+    def pair_sums(
+        self, tables: Floats, dispersion: float, coarse: Mapping[int, Codes], size: int
+    ) -> Floats:
+        """For each two of the given terms, each joint cell's slopes and their variances.
 
         `coarse` maps a term's codes to new ones below `size`.
         """
@@ -156,6 +160,10 @@ class RowSums:
 
         def add(block: slice, total: Floats) -> None:
             _, derivatives = self._derivatives(block, self._all, tables)
+            if self._is_amount:
+                # Amounts vary more in some cells than their loss supposes; their errors tell where.
+                seen = derivatives[:, 0] ** 2 / (dispersion * self._frequencies[block])
+                derivatives[:, 1] = (derivatives[:, 1] + seen) / 2
             codes = np.array([new[self._codes[j, block]] for j, new in coarse.items()])
             done = 0
             for left in range(len(codes) - 1):

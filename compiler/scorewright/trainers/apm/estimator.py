@@ -17,7 +17,6 @@ from scorewright.trainers.apm.evidence import Evidence, collect_evidence
 from scorewright.trainers.apm.exponents import fit_exponents
 from scorewright.trainers.binning.statistics import PRIOR_WEIGHT, class_prior
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.program import Label
 
 
@@ -108,12 +107,7 @@ class AdjustedProbability(AdditiveClassifier):
     def _fit_tables(self, source: Source) -> AdditiveFit:
         self._require("norm", _is_norm, "'cv', None or a number above 0")
         self._require_number("smoothing", lambda rows: 0 <= rows < np.inf, "from 0")
-        self._require_count("pairs", 0, 1_000)
-        self._require_count("max_bins", 2, 1_024)
-        if self.cv is None or isinstance(self.cv, Real):
-            self._require("cv", lambda cv: cv is None or cv >= 2, "at least 2 folds")
-        if self.pairs and self.monotone:
-            raise InputError("`pairs` would undo a monotone model's trends; set monotone to false")
+        self._check_tables(self.pairs)
         rules = self._rules(source.inputs, source.outcome)
         has_models = any(not isinstance(item, str | tuple | list) for item in self.evidence or ())
         has_exponents = has_models or not self.refit or self.norm != "cv"
