@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from scorewright.cards import Scale
 from scorewright.ir.analysis import flattened, logistic_target
 from scorewright.ir.builder import Outcome, ProgramBuilder
-from scorewright.ir.description import Calibration, Counts
+from scorewright.ir.description import Calibration, Counts, Quality
 from scorewright.ir.model import Model, model_of
 from scorewright.table import as_count
 from scorewright.trainers.base import score_baseline
@@ -106,7 +106,8 @@ def calibrate(
     facts = replace(
         facts,
         calibrations=(*facts.calibrations, record),
-        quality=(),  # which was measured on the old probabilities
+        # The ranking stays, and the other figures were those of the old probabilities.
+        quality=tuple(Quality(own.target, own.basis, own.auc) for own in facts.quality),
         exponents={} if slope else facts.exponents,
     )
     return Model(program, _with_baselines(Model(program, facts), X, rows))

@@ -116,7 +116,7 @@ def difference_of(
         _model_table(old, new),
         _change_table(old, new),
         _result_table(*results) if results else None,
-        tuple(_swap_tables(results[0], results[1], cutoff)) if results else (),
+        tuple(_swap_tables((old, new), results, cutoff)) if results else (),
     )
 
 
@@ -185,7 +185,7 @@ def _figures(tables: Iterable[Table]) -> dict[_Place, float | None]:
             line = ": ".join(str(row[j]) for j in names if row[j] not in (None, ""))
             seen[line] += 1
             line += f" ({seen[line]})" if seen[line] > 1 else ""
-            cells = {table.header[j]: row[j] for j in numbers} or {"": None}
+            cells = {table.header[j]: row[j] for j in numbers if row[j] is not None} or {"": None}
             for heading, cell in cells.items():
                 figures[table.title, line, heading] = None if isinstance(cell, str) else cell
     return figures
@@ -218,8 +218,11 @@ def _result_table(*both: Scored) -> Table:
     return Table(f"Results on {rows:,} rows", header, lines)
 
 
-def _swap_tables(old: Scored, new: Scored, cutoff: float | None) -> Iterator[Table]:
-    before, after = approvals(old, cutoff), approvals(new, cutoff)
+def _swap_tables(
+    models: Sequence[Model], results: Sequence[Scored], cutoff: float | None
+) -> Iterator[Table]:
+    old, new = results
+    before, after = (approvals(*pair, cutoff) for pair in zip(models, results, strict=True))
     was, now = predictions_of(old), predictions_of(new)
     if was is None or now is None:
         names = ([o.name for o in r.program.outputs if o.role == "prediction"] for r in (old, new))
@@ -239,10 +242,10 @@ def _swap_tables(old: Scored, new: Scored, cutoff: float | None) -> Iterator[Tab
     note = f"A row is approved {before.rule}."
     yield _sets("Swap set", _swaps(before.approved, after.approved), old, note)
     if before.approved.any() and not before.approved.all():
-        risks, ranks = np.unique(now, return_inverse=True)
+        risks, ranks = np.unique(after.risks, return_inverse=True)
         taken = np.bincount(ranks, old.weights).cumsum()
         last = np.abs(taken - old.weights[before.approved].sum()).argmin()
-        note = f"The new model approves up to a probability of about {risks[last]:.4g}."
+        note = f"The new model is cut off at a probability of about {abs(risks[last]):.4g}."
         title = "Swap set at the old approval rate"
         yield _sets(title, _swaps(before.approved, ranks <= last), old, note)
 

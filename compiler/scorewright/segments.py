@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from scorewright.cards.events import evident_event
 from scorewright.ir.bins import interval_text, value_text
 from scorewright.ir.model import Model, model_of
 from scorewright.monitoring import BINS_FOR_PEOPLE, FEW_ROWS, baseline_codes, stability
@@ -162,7 +163,7 @@ def breakdown(
     baselines = (*description.outputs, *description.column_baselines)
     outputs = len(description.outputs)
     codes = baseline_codes(model, Frame.for_program(model.program, X), results.outputs)
-    forecasts, decided = list(results.forecasts()), approvals(results, cutoff)
+    forecasts, decided = list(results.forecasts()), approvals(model, results, cutoff)
     predictions = predictions_of(results)
 
     def segment(number: int, name: str) -> Segment:
@@ -207,7 +208,7 @@ def _notes(
     if decided:
         yield f"A row is approved {decided.rule}."
     if segments[0].score_psi is not None:
-        yield "Each PSI is against all training rows."
+        yield "Each PSI is against all rows of the fit, or of the last calibration."
         if min(own.rows for own in segments) < FEW_ROWS:
             yield f"With under {FEW_ROWS} rows, chance alone can give a large one."
     if segments[-1].name == POOLED:
@@ -277,32 +278,43 @@ def predictions_of(results: Scored) -> Floats | None:
 
 
 class Approvals(NamedTuple):
-    """Which rows are not flagged as the positive class, and the `rule` in words."""
+    """Which rows are approved, the `rule` in words, and the `risks` by which they are ranked."""
 
     approved: Flags
     rule: str
+    risks: Floats
 
 
-def approvals(results: Scored, cutoff: float | None) -> Approvals | None:
+def approvals(model: Model, results: Scored, cutoff: float | None) -> Approvals | None:
     """By the cut-off, or else by the model's prediction. Only two classes have approvals."""
-    program, target = results.program, results.program.targets[0]
-    probabilities = predictions_of(results)
+    target, probabilities = model.program.targets[0], predictions_of(results)
     if not isinstance(target, Classification) or target.positive is None or probabilities is None:
         if cutoff is not None:
             raise InputError("a cut-off needs a model of two classes")
         return None
-    label = target.classes[target.positive]
+    label, is_wanted = target.classes[target.positive], favours_positive(model)
+    risks = -probabilities if is_wanted else probabilities
     if cutoff is None:
-        predicted = results.outputs[program.outputs[0].name]
-        return Approvals(predicted != target.positive, f"unless the model predicts {label}")
+        is_positive = results.outputs[model.program.outputs[0].name] == target.positive
+        rule = f"{'if' if is_wanted else 'unless'} the model predicts {label}"
+        return Approvals(is_positive == is_wanted, rule, risks)
     if 0 < cutoff < 1:
-        rule = f"if its probability of {label} is below {cutoff:g}"
-        return Approvals(probabilities < cutoff, rule)
+        rule = f"if its probability of {label} is {'at least' if is_wanted else 'below'} {cutoff:g}"
+        return Approvals((probabilities >= cutoff) == is_wanted, rule, risks)
     if (points := points_of(results)) is None or not np.isfinite(cutoff):
         raise InputError(f"the cut-off must be a probability or a scorecard's points, not {cutoff}")
-    if are_rising(points, probabilities):
-        return Approvals(points < cutoff, f"with under {cutoff:g} points")
-    return Approvals(points >= cutoff, f"with {cutoff:g} points or more")
+    return Approvals(points >= cutoff, f"with {cutoff:g} points or more", risks)
+
+
+def favours_positive(model: Model) -> bool:
+    """Whether the positive class is the one that is wanted: by a card's points, or by its label."""
+    target, card = model.program.targets[0], model.description.scorecard
+    if card and card.points is not None:
+        return card.favours_positive
+    if not isinstance(target, Classification) or target.positive is None:
+        return False
+    bad = evident_event(target.name, target.classes, is_bad=True)
+    return bad is not None and bad != target.classes[target.positive]
 
 
 def points_of(results: Scored) -> Floats | None:

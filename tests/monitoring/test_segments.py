@@ -41,12 +41,26 @@ def test_a_month_has_the_figures_of_its_rows_alone(model):
     assert march.approval_rate == pytest.approx((scores["points"] >= 530).mean())
 
 
+def test_a_shift_in_the_last_month_is_a_finding(model):
+    assert (
+        b"Shifted in 2025-12: income"
+        in evaluate(model, ROWS, ROWS["outcome"], by="opened").to_html()
+    )
+
+
 def test_a_low_ratio_of_approval_rates_is_a_finding(model):
     approved = model.score(ROWS)["points"] >= 570
     ratio = np.divide(*(approved[ROWS["channel"] == own].mean() for own in ("online", "branch")))
     found = evaluate(model, ROWS, ROWS["outcome"], by=["channel"], cutoff=570)
     assert found.breakdowns[0].approval_ratios == pytest.approx([1, ratio])
     assert f"of the highest in online ({ratio:.2f})".encode() in found.to_html()
+
+
+@pytest.mark.parametrize("positive", ["bad", "good"])
+def test_the_good_side_is_approved_whichever_class_is_positive(positive):
+    model = NaiveBayesScore(positive=positive).fit(ROWS["age", "utilisation"], ROWS["outcome"])
+    [found] = by_group(model, ROWS, ["all"] * len(ROWS)).segments
+    assert found.approval_rate == pytest.approx((model.predict(ROWS) == "good").mean())
 
 
 @pytest.mark.parametrize(("people", "is_pooled"), [(29, False), (3_000, True)])

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import entropy
 
 from scorewright import AdaBoostSeq, CascadeBoosting, NaiveBayesScore, ProbabilityResampling
+from scorewright.ir.model import Description
 from scorewright.monitoring import Monitor, drift
 from scorewright.report import evaluate
 from scorewright_runtime import InputError, Model
@@ -60,9 +61,14 @@ def test_empty_bins_give_a_finite_index(bayes):
 
 
 def test_a_model_without_training_counts_says_what_is_absent(bayes):
-    of_score, of_columns = drift(Model(bayes.model_.program), LATER).notes
-    assert "its score" in of_score
-    assert "'income'" in of_columns
+    def note(**facts):
+        [text] = drift(Model(bayes.model_.program, Description(**facts)), LATER).notes
+        return text
+
+    known = bayes.model_.description
+    assert "Nothing is measured" in note()
+    assert "its score" in note(counts=known.counts)
+    assert "'income'" in note(outputs=known.outputs)
 
 
 def test_a_matrix_need_not_hold_a_sequences_known_outcomes():

@@ -1,10 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from scorewright import NaiveBayesScore, Scorecard, load
+from scorewright.calibration import calibrate
+from scorewright.cards import with_grades
 from scorewright.report import evaluate
 from tests.cli.running import run
 
@@ -90,3 +93,26 @@ def test_a_thin_bin_and_a_rewarded_missing_value_are_named():
     points = card.model_.score(X)["points"]
     gain = points[np.isnan(X["x"])][0] - points.mean()
     assert f"x ({gain:.0f} points; 400 training rows)" in finding("Missing values", card, X, y).text
+
+
+def test_each_grade_has_a_jeffreys_test(model):
+    graded = with_grades(model, {"A": 0.08, "B": 0.2, "C": 0.999, "D": 1})
+    X, y = sample(4_000, 1, intercept=-1.5)
+    scores, found = graded.score(X), evaluate(graded, X, y)
+    for grade in found.grades[:3]:
+        rows = scores["grade"] == grade.name
+        posterior = stats.beta(y[rows].sum() + 0.5, (~y[rows]).sum() + 0.5)
+        assert grade.p_value == pytest.approx(
+            posterior.cdf(scores["probability_True"][rows].mean())
+        )
+    assert found.grades[3].p_value is None
+    assert finding("Grades", graded, X, y).status == "fail"
+    assert b"Jeffreys p-value" in found.to_html()
+
+
+def test_a_recalibration_is_recorded_and_keeps_the_development_gini(model):
+    calibrated = calibrate(model, *sample(4_000, 1, intercept=-1.0), name="the spring")
+    rows = sample(4_000, 2, intercept=-1.0)
+    assert finding("Calibration", calibrated, *rows).status == "pass"
+    assert "On the spring" in finding("Recalibration", calibrated, *rows).text
+    assert "in development" in finding("Discrimination", calibrated, *rows).text

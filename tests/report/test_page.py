@@ -27,7 +27,11 @@ def sample(rows, names=NAMES):
 @pytest.fixture(scope="module")
 def evaluation():
     X, y = sample(1_000)
-    return evaluate(Scorecard(NaiveBayesScore()).fit(X, y), *sample(600), name="<i>later</i>")
+    return evaluate(
+        Scorecard(NaiveBayesScore(), positive=CLASSES[1]).fit(X, y),
+        *sample(600),
+        name="<i>later</i>",
+    )
 
 
 def test_the_same_rows_give_the_same_bytes_whatever_the_users_style(evaluation):

@@ -149,6 +149,8 @@ by_option = click.option(
 )
 approval_option = click.option(
     "--cutoff",
+    "--cutoff-points",
+    "cutoff",
     type=float,
     metavar="N",
     help="Approve by these points, or by this probability [the model's own prediction].",

@@ -187,7 +187,8 @@ def evaluation_of(
         curves[:0] = binary_charts(events[0], forecasts[0], points)
     stability = drift(model, X, results.weights) if is_new and X is not None else None
     if is_unmoved := stability and _is_unmoved(stability):
-        warnings.append("these seem to be the training rows, on which a model looks too good")
+        own = "calibration's" if model.description.calibrations else "training"
+        warnings.append(f"these seem to be the {own} rows, on which a model looks too good")
     grades = tuple(grades_of(results, forecasts[0]))
     breakdowns = tuple(breakdown(model, results, X, own, cutoff) for own in by)
     rows = int(np.count_nonzero(results.labelled))
@@ -195,8 +196,9 @@ def evaluation_of(
         findings.discrimination(measured, model.description.quality, events, rows),
         findings.calibration(forecasts),
         findings.grade_tests(grades),
-        findings.stability(None if is_unmoved else stability),
+        findings.stability(None if is_unmoved else stability, model),
         *map(findings.group_tests, breakdowns),
+        findings.adjustments(model),
         findings.thin_bins(model),
         findings.missing_values(model),
     )

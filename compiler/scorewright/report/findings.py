@@ -5,23 +5,24 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import logit, ndtri
 
 from scorewright.ir.bins import counted_labels
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Model
-from scorewright.monitoring import FEW_ROWS, MAJOR, NO_COUNTS, Drift
+from scorewright.monitoring import FEW_ROWS, MAJOR, MODERATE, NO_COUNTS, Drift
 from scorewright.ranking import CONFIDENCE, variances_of
 from scorewright.report.columns import effects_of
 from scorewright.report.events import Event, Grade
-from scorewright.segments import MISSING, POOLED, Breakdown
+from scorewright.segments import MISSING, POOLED, Breakdown, favours_positive
 from scorewright.table import Table
+from scorewright.trainers.newton import fit_logistic
 from scorewright.validation import Forecast
 from scorewright_runtime.ir import nodes
 
-Status: TypeAlias = Literal["fail", "warning", "not measured", "pass"]
+Status: TypeAlias = Literal["fail", "warning", "not measured", "note", "pass"]
 
-_ORDER: tuple[Status, ...] = ("fail", "warning", "not measured", "pass")
+_ORDER: tuple[Status, ...] = ("fail", "warning", "not measured", "note", "pass")
 _GINI_LOSS = 0.1, 0.2  # the share of the development Gini that is lost: a warning, and a failure
 _MEAN_RATIO = 1.1, 1.5
 _MAX_SLOPE = 1.25  # and its inverse
@@ -31,11 +32,12 @@ _MIN_BIN_ROWS, _MIN_RANKED_ROWS = 50, 100
 _MIN_MISSING_GAIN = 0.1  # in log odds
 _MIN_APPROVAL_RATIO = 0.8
 _MAX_LISTED = 5
+_RIDGE = np.array([1e-6, 1e-6])  # keeps a slope finite where the score separates the classes
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One test's `status`: "pass", "warning", "fail" or "not measured"."""
+    """One test's `status`: "pass", "warning", "fail" or "not measured". A fact is a "note"."""
 
     topic: str
     status: Status
@@ -142,24 +144,15 @@ def _slope(forecast: Forecast) -> tuple[float, float] | None:
     if forecast.number is None or not (np.ptp(actual) and np.ptp(predicted)):
         return None
     odds = logit(predicted.clip(1e-6, 1 - 1e-6))
-    design = np.stack([np.ones(len(odds)), odds - odds.mean()])
-    line = np.array([logit(np.average(actual, weights=weights)), 0.0])
-    for _step in range(20):
-        fitted = expit(line @ design)
-        spread = design * (fitted * (1 - fitted))
-        if np.linalg.cond(hessian := (spread * weights) @ design.T) > 1e12:
-            break
-        inverse = np.linalg.inv(hessian)
-        line += (step := inverse @ design @ (weights * (actual - fitted)))
-        if np.abs(step).max() < 1e-4:
-            covariance = inverse @ (spread * variances_of(weights)) @ design.T @ inverse
-            return float(line[1]), float(np.sqrt(covariance[1, 1]))
-    return None  # the score separates the classes
+    design = np.column_stack([np.ones(len(odds)), odds - odds.mean()])
+    fit = fit_logistic(design, weights * actual, weights, _RIDGE, tolerance=1e-6)
+    inflation = variances_of(weights).sum() / weights.sum()
+    return float(fit.coefficients[1]), float(np.sqrt(fit.covariance[1, 1] * inflation))
 
 
-def stability(moved: Drift | None) -> Iterator[Finding]:
+def stability(moved: Drift | None, model: Model) -> Iterator[Finding]:
     if moved is None:
-        yield Finding("Stability", "not measured", "There are no rows but the training rows.")
+        yield Finding("Stability", "not measured", "There are no rows but the model's own.")
         return
     if not (measured := (*moved.outputs, *moved.columns)):
         yield Finding("Stability", "not measured", NO_COUNTS)
@@ -171,7 +164,8 @@ def stability(moved: Drift | None) -> Iterator[Finding]:
         return
     is_few = moved.rows < FEW_ROWS
     is_major = any(own.index >= MAJOR for own in moved.outputs) and not is_few
-    text = f"Shifted since training: {_listed(shifted)}."
+    since = "calibration" if model.description.calibrations else "training"
+    text = f"Shifted since {since}: {_listed(shifted)}."
     text += f" With only {moved.rows} rows, that may be chance." if is_few else ""
     yield Finding("Stability", "fail" if is_major else "warning", text)
 
@@ -201,21 +195,35 @@ def missing_values(model: Model) -> Iterator[Finding]:
     card, gains = model.description.scorecard, []
     if model.is_amount or not (effects := list(effects_of(model))):
         return
-    is_points = effects[0][1].noun == "points"
+    is_points, is_wanted = effects[0][1].noun == "points", favours_positive(model)
     for column, effect in effects:
-        gain = effect.above_mean[nodes.MISSING] * (1 if is_points else -1)
+        gain = effect.above_mean[nodes.MISSING] * (1 if is_points or is_wanted else -1)
         if gain >= _MIN_MISSING_GAIN * (card.pdo / np.log(2) if is_points and card else 1):
             rows = column.rows[nodes.MISSING]
             size = f"{gain:.0f} points" if is_points else f"{gain:.2f} in log odds"
             seen = f"{rows:,.0f} training rows" if rows else "never missing in training"
             gains.append((-gain, f"{column.bins.column} ({size}; {seen})"))
-    does = "earns more points" if is_points else "gives a lower probability"
+    does = "earns more points" if is_points else "gives better odds"
     if gains:
         listed = _listed([text for _, text in sorted(gains)])
         text = f"A missing value {does} than the average row has in {listed}."
         yield Finding("Missing values", "warning", text)
     else:
         yield Finding("Missing values", "pass", f"None {does} than the average row has.")
+
+
+def adjustments(model: Model) -> Iterator[Finding]:
+    """What was done to the model after its fit."""
+    card = model.description.scorecard
+    if card and card.overrides:
+        listed = _listed(
+            [f"{o.column} {o.bin} ({o.fitted:g} to {o.given:g})" for o in card.overrides]
+        )
+        yield Finding("Overrides", "note", f"Points were set by hand for {listed}.")
+    for own in model.description.calibrations[-_MAX_LISTED:]:
+        text = f"On {own.basis}, the mean probability went from {own.before:.2%} to {own.after:.2%}"
+        slope = "" if own.slope == 1 else f", with a slope of {own.slope:.2f}"
+        yield Finding("Recalibration", "note", f"{text}{slope}.")
 
 
 def grade_tests(grades: Sequence[Grade]) -> Iterator[Finding]:
@@ -241,6 +249,11 @@ def group_tests(groups: Breakdown) -> Iterator[Finding]:
     levels = {own.name: _level(own.forecast, len(segments)) for own in segments if own.forecast}
     if off := [name for name, (status, _) in levels.items() if status != "pass"]:
         faults.append(f"The mean prediction is off in {_listed(off)}.")
+    months = [own for own in segments if groups.is_by_month and own.name not in (POOLED, MISSING)]
+    for last in (own for own in months[-1:] if own.rows >= FEW_ROWS):
+        moves = ("the score", last.score_psi), (last.most_moved, last.column_psi)
+        if shifted := [f"{name} (PSI {psi:.2f})" for name, psi in moves if (psi or 0) >= MODERATE]:
+            faults.append(f"Shifted in {last.name}: {_listed(shifted)}.")
     low = [
         f"{own.name} ({ratio:.2f})"
         for own, ratio in zip(segments, groups.approval_ratios, strict=True)
