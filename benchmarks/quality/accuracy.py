@@ -69,13 +69,21 @@ def lines() -> Iterator[tuple]:
                 yield name, task, model, round(auc, 4), round(loss, 4), round(size)
 
 
+def with_event(model, y: pd.Series):
+    """A scorecard asks for its bad class, on which its probabilities do not depend."""
+    return model.set_params(positive=y.max()) if isinstance(model, Scorecard) else model
+
+
 def cross_validated(make: Callable, frame: pd.DataFrame, y: pd.Series) -> np.ndarray:
     """Means over five folds: AUC, with many classes each against the rest; log loss; kilobytes."""
     frame = frame.astype(dict.fromkeys(string_columns(frame), "category"))
     frame.columns = [f"x{position}" for position in range(frame.shape[1])]  # as LightGBM needs
     by_fold = []
     for train, test in folds().split(frame, y):
-        fitted, truth = make().fit(frame.iloc[train], y.iloc[train]), y.iloc[test].to_numpy()
+        fitted, truth = (
+            with_event(make(), y).fit(frame.iloc[train], y.iloc[train]),
+            y.iloc[test].to_numpy(),
+        )
         found, is_class = fitted.predict_proba(frame.iloc[test]), truth[:, None] == fitted.classes_
         present = is_class.any(axis=0)
         auc = roc_auc_score(is_class[:, present], found[:, present])

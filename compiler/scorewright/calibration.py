@@ -1,7 +1,6 @@
 """Recalibrates a model to later rows, by rewriting its score. Bins and reasons stay."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +37,7 @@ from scorewright_runtime.ir.program import Program, ValueOutput
 from scorewright_runtime.kernel.evaluator import bin_codes
 
 _MAX_SLOPE = 20.0
+_SLOPE_STEP = 1 / 64
 _RIDGE = np.array([1e-9, 1e-6])  # settles the slope at 1 where all rows have one score
 
 
@@ -86,11 +86,13 @@ def calibrate(
 
     before, observed = scores(model.program), float(np.average(is_event, weights=weights))
     factor = _slope(before, is_event * weights, weights) if slope else 1.0
-    rewrite = partial(_rewritten, model.program, _scale(model), factor)
-    # Points are rounded, so the intercept is fitted to the tables as they will be.
-    sloped, rate = scores(rewrite(0.0)), central_rate or observed
+    if scale := _scale(model):
+        # Rounded again, the points would give other reasons. With such a factor they are exact.
+        factor = max(round(factor / _SLOPE_STEP), 1) * _SLOPE_STEP
+    sloped, rate = factor * before, central_rate or observed
     bounds = logit(rate) - sloped.max() - 1, logit(rate) - sloped.min() + 1
-    program = rewrite(brentq(lambda shift: mean_probability(sloped + shift) - rate, *bounds))
+    shift = brentq(lambda shift: mean_probability(sloped + shift) - rate, *bounds)
+    program = _rewritten(model.program, scale, factor, shift)
     after = scores(program)
     record = Calibration(
         name,
@@ -98,7 +100,7 @@ def calibrate(
         observed,
         mean_probability(before),
         mean_probability(after),
-        float(np.average(after - factor * before, weights=weights)),
+        float(np.average(after - sloped, weights=weights)),
         factor,
         central_rate,
     )
@@ -134,38 +136,30 @@ def _scale(model: Model) -> Scale | None:
 
 def _rewritten(program: Program, scale: Scale | None, slope: float, shift: float) -> Program:
     """The program whose score is `slope * score + shift`, as nearly as its points allow."""
-    score, points = program.targets[0].link.scores[0], program.output_for("points")
-    constant, terms = flattened(program, score)
-    changed: dict[str, AnyNode] = {}
-    if scale and isinstance(points, ValueOutput):
-        _, entries = flattened(program, points.node)
-        parts = [_times(slope, own, scale.rounded) for own in entries if isinstance(own, Lookup)]
-        base = scale.points_at(slope * constant + shift)
-        changed = {part.name: part for part in parts}
+    constant, terms = flattened(program, program.targets[0].link.scores[0])
+    constant, changed = slope * constant + shift, dict[str, AnyNode]()
+    if scale and isinstance(points := program.output_for("points"), ValueOutput):
+        base, parts = scale.points_at(constant), flattened(program, points.node)[1]
+        changed = {part.name: _sloped(slope, part, len(parts)) for part in parts}
         changed[points.node] = Sum(points.node, tuple(part.name for part in parts), base)
         constant = scale.score_at(base)
-        terms = terms if slope == 1 else [_times(scale.step, part) for part in parts]
-    else:
-        constant, terms = slope * constant + shift, [_sloped(slope, t, len(terms)) for t in terms]
-    return _with_score(program, constant, terms, _explanations(program, slope) | changed)
+    if scale or not program.output_for("points"):  # points on a scale that is not known stay
+        changed |= {table.name: _sloped(slope, table, 1) for table in _explanations(program)}
+    return _with_score(program, constant, [_sloped(slope, t, len(terms)) for t in terms], changed)
 
 
-def _explanations(program: Program, slope: float) -> dict[str, AnyNode]:
+def _explanations(program: Program) -> list[Lookup]:
     """Contributions and the reasons' losses, which one factor leaves in the same order."""
     nodes, outputs = {node.name: node for node in program.nodes}, program.outputs
     names = [name for o in outputs if o.role.startswith("contribution_") for name in operands(o)]
     if first_reason := program.output_for("reason_1"):
         names += operands(nodes[operands(first_reason)[0]])
-    return {n: _times(slope, node) for n in names if isinstance(node := nodes[n], Lookup)}
-
-
-def _times(factor: float, term: Lookup, rounded: Callable[[Floats], Floats] = on_grid) -> Lookup:
-    return replace(term, table=tuple(rounded(factor * np.array(term.table)).tolist()))
+    return [node for name in names if isinstance(node := nodes[name], Lookup)]
 
 
 def _sloped(slope: float, term: Lookup | Ramp, terms: int) -> Lookup | Ramp:
     if isinstance(term, Lookup):
-        return _times(slope, term)
+        return replace(term, table=tuple(on_grid(slope * np.array(term.table)).tolist()))
     # A steeper line is cut off sooner, far beyond any real score, so that its sum stays exact.
     reach = abs(term.run / slope) * MAX_MAGNITUDE / (2 * terms + 1) if slope > 1 else np.inf
     low, high = np.clip([term.low, term.high], term.origin - reach, term.origin + reach).tolist()

@@ -64,13 +64,14 @@ def test_neighbours_can_be_made_to_differ_significantly(significance, bins):
 
 
 @pytest.mark.parametrize("method", ["apm", "naive-bayes"])
-@pytest.mark.parametrize("name", ["loans", "hmeq"])
+@pytest.mark.parametrize("name", ["loans", "hmeq.csv.gz", "crx.csv"])
 def test_an_unedited_bins_file_gives_the_same_card(name, method, tmp_path):
-    data, target = (LOANS, "outcome") if name == "loans" else (PUBLIC_DATA / "hmeq.csv.gz", "BAD")
+    data = LOANS if name == "loans" else PUBLIC_DATA / name
+    target, bad = {"loans": ("outcome", "bad"), "crx.csv": ("class", "-")}.get(name, ("BAD", 1))
     require(data.exists(), "the public data")
     first, second, config = (tmp_path / name for name in ("a.json", "b.json", "bins.toml"))
     fit = "fit", data, "--target", target, "--method", method, "--folds", 0
-    card = "--points", 600, "--reasons", 3
+    card = "--positive", bad, "--points", 600, "--reasons", 3
     run(*fit, *card, "--out", first)
     run("bins", first, "--out", config)
     assert run(*fit, *card, "--config", config, "--out", second).status == 0

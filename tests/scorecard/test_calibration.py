@@ -55,14 +55,14 @@ def test_the_new_score_is_the_likeliest_line_of_the_old(name, slope):
     old, new = model.score(LATER), calibrated.score(LATER)
     [record] = calibrated.description.calibrations
     assert list(new) == list(old)
-    rounding = 0.15 if "points" in new else 1e-6
+    rounding = 0.01 if "points" in new else 1e-5
     line = record.intercept + record.slope * old["score"]
-    np.testing.assert_allclose(new["score"], line, atol=rounding)
+    np.testing.assert_allclose(new["score"], line, atol=1e-6)
     rates = [np.average(own, weights=WEIGHTS) for own in (new["probability_bad"], IS_BAD)]
-    assert rates[0] == pytest.approx(rates[1], abs=rounding / 30)
+    assert rates[0] == pytest.approx(rates[1], abs=rounding / 2)
     is_event = IS_BAD if name != "good as positive" else ~IS_BAD
     peer = LogisticRegression(C=1e9, tol=1e-9).fit(old["score"][:, None], is_event, WEIGHTS)
-    assert record.slope == (pytest.approx(peer.coef_.item(), rel=1e-4) if slope else 1)
+    assert record.slope == (pytest.approx(peer.coef_.item(), abs=rounding + 1e-4) if slope else 1)
     cutoff = 0.2 if name == "card" else 0.5
     assert ((new["prediction"] == "bad") == (new["probability_bad"] > cutoff)).all()
     assert all((new[n] == old[n]).all() for n in new if n.startswith("reason_"))
@@ -82,6 +82,7 @@ def test_points_follow_the_probabilities_on_the_same_scale(name):
     base = table_titled(calibrated, "Scorecard").rows[0][-1]
     parts = sum(results[n] for n in results if n.startswith("points_"))
     assert (base + parts == results["points"]).all()
+    assert "reasonCode" in sw.to_pmml(calibrated, form="points")
 
 
 def test_contributions_follow_the_slope():

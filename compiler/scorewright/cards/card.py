@@ -86,7 +86,7 @@ class Card:
                 baseline = (better * entries)[table.rows > 0].max()
             else:
                 baseline = better * table.mean(entries)
-            yield table, baseline - better * entries
+            yield table, on_grid(baseline) - better * entries
 
     def _overridden(self, table: Characteristic, entries: Floats) -> Floats:
         scale = self.design.scale

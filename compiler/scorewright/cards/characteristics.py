@@ -9,7 +9,6 @@ from scorewright.ir.bins import bin_labels, ordinary_codes
 from scorewright.ir.builder import ProgramBuilder
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.arithmetic import on_grid
 from scorewright_runtime.ir.nodes import MISSING, UNSEEN, Bins, Match, Rank
 from scorewright_runtime.ir.program import LabelOutput
 
@@ -70,7 +69,7 @@ def reason_outputs(
     ranked, labels = [builder.sum("no loss", ())] * count, [NO_REASON] * count
     for table, lost in losses:
         # Each wording has a look-up of its own, and a row loses in at most one of a table's.
-        wordings, is_loss = np.array(table.wordings(), dtype=object), on_grid(lost) > 0
+        wordings, is_loss = np.array(table.wordings(), dtype=object), lost > 0
         for wording in dict.fromkeys(wordings[is_loss]):
             own = np.where(is_loss & (wordings == wording), lost, 0)
             ranked.append(builder.lookup(f"loss in {table.title}", table.keys, own))

@@ -92,6 +92,9 @@ def export(model_file: Path, out: Path, options: Mapping[str, Any], self_test: b
 
 def bins(model_file: Path, out: Path | None) -> None:
     text = tomli_w.dumps({"columns": bin_settings(Model.read(model_file))})
+    text = re.sub(
+        r",\n +", ", ", re.sub(r"(?<=\[)\n +|,\n *(?=\])", "", text)
+    )  # a list on one line
     if out is None:
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
         return

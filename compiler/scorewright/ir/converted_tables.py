@@ -64,7 +64,7 @@ def line_tables(program: Program) -> Iterator[Table]:
         yield Table("Linear terms", header, rounded, note)
 
 
-def conversion_table(program: Program, facts: Conversion) -> Table:
+def conversion_table(program: Program, facts: Conversion, *, is_calibrated: bool) -> Table:
     result = "a probability" if program.output_for("probability") else "the prediction"
     bounds = [
         (f"{result}, as a share of it" if facts.relative else result, facts.bound),
@@ -72,5 +72,6 @@ def conversion_table(program: Program, facts: Conversion) -> Table:
         *[("the points", facts.points_bound)] * bool(facts.points_bound),
     ]
     note = f"Every row takes the leaves and bins that it takes in {facts.source}."
+    note += " These bounds held before the model was calibrated." * is_calibrated
     rows = [(name, f"{bound:.2g}") for name, bound in bounds]
     return Table("Conversion", ["result", f"differs from {facts.source} by at most"], rows, note)

@@ -100,7 +100,7 @@ def tables_of(program: Program, facts: Facts) -> tuple[Table, ...]:
     if facts.conversion is None:
         return *_Explainer(program, facts).tables(), *_records(facts)
     main = tuple(forest_tables(program)) or tuple(_Explainer(program, facts).tables())
-    origin = conversion_table(program, facts.conversion)
+    origin = conversion_table(program, facts.conversion, is_calibrated=bool(facts.calibrations))
     return *main, *line_tables(program), origin, *_records(facts)
 
 
@@ -384,9 +384,8 @@ class _Explainer:
         yield Table("Scorecard", header, rows, note)
         if sums is not scores and not _are_on_scale(sums, scores, card):
             yield from self.weights(scores, self.terms(scores, self.facts))
-        yield from self.reasons(
-            card, sums, -1 if sums is scores and not card.favours_positive else 1
-        )
+        is_reversed = sums is scores and not card.favours_positive
+        yield from self.reasons(card, sums, -1 if is_reversed else 1)
         yield from self.scale(card)
 
     def scale(self, card: ScorecardFacts) -> Iterator[Table]:
@@ -398,7 +397,9 @@ class _Explainer:
             header += formatted(ROUNDED, "cut-off, probability", "cut-off, points")
             at = math.exp(-np.logaddexp(0, -cutoff)), card.points_at(cutoff)
             favoured = self.target.classes[self.target.positive == card.favours_positive]
-            note = f"More points mean higher odds of {favoured!r}, predicted above the cut-off."
+            note = (
+                f"More points mean higher odds of class {favoured!r}, predicted above the cut-off."
+            )
             yield Table("Scale", header, [(card.points, card.odds, card.pdo, *at)], note)
 
     def reasons(self, card: ScorecardFacts, sums: _Sums, sign: int) -> Iterator[Table]:
@@ -421,8 +422,6 @@ class _Explainer:
             f"A column's loss is its baseline, here its {kind}, less the row's. "
             "The largest loss comes first, the earlier column on a tie; no loss is no reason."
         )
-        if any(calibration.slope != 1 for calibration in self.facts.calibrations):
-            note += " Losses are those from before calibration times its slope, and not rounded."
         header: list[Column] = ["column", ("baseline", ROUNDED), "wording", "given for"]
         yield Table("Reasons", header, tuple(rows), note)
 

@@ -73,7 +73,8 @@ class _Card:
         values = ranks[0].values
         if [(r.values, r.place) for r in ranks] != [(values, place) for place in range(len(ranks))]:
             raise _refusal("reasons that are not the first places of one ranking")
-        reasons: dict[str, _Reason] = {}
+        lost: dict[str, np.ndarray] = {}
+        worded: dict[tuple[str, int], Label] = {}
         for position, value in enumerate(values):
             node, at = self._document.nodes[value], {rank.name: position for rank in ranks}
             # Zeros that win every tie keep a column that lost nothing from being a reason.
@@ -82,11 +83,21 @@ class _Card:
                     raise _refusal("a reason for a column that lost no points")
                 continue
             bins, losses = self._by_bins(node)
-            baselines = set(self._points.setdefault(bins, np.zeros(len(losses))) + losses)
-            if len(baselines) > 1 or bins in reasons:
-                raise _refusal(f"the reason {value!r}, which is no shortfall in a column's points")
-            wordings = [self._wording(places, at | {bins: code}) for code in range(len(losses))]
-            reasons[bins] = _Reason(float(baselines.pop()), wordings)
+            # A column's losses may be spread over neighbouring tables, one for each wording.
+            if bins in list(lost)[:-1] or (lost.setdefault(bins, 0 * losses) * losses).any():
+                raise _refusal(f"the reason {value!r}, which repeats a column")
+            lost[bins] += losses
+            for code in np.flatnonzero(losses > 0).tolist():
+                worded[bins, code] = self._wording(places, at | {bins: code})
+        reasons: dict[str, _Reason] = {}
+        for bins, losses in ((bins, own) for bins, own in lost.items() if own.max() > 0):
+            points, most = self._points.setdefault(bins, 0 * losses), int(losses.argmax())
+            baseline = float(points[most] + losses[most])
+            if ((baseline - points).clip(min=0) != losses.clip(min=0)).any():
+                column = self._columns[bins]
+                raise _refusal(f"a reason for {column!r} that is no shortfall in its points")
+            wordings = [worded.get((bins, code), worded[bins, most]) for code in range(len(losses))]
+            reasons[bins] = _Reason(baseline, wordings)
         self._require_own_wordings(reasons)
         return reasons
 

@@ -153,7 +153,7 @@ class AdditiveFit:
             return replace(table, weights=weights)
 
         tables = [table for table in self.tables if table.weights.any()]
-        as_fitted = [BinnedColumn(bins, t.counts) for t in tables if (bins := t.column_bins)]
+        as_fitted = [BinnedColumn(bins, t.counts) for t in self.tables if (bins := t.column_bins)]
         return replace(self, tables=list(map(settle, tables)), as_fitted=as_fitted)
 
     def started_program(self) -> tuple[ProgramBuilder, list[Weights]]:

@@ -26,6 +26,7 @@ _MAX_BINS = 12
 _MIN_ROWS = 30.0
 _FULL_SHARE = 0.05  # a smaller bin must differ from its neighbours
 _SMALL_BIN_SIGNIFICANCE = 0.001
+_SIGNIFICANCE = 0.5  # of any two neighbours: they differ by more than chance mostly makes them
 _MIN_OF_EACH_CLASS = 5.0
 _MIN_EXPECTED = 20.0  # rows of a class, at the overall rate, whose absence is no accident
 _MIN_SHARE_OF_A_TURN = 0.1  # of all that the column tells
@@ -118,7 +119,11 @@ def _limits(control: Control, monotone: bool, totals: Floats) -> _Limits:
     if (size := control.min_bin_size) is not None:
         limits = replace(limits, min_rows=size * totals.sum() if size < 1 else size)
     elif is_automatic:
-        limits = replace(limits, min_gain_if_small=_gain(_SMALL_BIN_SIGNIFICANCE), joins_thin=True)
+        usual, if_small = (
+            _gain(control.significance or _SIGNIFICANCE),
+            _gain(_SMALL_BIN_SIGNIFICANCE),
+        )
+        limits = replace(limits, min_gain=usual, min_gain_if_small=if_small, joins_thin=True)
     return replace(limits, max_bins=control.max_bins or (_MAX_BINS if is_automatic else math.inf))
 
 
