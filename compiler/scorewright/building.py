@@ -58,7 +58,7 @@ Step = Callable[[str], None]
 
 TOO_FEW_ROWS = "a class has too few rows for quality to be measured by folds"
 MAX_ROWS_IN_SLOW_ENGINES = 2_000
-MAX_WORK_IN_SLOW_ENGINES = 30_000_000_000  # rows times the bytes of the file
+MAX_WORK_IN_SLOW_ENGINES = 10**11  # rows times the bytes of the file
 _EXPORTS = ("model.onnx", "model.pmml")
 FILES = ("model.json", *_EXPORTS, "verification.json", "report.html")
 

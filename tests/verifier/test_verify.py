@@ -96,7 +96,7 @@ def test_a_budget_limits_slow_engines_and_the_record_says_so(path, monkeypatch):
     counts = [(run.edge_rows, run.data_rows, run.budget) for run in file.engines]
     assert counts == [(file.coverage.rows, 4, None), (6, 2, 8 * size)]
     *_, remark = file.remarks
-    assert f"only 6 of the {file.coverage.rows} test cases and 2 of your rows" in remark
+    assert f", 6 of the {file.coverage.rows} test cases and 2 of your rows" in remark
     enough = (file.coverage.rows + 4) * size
     (file,) = verify_files(MODEL, [path], COLUMNS, budget=enough, engines=engines).files
     assert [run.budget for run in file.engines] == [None, None]

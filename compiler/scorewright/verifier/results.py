@@ -87,7 +87,7 @@ class FileResult(Struct, frozen=True):
             absent = [f"cannot hold {', '.join(run.outputs_left_out)}"] * bool(run.outputs_left_out)
             cause = [f"likely cause: {run.likely_cause}"] * bool(run.likely_cause)
             limit = (
-                f"the file is large, so only {run.edge_rows:,} of the {self.coverage.rows:,} test "
+                f"as the file is large, {run.edge_rows:,} of the {self.coverage.rows:,} test "
                 f"cases and {run.data_rows:,} of your rows were compared; `verify` compares all"
             )
             limits = [limit] * (run.budget is not None)
