@@ -135,6 +135,7 @@ def _points(x, y) -> Iterator[Comparison]:
     plain = Jpmml(plain_scorecard(cards[0]), frame).job(frame)
     for reasons, model in cards.items():
         jobs = Jpmml(to_pmml(model, form="points"), frame).job(frame), plain
-        ours, theirs = np.min([[_least_time(job, 1) for job in jobs] for _ in range(12)], 0) / ROWS
+        turns = [[_least_time(job, 1) / ROWS for job in jobs] for _ in range(12)]
+        ours, theirs = map(min, zip(*turns, strict=True))
         job, goal = f"JPMML, {reasons} reasons", None if reasons else 1
         yield Comparison(job, "a plain Scorecard without reasons", ours, theirs, goal)

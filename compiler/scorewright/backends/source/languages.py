@@ -15,10 +15,11 @@ LanguageName: TypeAlias = Literal["python", "javascript", "commonjs", "c", "java
 
 _LINE_WIDTH = 92
 _MAX_MASK_BITS = 2**29  # 64 MB
+_MAX_MASKED_LEAVES = 256  # of a tree, as a leaf's number is a byte
 
 
 class Leaves:
-    """The type of the leaves that a row reaches in a forest, and of a table that they index."""
+    """The type of the leaves that a row reaches in a forest."""
 
 
 Type: TypeAlias = type[Label | Leaves]
@@ -121,6 +122,7 @@ class _Python(Language):
         "match": "{1}.get({0}, 1)",
         "position": "[{1}].index({0})",
         "walk": "{0}({2})",
+        "total": "sum(map(getitem, {3}_{1}, {0}))",
     }
 
     def constant(self, value: Label | None) -> str:
@@ -129,9 +131,11 @@ class _Python(Language):
     def string(self, text: str) -> str:
         return '"' + text.encode("unicode_escape").decode().replace('"', r"\"") + '"'
 
-    def fits_masks(self, forests: Iterable[tuple[Forest, str, list[int]]]) -> bool:
+    def fits_masks(self, forests: Iterable[Forest]) -> bool:
         """Whether there is room for a bit for each leaf and code, which is faster than a walk."""
-        return sum(forest.leaves * sum(sizes) for forest, _, sizes in forests) <= _MAX_MASK_BITS
+        shapes = [(max(f.leaf_counts), len(f.roots) * sum(f.key_sizes)) for f in forests]
+        bits = sum(leaves * others for leaves, others in shapes)
+        return max(shapes)[0] <= _MAX_MASKED_LEAVES and bits <= _MAX_MASK_BITS
 
     def read(self, column: Input, field: str, is_optional: bool) -> str:
         cell = f"row.get({field})" if is_optional else f"row[{field}]"

@@ -6,6 +6,7 @@ v_score = 0.125 + AGE_TABLE[c_age] + ...
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from scorewright.backends.scalar import Operator, Range, ScalarLowering, code_ranges
@@ -43,6 +44,14 @@ class Term(NamedTuple):
         return f"({self.text})" if self.is_compound else self.text
 
 
+class WrittenForest(NamedTuple):
+    """A forest, its tables as arguments, and the names of the tables of weights for its leaves."""
+
+    forest: Forest
+    tables: str
+    weights: list[str]
+
+
 class Lowering(ScalarLowering[Term]):
     """The `steps` that score a row, the `tables` that they index, and the `helpers` they call.
 
@@ -56,11 +65,11 @@ class Lowering(ScalarLowering[Term]):
         self.steps: dict[str, Term] = {}
         self.tables: dict[str, tuple[Type, Sequence[Label]]] = {}
         self.categories: dict[str, dict[str, int]] = {}
-        self.forests: dict[str, tuple[Forest, str, list[int]]] = {}  # its tables, its keys' sizes
+        self.forests: dict[str, WrittenForest] = {}
         self.helpers: set[str] = set()
         self._syntax, self._identifiers = syntax, Identifiers()
         self._table_names: dict[str, str] = {}
-        self._leaves: dict[tuple[str, ...], tuple[Forest, str]] = {}
+        self._leaves: dict[tuple[str, ...], tuple[str, str]] = {}
         self._columns = {}
         fields = syntax.fields(column.name for column in program.used_inputs)
         for column, field in zip(program.used_inputs, fields, strict=True):
@@ -141,8 +150,9 @@ class Lowering(ScalarLowering[Term]):
         if not trees:
             return addends
         forest, leaves = self._walked(trees)
-        weights = self._table(f"{node.name} leaf weights", Leaves, forest.weights(tables))
-        return [self._call("total", float, leaves, weights, str(len(trees))), *addends]
+        weights = self._table(f"{node.name} weights", float, list(chain(*tables)))
+        self.forests[forest].weights.append(weights)
+        return [self._call("total", float, leaves, weights, str(len(trees)), forest), *addends]
 
     def first_match(self, node: FirstMatch, cells: Sequence[Label]) -> Term:
         sizes, branches = self.program.sizes, []
@@ -191,20 +201,18 @@ class Lowering(ScalarLowering[Term]):
                 otherwise = self._named("later choices", otherwise)
         return otherwise
 
-    def _walked(self, trees: Sequence[Tree]) -> tuple[Forest, str]:
-        """A forest, and the name of the leaves that the row reaches in it."""
+    def _walked(self, trees: Sequence[Tree]) -> tuple[str, str]:
+        """The names of a forest, and of the leaves that the row reaches in it."""
         names = tuple(tree.name for tree in trees)
         if names not in self._leaves:
-            forest, name = Forest(trees, self.program.sizes), self._identifiers.claim("forest")
-            tables = ", ".join(
-                self._table(f"{name} {part}", int, getattr(forest, part))
-                for part in ("roots", "splits", "sets")
-            )
-            sizes = [self.program.sizes[key] for key in forest.keys]
-            self.forests[name.upper()] = forest, tables, sizes
+            forest = Forest(trees, self.program.sizes)
+            name = self._identifiers.claim("forest").upper()
+            parts = {"roots": forest.roots, "nodes": forest.nodes, "sets": forest.sets}
+            tables = ", ".join(self._table(f"{name} {part}", int, parts[part]) for part in parts)
+            self.forests[name] = WrittenForest(forest, tables, [])
             codes = ", ".join(map(self.name_of, forest.keys))
-            leaves = self._call("walk", Leaves, name.upper(), tables, codes, str(len(trees)))
-            self._leaves[names] = forest, self.define("leaves", leaves)
+            leaves = self._call("walk", Leaves, name, tables, codes, str(len(trees)))
+            self._leaves[names] = name, self.define("leaves", leaves)
         return self._leaves[names]
 
     def _call(self, helper: str, result: Type, *arguments: str) -> Term:
