@@ -12,6 +12,7 @@ from scorewright.backends import backend_for
 from scorewright.ir.spellings import with_spellings
 from scorewright.verifier import generate_cases
 from scorewright.verifier.engines import ENGINES
+from scorewright.verifier.engines.source import C
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.ir.links import Mean
 from scorewright_runtime.ir.nodes import Cut, Lookup, Match, Sum, Tree
@@ -27,7 +28,7 @@ SCRIPTS = [
     ENGINES["Node"],
     pytest.param(ENGINES["Java"], marks=pytest.mark.slow),
 ]
-EVERY = [*SCRIPTS, ENGINES["gcc -O2"]]
+EVERY = [*SCRIPTS, C("gcc", "-O2", "-Wall", "-Wextra", "-Werror")]
 CODE = (
     *("__proto__", "constructor", "int", "class", "errno", "NAN", "row", "x", "*/ x /*", "??/"),
     *('"""', "\\u000a", "\\u0022", "a\n#error", "`${x}`", "{{ x }}", "{% x %}", "a|b", "1e5"),

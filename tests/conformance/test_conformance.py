@@ -25,7 +25,7 @@ EXPORTERS = {
 TOOLCHAINS = [
     *(ENGINES[name] for name in ("Node", "Node, CommonJS", "Java")),
     *(
-        C(compiler, *flags.split(), "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror")
+        C(compiler, *flags.split(), "-std=c99", "-pedantic-errors")
         for compiler in ("gcc", "clang")
         for flags in ("-O0", "-O2")
     ),
