@@ -73,8 +73,7 @@ class _Card:
         values = ranks[0].values
         if [(r.values, r.place) for r in ranks] != [(values, place) for place in range(len(ranks))]:
             raise _refusal("reasons that are not the first places of one ranking")
-        lost: dict[str, np.ndarray] = {}
-        worded: dict[tuple[str, int], Label] = {}
+        losses: dict[str, dict[int, tuple[float, Label]]] = {}
         for position, value in enumerate(values):
             node, at = self._document.nodes[value], {rank.name: position for rank in ranks}
             # Zeros that win every tie keep a column that lost nothing from being a reason.
@@ -82,24 +81,31 @@ class _Card:
                 if node != Sum(value, ()) or self._wording(places, at) != _NO_REASON:
                     raise _refusal("a reason for a column that lost no points")
                 continue
-            bins, losses = self._by_bins(node)
-            # A column's losses may be spread over neighbouring tables, one for each wording.
-            if bins in list(lost)[:-1] or (lost.setdefault(bins, 0 * losses) * losses).any():
-                raise _refusal(f"the reason {value!r}, which repeats a column")
-            lost[bins] += losses
-            for code in np.flatnonzero(losses > 0).tolist():
-                worded[bins, code] = self._wording(places, at | {bins: code})
-        reasons: dict[str, _Reason] = {}
-        for bins, losses in ((bins, own) for bins, own in lost.items() if own.max() > 0):
-            points, most = self._points.setdefault(bins, 0 * losses), int(losses.argmax())
-            baseline = float(points[most] + losses[most])
-            if ((baseline - points).clip(min=0) != losses.clip(min=0)).any():
-                column = self._columns[bins]
-                raise _refusal(f"a reason for {column!r} that is no shortfall in its points")
-            wordings = [worded.get((bins, code), worded[bins, most]) for code in range(len(losses))]
-            reasons[bins] = _Reason(baseline, wordings)
+            bins, cells = self._by_bins(node)
+            own, codes = losses.setdefault(bins, {}), np.flatnonzero(cells > 0).tolist()
+            if bins != next(reversed(losses)) or not own.keys().isdisjoint(codes):
+                raise _refusal(f"two reasons at once for column {self._columns[bins]!r}")
+            own |= {code: (cells[code], self._wording(places, at | {bins: code})) for code in codes}
+            self._points.setdefault(bins, np.zeros(len(cells)))
+        reasons = {bins: self._reason(bins, own) for bins, own in losses.items() if own}
         self._require_own_wordings(reasons)
-        return reasons
+        # Every characteristic needs a code of its own, even one that never falls short.
+        unused = Namespace(str(text) for reason in reasons.values() for text in reason.wordings)
+        return reasons | {
+            bins: _Reason(float(points.min()), [unused.claim(self._columns[bins])])
+            for bins, points in self._points.items()
+            if bins not in reasons
+        }
+
+    def _reason(self, bins: str, losses: Mapping[int, tuple[float, Label]]) -> _Reason:
+        """From the loss and the wording of each bin that has a loss."""
+        points, first = self._points[bins], min(losses)
+        baseline = float(points[first] + losses[first][0])
+        every = [losses.get(code, (0.0, losses[first][1])) for code in range(len(points))]
+        if np.maximum(baseline - points, 0).tolist() != [loss for loss, _ in every]:
+            column = self._columns[bins]
+            raise _refusal(f"the losses of column {column!r}, which have no one baseline")
+        return _Reason(baseline, [wording for _, wording in every])
 
     def characteristics(self, reasons: Mapping[str, _Reason]) -> Iterator[Element]:
         names, offset = Namespace(), GRID_STEP / 2 ** (len(reasons) + 1).bit_length()
@@ -108,11 +114,8 @@ class _Card:
             attributes = self._writer.attributes(Lookup(bins, (bins,), tuple(points.tolist())))
             made = element("Characteristic", *attributes, name=names.claim(self._columns[bins]))
             if reasons:
-                never = _Reason(float(points.min()), [_NO_REASON])
-                baseline, wordings = reasons.get(bins, never)
-                made.set(
-                    "baselineScore", repr(_lowered(baseline, order.get(bins, 1) * offset, points))
-                )
+                baseline, wordings = reasons[bins]
+                made.set("baselineScore", repr(_lowered(baseline, order[bins] * offset, points)))
                 if len(set(wordings)) == 1:
                     made.set("reasonCode", str(wordings[0]))
                 else:

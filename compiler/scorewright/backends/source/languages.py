@@ -181,7 +181,8 @@ class _C(Language):
         "band": "band({}, {}, {})",
         "match": "match({0}, {1}, sizeof {1} / sizeof *{1})",
         "position": "position({}, (const double[]){{{}}})",
-        "walk": "walk({1}, (const int[]){{{2}}}, {3}, (const int *[{3} + 8]){{0}}, (int[{3}]){{0}})",
+        "walk": "walk({1}, (const int[]){{{2}}}, {3}, "
+        "(const int *[{3} + 8]){{0}}, (int[{3}]){{0}})",
         "total": "total({}, {}, {})",
     }
     # The keywords of C and C++, and the lower-case macros of compilers and standard headers.
