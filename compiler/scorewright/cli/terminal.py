@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import methodcaller
 from typing import Any
 
 import click
@@ -30,7 +31,8 @@ def as_json() -> Iterator[None]:
         yield
     finally:
         _JSON.reset(token)
-    click.echo(msgspec.json.format(msgspec.json.encode(gathered), indent=1))
+    encoded = msgspec.json.encode(gathered, enc_hook=methodcaller("item"))  # of NumPy's scalars
+    click.echo(msgspec.json.format(encoded, indent=1))
 
 
 def record(**facts: object) -> None:

@@ -84,8 +84,8 @@ class Table(Struct, frozen=True):
 
     def records(self) -> list[dict[str, Cell]]:
         """Each row's cells by heading, unrounded. A repeated heading gets a trailing underscore."""
-        headings = list(self._cells_by_heading())
-        return [dict(zip(headings, row, strict=True)) for row in self.rows]
+        cells = self._cells_by_heading()
+        return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
     def texts(self) -> list[tuple[str, ...]]:
         """Each row's cells as they are printed."""
