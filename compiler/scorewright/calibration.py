@@ -9,8 +9,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from scorewright.cards import Scale
+from scorewright.cards.events import require_intended_event
 from scorewright.ir.analysis import flattened, logistic_target
-from scorewright.ir.builder import Outcome, ProgramBuilder
 from scorewright.ir.description import Calibration, Counts, Quality
 from scorewright.ir.model import Model, model_of
 from scorewright.table import as_count
@@ -73,6 +73,8 @@ def calibrate(
     _, link = logistic_target(model.program, "calibration")
     if central_rate is not None and not 0 < central_rate < 1:
         raise InputError(f"central_rate must be between 0 and 1, not {central_rate!r}")
+    if central_rate is not None:
+        require_intended_event(model, "a central rate")
     [rows] = scored(model, X, y, sample_weight).by_target()
     is_event, weights = rows.truth == link.positive, rows.weights
     if len(np.unique(is_event)) < (2 if slope or central_rate is None else 1):
@@ -110,6 +112,7 @@ def calibrate(
         calibrations=(*facts.calibrations, record),
         # The ranking stays, and the other figures were those of the old probabilities.
         quality=tuple(Quality(own.target, own.basis, own.auc) for own in facts.quality),
+        rules=None,  # a rule may now predict the other class, to which no guarantee applies
         exponents={} if slope else facts.exponents,
     )
     return Model(program, _with_baselines(Model(program, facts), X, rows))
@@ -185,24 +188,12 @@ def _with_score(
         nodes.append(changed.get(node.name, node))
     program = replace(program, nodes=tuple(nodes))
     if all(node.name != link.score for node in needed_for(nodes, [target.decision])):
-        program = _deciding_by_score(program)
+        raise InputError("calibration needs a model that decides by a cut-off on its score")
     nodes = needed_for(program.nodes, program.roots)
     taken = {node.name for node in nodes}
     vacant = {term.name: name for name, term in copies.items() if term.name not in taken}
     old_names = {name: old for old, name in vacant.items()}
     return replace(program, nodes=tuple(renamed(node, old_names) for node in nodes))
-
-
-def _deciding_by_score(program: Program) -> Program:
-    """For a program that lists its decisions, as a decision list does, at even odds."""
-    target, link = logistic_target(program, "calibration")
-    builder = ProgramBuilder(program.inputs)
-    for node in program.nodes:
-        builder.add(node)
-    new = builder.target(Outcome(target.name, target.classes, link.positive), [link.score])
-    prediction = renamed(program.outputs[0], {target.decision: new.decision})
-    outputs = (prediction, *program.outputs[1:])
-    return replace(program, nodes=tuple(builder.nodes), targets=(new,), outputs=outputs)
 
 
 def _with_baselines(model: Model, X: Any, rows: TargetResults) -> Any:

@@ -70,7 +70,7 @@ def profile(
     X, y, sample_weight
         The rows, their classes and their weights.
     positive : label, optional
-        The bad class. By default, the second in sorted order.
+        The bad class. By default a class named like "bad", or else the second in sorted order.
     **settings
         Parameters of `WoeEncoder`, such as `columns`.
     """

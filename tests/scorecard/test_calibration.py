@@ -111,6 +111,14 @@ def test_rows_that_cannot_calibrate_are_refused():
         sw.calibrate(model, LATER, reversed_labels, slope=True)
 
 
+def test_grades_and_a_central_rate_are_not_put_on_the_good_class_by_accident():
+    model = sw.NaiveBayesScore().fit(*loans())
+    with pytest.raises(InputError, match="probabilities of 'good'"):
+        sw.with_grades(model, GRADES)
+    with pytest.raises(InputError, match="probabilities of 'good'"):
+        sw.calibrate(model, *loans(), central_rate=0.02)
+
+
 def test_the_commands_write_new_models(tmp_path):
     old, graded, new = (tmp_path / f"{name}.json" for name in ("old", "graded", "new"))
     model_named("version 1").save(old)

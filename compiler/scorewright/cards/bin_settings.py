@@ -1,4 +1,4 @@
-"""A model's bins as settings for columns, from which the same model is fitted again."""
+"""A model's bins as settings for columns, from which the same card is fitted again."""
 
 import re
 from itertools import chain, groupby
@@ -24,7 +24,7 @@ _TRENDS = {
 def bin_settings(model: Any) -> dict[str, dict[str, Any]]:
     """The bins of a model or a fitted estimator, as the parameter `columns`.
 
-    Fitted to the same rows with these, and its other parameters, a method gives the same model.
+    Fitted to the same rows with these, and its other parameters, a `Scorecard` gives the same card.
     """
     model = model_of(model)
     description, program = model.description, model.program

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from scorewright.ir.analysis import logistic_target
+from scorewright.ir.model import Model
+from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.program import Label
 
 _BAD = re.compile(r"bad|default(ed|er)?|charged? ?off|written off|delinquent|fraud(ulent)?")
@@ -41,3 +44,15 @@ def question(target: str, labels: Sequence[Label], *, is_bad: bool) -> str:
         f"which class of {target!r} is the {'bad one' if is_bad else 'event'}, {labels[0]!r} or "
         f"{labels[1]!r}? Name it with --positive, or in Python with positive="
     )
+
+
+def require_intended_event(model: Model, job: str) -> None:
+    """Refuse a model whose positive class is the good one only because that sorts second."""
+    target, link = logistic_target(model.program, job)
+    bad = evident_event(target.name, target.classes, is_bad=True)
+    is_stated = model.description.settings.get("positive") is not None
+    if not is_stated and bad not in (None, event := target.classes[link.positive]):
+        raise InputError(
+            f"{job} would be in probabilities of {event!r}, the model's positive class; "
+            f"make the model with {bad!r} as positive"
+        )

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scorewright.cards.events import require_intended_event
 from scorewright.ir.analysis import logistic_target
 from scorewright.ir.description import Grade
 from scorewright.ir.model import Model, model_of
@@ -52,6 +53,7 @@ def with_grades(model: Any, grades: Mapping[str, float]) -> Model:
     """
     model, scale = model_of(model), master_scale(grades)
     program = model.program
+    require_intended_event(model, "grading")
     _, link = logistic_target(program, "grading")
     outputs = tuple(output for output in program.outputs if output.role != "grade")
     program = replace(program, outputs=outputs)

@@ -53,7 +53,8 @@ def converted(source: Any, data: Any = None, naming: Naming = _AS_IT_IS) -> Conv
     if isinstance(source, str | os.PathLike):
         return _from_file(Path(source), frame, naming)
     if library_of(source) not in _IMPORTERS:
-        if hasattr(source, "predict") and not hasattr(source, "method"):
+        is_own = hasattr(source, "model_") or library_of(source) == "scorewright"
+        if hasattr(source, "predict") and not is_own:
             raise unsupported(f"a {type(source).__name__} of {library_of(source)}")
         return Converted(model_of(source), None)
     _require_fitted(source)

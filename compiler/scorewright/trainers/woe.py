@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
+from scorewright.cards.events import evident_event
 from scorewright.ir.bins import BinnedColumn, information_value, weighted_codes, weights_of_evidence
 from scorewright.ir.builder import ProgramBuilder
 from scorewright.ir.model import Model
@@ -43,7 +44,7 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
     min_iv : float
         Give 0 for the columns whose information value is less.
     positive : label, optional
-        The bad class. By default, `classes_[1]`.
+        The bad class. By default a class named like "bad", or else `classes_[1]`.
     n_jobs : int, optional
         Threads to use; all cores by default. The result does not depend on it.
 
@@ -87,7 +88,10 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._require_number("min_iv", lambda value: value >= 0, "from 0")
         table, name = self._training_table(X), target_name(y)
         self.classes_, labels = encode_labels(y, name)
-        outcome = outcome_of(name, self.classes_, self.positive)
+        positive = self.positive
+        if positive is None and len(self.classes_) == 2:
+            positive = evident_event(name, self.classes_.tolist(), is_bad=True)
+        outcome = outcome_of(name, self.classes_, positive)
         if outcome.scores > 1:
             raise InputError(f"WoE needs two classes, but {name!r} has {len(outcome.classes)}")
         data = training_set(table, outcome, labels, sample_weight)

@@ -193,15 +193,15 @@ class AdditiveFit:
             counts=tuple(self._other_counts(program)),
             class_weights=tuple(self.totals.tolist()),
             column_settings=as_json({n: c for n, c in self.rules.controls.items() if n in used}),
-            fitted_columns=tuple(self._joined_since(program)),
+            fitted_columns=tuple(self._joined_since(program)) if "scorecard" in facts else (),
             **self.facts,
             **facts,
         )
 
     def _joined_since(self, program: Program) -> Iterator[ColumnCounts]:
-        """A monotone fit's bins that the program lacks, without which it cannot be repeated."""
+        """The fit's bins that the program lacks, without which it cannot be repeated."""
         kept = {node for node in program.nodes if isinstance(node, Bins)}
-        for bins, counts in self.as_fitted if self.rules.monotone else ():
+        for bins, counts in self.as_fitted:
             if bins not in kept:
                 cells = tuple(tuple(map(as_count, own)) for own in counts.tolist())
                 yield ColumnCounts(bins, cells, as_json(self.rules.control(bins.column)))
