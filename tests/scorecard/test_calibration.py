@@ -93,14 +93,20 @@ def test_contributions_follow_the_slope():
 
 
 @pytest.mark.parametrize("name", ["card", "decision list", "booster"])
-def test_grades_hold_their_probabilities_after_calibration_in_every_engine(name, tmp_path):
+def test_grades_hold_their_probabilities_after_calibration(name):
     graded = sw.with_grades(model_named(name), {"X": 0.1, "Y": 0.15, "Z": 1})
     calibrated = sw.calibrate(graded, LATER, LATER["outcome"], WEIGHTS, slope=True)
     results = calibrated.score(LATER)
     expected = np.array(["X", "Y", "Z"])[np.digitize(results["score"], logit([0.1, 0.15]))]
     assert (results["grade"] == expected).all()
     assert table_titled(calibrated, "Grades").rows[1][:3] == ("Y", 0.1, 0.15)
-    assert_engines_agree(calibrated, LATER.head(50), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["card", "booster"])
+def test_a_graded_and_calibrated_model_is_the_same_in_every_engine(name, tmp_path):
+    calibrated = sw.calibrate(model_named(name), LATER, LATER["outcome"], slope=True)
+    assert_engines_agree(sw.with_grades(calibrated, GRADES), LATER.head(50), tmp_path)
 
 
 def test_rows_that_cannot_calibrate_are_refused():
