@@ -9,6 +9,7 @@ import polars as pl
 
 PURPOSE_RISK = {"car": -0.3, "debt": 0.35, "education": 0.1, "home": -0.45, "business": 0.7}
 HOUSING_RISK = {"own": -0.4, "mortgage": -0.15, "rent": 0.3, "with family": 0.45}
+AREA_FACTOR = {"city": 1.5, "town": 1.0, "country": 0.7}
 NO_RECORD = -999
 
 
@@ -70,6 +71,16 @@ def book(years: range, rows_a_month: int, downturn: float = 0.0) -> pl.DataFrame
     return pl.concat(months)
 
 
+def policies(rows: int, seed: int) -> pl.DataFrame:
+    """Motor policies, with the years for which each ran and its number of claims."""
+    random = np.random.default_rng(seed)
+    age, years = random.integers(18, 80, rows), random.uniform(0.1, 1, rows).round(2)
+    area = random.choice(list(AREA_FACTOR), rows)
+    rate = 0.2 * (1 + 2 * np.exp(-(age - 18) / 8)) * [AREA_FACTOR[value] for value in area]
+    claims = random.poisson(rate * years)
+    return pl.DataFrame({"age": age, "area": area, "years": years, "claims": claims})
+
+
 def repayments(rows: int, seed: int, months: int = 3) -> pl.DataFrame:
     """Debts, and whether each was paid in each month. Some have not been watched to the end."""
     random = np.random.default_rng(seed)
@@ -90,4 +101,5 @@ if __name__ == "__main__":
     loans(2_000, seed=2, income_growth=1.2).write_csv(folder / "later_loans.csv")
     book(range(2023, 2025), 300).write_csv(folder / "book.csv")
     book(range(2025, 2026), 500, downturn=0.9).write_csv(folder / "next_year.csv")
+    policies(5_000, seed=4).write_csv(folder / "policies.csv")
     repayments(2_000, seed=3).write_csv(folder / "repayments.csv")

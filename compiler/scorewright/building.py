@@ -46,7 +46,6 @@ from scorewright.validation import (
     cross_validated,
     grouped_folds,
     quality,
-    scored,
 )
 from scorewright.verifier import UserRows, Verification, verify_files
 from scorewright.verifier.engines import ENGINES
@@ -106,6 +105,9 @@ def build(
     *,
     method: str | None = None,
     source: Any = None,
+    loss: str | None = None,
+    power: float | None = None,
+    exposure: str | None = None,
     positive: Label | None = None,
     ignore: str | Sequence[str] = (),
     kinds: Mapping[str, ColumnKind] | None = None,
@@ -140,6 +142,12 @@ def build(
     source : estimator or path, optional
         A fitted model of another library, to `convert` instead of fitting one. `data` then serves
         to verify it and to measure it, and `classes` is an option too.
+    loss : {"squared", "poisson", "gamma", "tweedie", "fraction"}, optional
+        Fit an amount with `AdditiveRegressor`, instead of `estimator`.
+    power : float, optional
+        The power of the loss "tweedie".
+    exposure : str, optional
+        A column, such as years insured, that the amount is the total over.
     positive : label, optional
         The event, or bad class, of two.
     ignore : str or sequence of str, optional
@@ -184,8 +192,8 @@ def build(
     RuntimeWarning
         If an engine disagrees with the model. The files are written, and say where.
     """
-    if sum(given is not None for given in (estimator, method, source)) > 1:
-        raise InputError("give either an estimator or a method, or else a source")
+    if sum(given is not None for given in (estimator, method, loss, source)) > 1:
+        raise InputError("give either an estimator or a method, or a loss, or else a source")
     of_card = Scorecard().get_params(deep=False).keys() - {"estimator", "n_jobs"}
     card = {name: options.pop(name) for name in list(options) if name in of_card}
     if source is not None:
@@ -202,21 +210,23 @@ def build(
                 "a source is not fitted, so it takes one target and no option of a fit"
             )
         naming = Naming(_names(target)[0], options.pop("classes", None), positive)
-        reading, weighting = FileOptions.of(**options), Weighting(weight, survey)
+        reading, weighting = FileOptions.of(**options), Weighting(weight, survey, exposure)
         model, found, evaluation = build_from(
             Path(out), source, as_data(data), naming, card, weighting, reading
         )
         assert evaluation is not None
         built = Build(model, found, evaluation, {})
     else:
-        chosen = (method or "apm") if estimator is None else estimator
-        recipe = Recipe(chosen, config=Path(config) if config else None, card=card)
+        chosen = method if estimator is None else estimator
+        recipe = Recipe(
+            chosen, config=Path(config) if config else None, card=card, loss=loss, power=power
+        )
         roles = (
             _names(target),
             positive,
             _names(ignore),
             kinds or {},
-            Weighting(weight, survey),
+            Weighting(weight, survey, exposure),
             group,
         )
         training = DataOptions(as_data(data), *roles, folds, seed, date, validate_from)
@@ -243,13 +253,19 @@ def build_from(
     step("converting")
     rows = None if data is None else read_as_written(data, reading)
     model, oracle = converted_with_card(source, rows, naming, card)
-    labelled = None if data is None else read_test_rows(data, model.program, reading, weighting)
+    labelled = None if data is None else read_test_rows(data, model, reading, weighting)
     cells = None if data is None else UserRows.read(model.program, data, reading)
     contents, found = _exported_and_verified(model, cells, step, oracle)
     evaluation = None
     if data is not None and labelled:
         step("writing the report")
-        evaluation = evaluate(model, *labelled.to_fit, name=name_of(data), verification=found)
+        evaluation = evaluate(
+            model,
+            *labelled.to_fit,
+            exposure=labelled.exposure,
+            name=name_of(data),
+            verification=found,
+        )
         contents["report.html"] = evaluation.to_html()
     _write_together(out, contents)
     if evaluation is None:  # an earlier report would be of another model
@@ -330,9 +346,9 @@ def fit_and_validate(
 
     cautions = model.description.warnings
     if validation is not None:
-        later = read_test_rows(validation, model.program, reading, data.weighting)
+        later = read_test_rows(validation, model, reading, data.weighting)
         basis = f"{len(later.outcome):,} rows of {name_of(validation)}"
-        held_out = scored(model, *later.to_fit, basis)
+        held_out = later.scored_by(model, basis)
     elif data.folds:
         held_out = held_out_results(estimator, rows, data, step)
         if held_out is None:
@@ -342,9 +358,12 @@ def fit_and_validate(
     measured = quality(held_out) if held_out else ()
     if later and later.dates is not None:
         basis = f"{len(later.outcome):,} later rows, {later.dates.min()!s} to {later.dates.max()!s}"
-        held_out = at_base_rate(scored(model, *later.to_fit, basis), recipe.base_rate)
+        held_out = at_base_rate(later.scored_by(model, basis), recipe.base_rate)
         measured += quality(held_out)
     description = structs.replace(model.description, quality=measured, warnings=cautions)
+    if description.loss and (exposure := data.weighting.exposure):
+        loss = structs.replace(description.loss, exposure_column=exposure)
+        description = structs.replace(description, loss=loss)
     return Fitted(replace(model, description=description), rows, held_out, later)
 
 
@@ -364,6 +383,7 @@ def held_out_results(
         return cross_validated(
             estimator,
             *rows.to_fit,
+            exposure=rows.exposure,
             groups=rows.groups,
             folds=data.folds,
             random_state=data.seed,
@@ -371,15 +391,15 @@ def held_out_results(
         )
     step("validating")
     model = rows.sample_of.fit(clone(estimator), without_sample=True).model_
-    return scored(model, *rows.to_fit, f"a held-out sample of {len(rows.outcome):,} rows")
+    return rows.scored_by(model, f"a held-out sample of {len(rows.outcome):,} rows")
 
 
 def _fitted(estimator: Any, rows: LabelledRows) -> Model:
     """The model, with what the reader did to the cells. An error names the file."""
-    file, large = rows.file, rows.sample_of
+    file = rows.file
     assert file is not None
     with rows.naming_the_file():
-        model = (large.fit(estimator) if large else estimator.fit(*rows.to_fit)).model_
+        model = rows.fit(estimator).model_
     return replace(model, program=file.recorded_in(model.program))
 
 
@@ -387,7 +407,7 @@ def _evaluation(fitted: Fitted, found: Verification, base_rate: float | None) ->
     model, rows, results, later = fitted
     if results is None:
         basis = "the training rows (none was held out, so the model looks too good)"
-        results = at_base_rate(scored(model, *rows.to_fit, basis), base_rate)
+        results = at_base_rate(rows.scored_by(model, basis), base_rate)
     dates = later.dates if later else None
     by = [dates] if dates is not None and len(dates) >= 2 * MIN_GROUP_ROWS else []
     X = (later or rows).features

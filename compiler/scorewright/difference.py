@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,7 +30,7 @@ from scorewright_runtime.ir.program import Regression
 
 _Place: TypeAlias = tuple[str, str, str]  # a table's title, a line's texts, a column's heading
 
-_OF_TRAINING_ROWS = ("Information value", "Relevance")
+_OF_TRAINING_ROWS = ("Information value", "Relevance", "observed mean")  # titles and headings
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +73,7 @@ def diff(
     y: Any = None,
     sample_weight: Any = None,
     *,
+    exposure: Any = None,
     cutoff: float | None = None,
 ) -> Difference:
     """Compare two models, as the command ``scorewright diff`` does.
@@ -82,19 +83,20 @@ def diff(
     old, new : Model or fitted estimator
     X : table, optional
         Rows for both to score.
-    y, sample_weight : column, optional
-        Those rows' outcomes and weights.
+    y, sample_weight, exposure : column, optional
+        Those rows' outcomes and weights; and what an amount `y` is the total over.
     cutoff : float, optional
         Decides who is approved, in place of each model's own prediction: a probability if it is
         between 0 and 1, and otherwise points.
     """
     models = model_of(old), model_of(new)
     if X is None:
-        if any(given is not None for given in (y, sample_weight, cutoff)):
+        if any(given is not None for given in (y, sample_weight, exposure, cutoff)):
             raise InputError("outcomes, weights and a cut-off need the rows X")
         return difference_of(*models, [], None)
     check_comparable(*models)
-    return difference_of(*models, [scored(own, X, y, sample_weight) for own in models], cutoff)
+    results = [scored(own, X, y, sample_weight, exposure=exposure) for own in models]
+    return difference_of(*models, results, cutoff)
 
 
 def check_comparable(old: Model, new: Model) -> None:
@@ -110,6 +112,8 @@ def difference_of(
     old: Model, new: Model, results: Sequence[Scored], cutoff: float | None
 ) -> Difference:
     """`results` are both models' on the same rows, or are empty."""
+    if results:  # deviances of two losses could not be compared
+        results = [results[0], replace(results[1], power=results[0].power)]
     if results and not results[0].weights.any():
         raise InputError("there are no rows to compare the models on")
     return Difference(
@@ -180,7 +184,11 @@ def _figures(tables: Iterable[Table]) -> dict[_Place, float | None]:
         kinds, seen = table.formats, Counter[str]()
         # A count that opens a line is its number, as a rule's is.
         names = [j for j, kind in enumerate(kinds) if kind is TEXT or (kind is COUNT and not j)]
-        numbers = [j for j, kind in enumerate(kinds) if kind in (EXACT, ROUNDED, SHARE)]
+        numbers = [
+            j
+            for j, kind in enumerate(kinds)
+            if kind in (EXACT, ROUNDED, SHARE) and table.header[j] not in _OF_TRAINING_ROWS
+        ]
         for row in table.rows:
             line = ": ".join(str(row[j]) for j in names if row[j] not in (None, ""))
             seen[line] += 1
@@ -199,7 +207,9 @@ def _result_table(*both: Scored) -> Table:
             found |= {prefix + name: figure for name, figure in own.figures.items()}
             found |= {} if own.auc is None else {f"{prefix}Gini": 2 * own.auc - 1}
         noun = "prediction" if results.is_amount else "probability"
-        counted = results.weights * results.labelled if measured else results.weights
+        counted = (
+            results.weights * results.labelled * results.exposures if measured else results.weights
+        )
         for name, values in ("points", points_of(results)), (noun, predictions_of(results)):
             if values is not None:
                 found[f"mean {name}"] = float(np.average(values, weights=counted))

@@ -18,15 +18,18 @@ from scorewright.io import (
     TrainingFile,
     Weighting,
     has_column,
+    naming_the_row,
     read_amounts,
     read_labels,
 )
+from scorewright.ir.model import Model
 from scorewright.segments import as_dates
-from scorewright.validation import survey_weights
+from scorewright.trainers import REGRESSION
+from scorewright.validation import Scored, amounts_of, scored, survey_weights
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Flags, Floats
 from scorewright_runtime.errors import CellError
-from scorewright_runtime.ir.program import ColumnKind, Label, Program, Regression
+from scorewright_runtime.ir.program import ColumnKind, Label, Regression
 
 MAX_CELLS_IN_MEMORY = 50_000_000
 MAX_SAMPLE_CELLS = 4_000_000
@@ -65,7 +68,7 @@ class LargeFile:
     read: Callable[[], Iterator[pl.DataFrame]]
     cells: int
     target: str
-    weight: str | None
+    weighting: Weighting
 
     def sample(self) -> pl.DataFrame:
         return pl.concat(
@@ -77,7 +80,8 @@ class LargeFile:
             return (batch.filter(~chosen) for batch, chosen in self._marked())
 
         tables = others if without_sample else self.read
-        return batches.fit(estimator, tables, self.target, weight=self.weight)
+        weight, exposure = self.weighting.weight, self.weighting.exposure
+        return batches.fit(estimator, tables, self.target, weight=weight, exposure=exposure)
 
     def _marked(self) -> Iterator[tuple[pl.DataFrame, Flags]]:
         random = np.random.default_rng(0)
@@ -96,10 +100,21 @@ class LabelledRows:
     sample_of: LargeFile | None = None  # where these are not all of the file's rows
     file: TrainingFile | None = None
     dates: pl.Series | None = None
+    exposure: pl.Series | None = None
 
     @property
     def to_fit(self) -> tuple[pl.DataFrame | pa.Table, pl.Series | pl.DataFrame, Floats | None]:
         return self.features, self.outcome, self.weights
+
+    def fit(self, estimator: Any) -> Any:
+        """Fit to these rows, or to the whole file that they are a sample of."""
+        if self.sample_of:
+            return self.sample_of.fit(estimator)
+        further = {} if self.exposure is None else {"exposure": self.exposure}
+        return estimator.fit(*self.to_fit, **further)
+
+    def scored_by(self, model: Model, basis: str = "the given rows") -> Scored:
+        return scored(model, *self.to_fit, basis, exposure=self.exposure)
 
     @contextmanager
     def naming_the_file(self) -> Iterator[None]:
@@ -139,13 +154,23 @@ def read_training_rows(
 ) -> LabelledRows:
     """Read the rows that `method` is to fit. `--kind` overrules `kinds`."""
     targets, weight, is_sequence = data.targets, data.weighting.weight, method == "sequence"
-    roles = [*targets, *filter(None, (weight, data.group, data.date))]
+    exposure, is_amount = data.weighting.exposure, method == REGRESSION
+    if exposure and not is_amount:
+        raise InputError("--exposure needs --loss")
+    if is_amount and data.positive is not None:
+        raise InputError("--positive names a class, and --loss fits an amount")
+    numbers: dict[str, ColumnKind] = dict.fromkeys(
+        filter(None, [*targets, exposure] * is_amount), "number"
+    )
+    roles = [*targets, *filter(None, (weight, exposure, data.group, data.date))]
     if len(set(roles)) < len(roles):
-        raise InputError("a column can be only one of a target, the weight, the group and the date")
+        raise InputError(
+            "a column can be only one of a target, the weight, the exposure, the group and the date"
+        )
     if len(targets) > 1 and not is_sequence:
         raise InputError("several targets need --method sequence")
     filled = roles[len(targets) :] if is_sequence else roles  # a sequence may end early
-    columns = Columns(roles, filled, weight, data.ignore, {**kinds, **data.kinds})
+    columns = Columns(roles, filled, weight, data.ignore, {**kinds, **data.kinds, **numbers})
     file, sample_of = TrainingFile(data.table, reading, columns), None
     # A target that is declared as text holds classes, however many or rare they are.
     declared = [pl.col(t).cast(pl.Categorical) for t in targets if columns.kinds.get(t) == "string"]
@@ -155,7 +180,7 @@ def read_training_rows(
             lambda: (batch.with_columns(declared) for batch in file.batches()),
             file.cells,
             targets[0],
-            weight,
+            data.weighting,
         )
     table = sample_of.sample() if sample_of else file.whole().with_columns(declared)
     if table.width == len(roles):
@@ -176,6 +201,7 @@ def read_training_rows(
         sample_of,
         file,
         _dates(table[data.date], file) if data.date else None,
+        table[exposure] if exposure else None,
     )
 
 
@@ -209,35 +235,41 @@ def split_by_date(rows: LabelledRows, start: str | None) -> tuple[LabelledRows, 
         rows.outcome.filter(is_later),
         None if rows.weights is None else weights[is_later],
         dates=dates.filter(is_later),
+        exposure=None if rows.exposure is None else rows.exposure.filter(is_later),
     )
     return replace(rows, weights=weights * ~is_later), later
 
 
 def read_test_rows(
-    path: Data, program: Program, reading: FileOptions, weighting: Weighting
+    path: Data,
+    model: Model,
+    reading: FileOptions,
+    weighting: Weighting,
+    *,
+    needs_labels: bool = True,
 ) -> LabelledRows:
-    """Read labelled rows for a model that exists, whose kinds and classes rule."""
+    """Read rows for a model that exists, whose kinds and classes rule.
+
+    Unless it `needs_labels`, a file without the target gives rows whose outcomes are unknown.
+    """
+    program, loss = model.program, model.description.loss
     reading = replace(reading, program=program)
     labels = [
         read_amounts(path, target.name, reading)
         if isinstance(target, Regression)
         else read_labels(path, target.name, target.classes, reading)
         for target in program.targets
+        if needs_labels or all(has_column(path, own.name, reading) for own in program.targets)
     ]
     inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
-    outcome = pl.DataFrame(labels) if program.sequence else labels[0]
-    return LabelledRows(inputs, outcome, _as_frequencies(weights, weighting))
-
-
-def read_any_rows(
-    path: Data, program: Program, reading: FileOptions, weighting: Weighting
-) -> tuple[Any, Any, Floats | None]:
-    """The model's columns, the outcomes or None if the file lacks them, and the weights."""
-    reading = replace(reading, program=program)
-    if all(has_column(path, target.name, reading) for target in program.targets):
-        return read_test_rows(path, program, reading, weighting).to_fit
-    inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
-    return inputs, None, _as_frequencies(weights, weighting)
+    outcome: Any = None if not labels else pl.DataFrame(labels) if program.sequence else labels[0]
+    rows = LabelledRows(inputs, outcome, _as_frequencies(weights, weighting))
+    if labels and (exposure := weighting.exposure or (loss and loss.exposure_column)):
+        rows = replace(rows, exposure=read_amounts(path, exposure, reading))
+    if labels and model.is_amount:
+        with naming_the_row(path, reading):
+            amounts_of(model, outcome, rows.exposure)
+    return rows
 
 
 def _as_frequencies(weights: Floats | None, weighting: Weighting) -> Floats | None:

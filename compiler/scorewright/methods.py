@@ -12,6 +12,7 @@ from scorewright.trainers import ESTIMATOR_NAMES
 from scorewright.trainers.additive import AdditiveClassifier
 from scorewright.trainers.base import Estimator
 from scorewright.trainers.binning.controls import Control, as_control
+from scorewright.trainers.regression import AdditiveRegressor
 from scorewright.trainers.scorecard import Scorecard
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.program import ColumnKind, Label
@@ -28,7 +29,8 @@ class Recipe:
     """An estimator with its settings, checked before any row is read.
 
     `method` is a name, or an estimator, which is copied. `settings` are its parameters, `config`
-    is a TOML file of settings for columns, and `card` holds parameters of `Scorecard`.
+    is a TOML file of settings for columns, and `card` holds parameters of `Scorecard`. A `loss`,
+    with any `power`, chooses regression. With neither that nor a method, the method is "apm".
     """
 
     def __init__(
@@ -37,8 +39,20 @@ class Recipe:
         settings: Mapping[str, Any] | None = None,
         config: Path | None = None,
         card: Mapping[str, Any] | None = None,
+        loss: str | None = None,
+        power: float | None = None,
     ) -> None:
         self.config, self._card, settings = config, dict(card or {}), dict(settings or {})
+        if power is not None and loss != "tweedie":
+            raise InputError("--power needs --loss tweedie")
+        if loss is not None:
+            if method is not None:
+                raise InputError("--loss has its own method, so give either that or --method")
+            method = AdditiveRegressor(loss)
+            settings |= {} if power is None else {"power": power}
+        method = "apm" if method is None else method
+        if isinstance(method, AdditiveRegressor) and self._card:
+            raise InputError(f"{_flag(next(iter(self._card)))} is for classes, not for an amount")
         if isinstance(method, Scorecard):
             self._card = method.get_params(deep=False) | self._card
             method = self._card.pop("estimator") or "apm"
@@ -49,7 +63,7 @@ class Recipe:
             raise InputError(f"expected a scorewright estimator, not {type(method).__name__}")
         self._base: Any = estimator_class(method)() if isinstance(method, str) else clone(method)
         self.method: str = self._base.method
-        self.is_additive = isinstance(self._base, AdditiveClassifier)
+        self.is_additive = isinstance(self._base, AdditiveClassifier | AdditiveRegressor)
         known = self._base.get_params(deep=False)
         if "cutoff" in self._card.keys() & known.keys():
             settings["cutoff"] = self._card.pop("cutoff")

@@ -110,7 +110,14 @@ class Breakdown:
 
 
 def by_group(
-    model: Any, X: Any, by: Any, y: Any = None, sample_weight: Any = None, *, cutoff: Any = None
+    model: Any,
+    X: Any,
+    by: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    exposure: Any = None,
+    cutoff: float | None = None,
 ) -> Breakdown:
     """Measure a model in each month, segment or protected group.
 
@@ -124,14 +131,15 @@ def by_group(
         number with many values into bands. Groups of under 30 rows are pooled.
     y : column, optional
         The outcomes, without which there is no Gini and no observed rate.
-    sample_weight : column, optional
-        The rows' weights.
+    sample_weight, exposure : column, optional
+        The rows' weights; and what an amount `y` is the total over.
     cutoff : float, optional
         Decides who is approved, in place of the model's own prediction: a probability if it is
         between 0 and 1, and otherwise points.
     """
     model = model_of(model)
-    return breakdown(model, scored(model, X, y, sample_weight), X, grouping_column(X, by), cutoff)
+    results = scored(model, X, y, sample_weight, exposure=exposure)
+    return breakdown(model, results, X, grouping_column(X, by), cutoff)
 
 
 def check_cutoff(cutoff: float | None, by: Sized) -> None:

@@ -14,11 +14,12 @@ from sklearn.model_selection import PredefinedSplit
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Model
 from scorewright.ranking import Ranking, gini
+from scorewright.trainers.amounts import checked_amounts
 from scorewright.trainers.data import checked_weights
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers
 from scorewright_runtime.cells import is_missing_value
-from scorewright_runtime.errors import CellError, InputError
+from scorewright_runtime.errors import InputError
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.links import Exp, Logistic
 from scorewright_runtime.ir.program import ClassTarget, LinkOutput, Program, Regression, Target
@@ -27,7 +28,7 @@ UNKNOWN = -1  # the class number of a row without an outcome
 
 MAX_ROWS_FOR_ALL_FOLDS = 100_000  # with more, one held-out fold says as much
 
-_POWERS = {"squared": 0.0, "poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+_POWERS = {"squared": 0.0, "poisson": 1.0, "gamma": 2.0}
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -43,10 +44,14 @@ class TargetResults(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """An amount against its prediction, or being in class `number` against its probability."""
+    """An amount against its prediction, or being in class `number` against its probability.
+
+    An amount is for one unit of any exposure, and `weights` are `row_weights` times that exposure.
+    """
 
     target: Target
     number: int | None
+    row_weights: Floats
     rows: Integers
     actual: Floats
     predicted: Floats
@@ -86,6 +91,7 @@ class Scored:
 
     `truth` has a row for each target, with each row's class number or `UNKNOWN`; or else with
     its amount or NaN. An amount's deviance is Tweedie's of that `power`, or a fraction's if None.
+    With `exposures`, it is the amount for one unit.
     """
 
     basis: str
@@ -94,6 +100,7 @@ class Scored:
     truth: Array
     weights: Floats
     power: float | None = None
+    exposures: Floats | float = 1.0
 
     @property
     def is_amount(self) -> bool:
@@ -109,12 +116,14 @@ class Scored:
         """The amount, or each target's positive class of two, or each of many classes."""
         if self.is_amount:
             rows, predicted = np.flatnonzero(self.labelled), self.program.outputs[0].name
-            parts = self.truth[0], self.outputs[predicted], self.weights
-            yield Forecast(self.program.targets[0], None, rows, *(part[rows] for part in parts))
+            parts = self.truth[0], self.outputs[predicted], self.weights * self.exposures
+            own = (part[rows] for part in parts)
+            yield Forecast(self.program.targets[0], None, self.weights[rows], rows, *own)
             return
         for target, rows, truth, _, probabilities, weights in self.by_target():
             for k in range(len(target.classes)) if target.positive is None else [target.positive]:
-                yield Forecast(target, k, rows, 1.0 * (truth == k), probabilities[:, k], weights)
+                actual = 1.0 * (truth == k)
+                yield Forecast(target, k, weights, rows, actual, probabilities[:, k], weights)
 
     def by_target(self) -> Iterator[TargetResults]:
         """The labelled rows of each target, with their predictions."""
@@ -141,50 +150,66 @@ class Scored:
 
 
 def scored(
-    model: Model, X: Any, y: Any, sample_weight: Any = None, basis: str = "the given rows"
+    model: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    basis: str = "the given rows",
+    *,
+    exposure: Any = None,
 ) -> Scored:
-    """Score rows. For a sequence, `y` has a column for each position; None labels no row."""
-    outputs, target = model.scorer.score_coded(X), model.program.targets[0]
-    rows, power = len(next(iter(outputs.values()))), None
-    truth: Array
-    if isinstance(target, Regression):
-        power = _power(target, model.description.settings)
-        truth = np.full((1, rows), np.nan) if y is None else _amounts(target, y, power)
-    elif y is None:
-        truth = np.full((len(model.program.targets), rows), UNKNOWN)
+    """Score rows. For a sequence, `y` has a column for each position; None labels no row.
+
+    With `exposure`, an amount `y` is the total over it.
+    """
+    outputs, program = model.scorer.score_coded(X), model.program
+    rows = len(next(iter(outputs.values())))
+    weights = checked_weights(sample_weight, rows)
+    if model.is_amount:
+        amounts, exposures = (
+            (np.full(rows, np.nan), 1.0) if y is None else amounts_of(model, y, exposure)
+        )
+        results = Scored(basis, program, outputs, amounts[None], weights, _power(model), exposures)
+    elif exposure is not None:
+        raise InputError("an exposure needs a model of an amount")
     else:
-        truth = _class_numbers(model.program, y)
-    if truth.shape[1] != rows:
-        raise InputError(f"there are {rows} rows but {truth.shape[1]} labels")
-    return Scored(basis, model.program, outputs, truth, checked_weights(sample_weight, rows), power)
+        truth = (
+            np.full((len(program.targets), rows), UNKNOWN)
+            if y is None
+            else _class_numbers(program, y)
+        )
+        results = Scored(basis, program, outputs, truth, weights)
+    if results.truth.shape[1] != rows:
+        raise InputError(f"there are {rows} rows but {results.truth.shape[1]} labels")
+    return results
 
 
-def _power(target: Regression, settings: dict[str, Any]) -> float | None:
-    """That of the model's loss or, if it names none, of its link's usual loss."""
-    if isinstance(target.link, Logistic):
-        return None
-    if not isinstance(target.link, Exp):
-        return _POWERS["squared"]
-    loss, power = str(settings.get("loss")), settings.get("power")
-    if loss == "tweedie" and isinstance(power, int | float) and 1 <= power <= 2:
-        return power
-    return _POWERS.get(loss, _POWERS["poisson"])
-
-
-def _amounts(target: Regression, y: Any, power: float | None) -> Floats:
-    columns = _label_columns(y)
+def amounts_of(model: Model, y: Any, exposure: Any) -> tuple[Floats, Floats]:
+    """Each row's amount for one unit of exposure, or NaN if it is unknown; and its exposure."""
+    name, facts, columns = model.program.targets[0].name, model.description.loss, _label_columns(y)
     if len(columns) != 1:
         raise InputError(f"the model has 1 target, not {len(columns)}")
-    amounts = Frame({target.name: columns[0]}).numbers(target.name).astype(np.float64)
-    if power is None:
-        is_outside, allowed = (amounts < 0) | (amounts > 1), "from 0 to 1"
-    elif power >= 1:
-        is_outside, allowed = (amounts < 0, "0 or more") if power < 2 else (amounts <= 0, "above 0")
-    else:
-        is_outside, allowed = np.isinf(amounts), "finite"
-    for row in np.flatnonzero(is_outside | np.isinf(amounts))[:1]:
-        raise CellError(target.name, int(row), f"the amount must be {allowed}, not {amounts[row]}")
-    return amounts[None]
+    if exposure is None and facts and facts.exposure is not None:
+        raise InputError("the model predicts an amount for one unit of exposure; give the exposure")
+    totals = Frame({name: columns[0]}).numbers(name).astype(np.float64)
+    is_unknown, exposure_name = np.isnan(totals), getattr(exposure, "name", None) or "exposure"
+    exposures = checked_amounts(np.zeros(len(totals)), exposure, "squared", name, exposure_name)[1]
+    # Half of the exposure is an amount that every loss allows.
+    checked_amounts(np.where(is_unknown, exposures / 2, totals), exposure, _loss(model), name, "")
+    return totals / np.where(exposures > 0, exposures, np.nan), exposures
+
+
+def _loss(model: Model) -> str:
+    """The model's loss or, if it names none, the usual one of its link."""
+    if facts := model.description.loss:
+        return facts.name
+    link = model.program.targets[0].link
+    return {Logistic: "fraction", Exp: "poisson"}.get(type(link), "squared")
+
+
+def _power(model: Model) -> float | None:
+    facts = model.description.loss
+    return (facts and facts.power) or _POWERS.get(_loss(model))
 
 
 def _class_numbers(program: Program, y: Any) -> Integers:
@@ -267,6 +292,7 @@ def cross_validated(
     y: Any,
     sample_weight: Any = None,
     *,
+    exposure: Any = None,
     groups: Any = None,
     folds: int = 5,
     random_state: int = 0,
@@ -277,10 +303,10 @@ def cross_validated(
     Rows of one group stay in one fold. The result is None if some fold would be left with
     one class to fit.
     """
-    results = scored(estimator.model_, X, y, sample_weight)
+    results = scored(estimator.model_, X, y, sample_weight, exposure=exposure)
     weights, strata = results.weights, results.truth[0]
     if results.is_amount:  # rare claims are dealt out as evenly as a rare class
-        strata = (strata > strata.min()).astype(np.int64)
+        strata = (strata > np.nanmin(strata)).astype(np.int64)
     if groups is None:
         part_of_row = stratified_parts(strata + 1, folds, random_state)
     else:
@@ -288,11 +314,12 @@ def cross_validated(
     parts = range(folds if len(weights) <= MAX_ROWS_FOR_ALL_FOLDS else 1)
     if any(len(np.unique(results.truth[0, (part_of_row != p) & (weights > 0)])) < 2 for p in parts):
         return None
+    further = {} if exposure is None else {"exposure": exposure}
     for part in parts:
         progress(f"validating: fold {part + 1} of {len(parts)}")
         held_out = part_of_row == part
         # A weight of 0 takes a row out without copying the table, and keeps every class known.
-        model = clone(estimator).fit(X, y, sample_weight=weights * ~held_out).model_
+        model = clone(estimator).fit(X, y, sample_weight=weights * ~held_out, **further).model_
         for name, values in model.scorer.score_coded(X).items():
             if name in results.outputs:
                 results.outputs[name][held_out] = values[held_out]

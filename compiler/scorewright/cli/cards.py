@@ -50,9 +50,11 @@ def calibrate(
     check_output(out, [model_file, data])
     model = Model.read(model_file)
     logistic_target(model.program, "calibration")
+    if weighting.exposure:
+        raise InputError("--exposure needs a model of an amount")
     with progress() as step:
         step(f"reading {data.name}")
-        rows = read_test_rows(data, model.program, reading, weighting)
+        rows = read_test_rows(data, model, reading, weighting)
         step("calibrating")
         try:
             calibrated = calibration.calibrate(

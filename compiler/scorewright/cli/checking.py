@@ -116,11 +116,17 @@ def report(
     found = _read_verification(verification) if verification else None
     with progress() as step:
         step(f"reading {data.name}")
-        rows = read_test_rows(data, model.program, reading, weighting)
+        rows = read_test_rows(data, model, reading, weighting)
         step("writing the report")
         groups = [read_cells(data, column, reading) for column in by]
         evaluation = evaluate(
-            model, *rows.to_fit, name=data.name, by=groups, cutoff=cutoff, verification=found
+            model,
+            *rows.to_fit,
+            exposure=rows.exposure,
+            name=data.name,
+            by=groups,
+            cutoff=cutoff,
+            verification=found,
         )
         evaluation.save(out)
     print_table(findings_table(evaluation.findings))
@@ -148,9 +154,9 @@ def drift(
     weighting: Weighting,
     reading: FileOptions,
 ) -> int:
-    from scorewright.labelled import read_any_rows
+    from scorewright.labelled import read_test_rows
     from scorewright.monitoring import Monitor
-    from scorewright.segments import by_group, check_cutoff
+    from scorewright.segments import breakdown, check_cutoff
 
     check_cutoff(cutoff, by)
     check_output(out, [model_file, data])
@@ -162,11 +168,16 @@ def drift(
         for batch in ScoringFile(data, model.program, reading, weight=weighting.weight).batches():
             if batch.weights is None or batch.weights.any():
                 monitor.add(batch.inputs, batch.weights)
-        X, *labels = read_any_rows(data, model.program, reading, weighting) if by else [None]
+        rows = read_test_rows(data, model, reading, weighting, needs_labels=False) if by else None
         groups = [read_cells(data, column, reading) for column in by]
     try:
         found = monitor.result()
-        breakdowns = [by_group(model, X, own, *labels, cutoff=cutoff).table() for own in groups]
+        breakdowns = []
+        if rows:
+            results = rows.scored_by(model)
+            breakdowns = [
+                breakdown(model, results, rows.features, own, cutoff).table() for own in groups
+            ]
     except InputError as error:
         raise InputError(f"{data}: {error}") from None
     if out:
@@ -199,15 +210,14 @@ def diff(
     check_output(out, [old_file, new_file, data])
     models, results = (Model.read(old_file), Model.read(new_file)), []
     if data:
-        from scorewright.labelled import read_any_rows
-        from scorewright.validation import scored
+        from scorewright.labelled import read_test_rows
 
         check_comparable(*models)
         for model in models:  # each has its own columns, and its own way to read them
-            rows = read_any_rows(data, model.program, reading, weighting)
-            results.append(scored(model, *rows))
-    elif cutoff is not None or weighting.weight:
-        raise InputError("--cutoff and --weight need --data")
+            rows = read_test_rows(data, model, reading, weighting, needs_labels=False)
+            results.append(rows.scored_by(model))
+    elif cutoff is not None or weighting.weight or weighting.exposure:
+        raise InputError("--cutoff, --weight and --exposure need --data")
     found = difference_of(*models, results, cutoff)
     if out:
         write_tables([found.changes, *(t for t in found.tables if t is not found.changes)], out)

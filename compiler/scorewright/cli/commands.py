@@ -18,6 +18,7 @@ from scorewright.cli.options import (
     export_options,
     file_options,
     grades_option,
+    loss_options,
     model_options,
     weight_options,
 )
@@ -92,6 +93,7 @@ def build(**given: Any) -> int:
     Examples:
       scorewright build loans.csv --target outcome --out out
       scorewright build loans.csv --target outcome --positive bad --points 600 --reasons 4 --out out
+      scorewright build policies.csv --target claims --loss poisson --exposure years --out out
     """
     from scorewright.cli.fitting import build
 
@@ -125,7 +127,7 @@ def _build_from(**given: Any) -> int:
 @click.option(
     "--out", type=NEW_PATH, metavar="FILE", required=True, help="The model file to write."
 )
-@click.option("--data", type=TABLE, help="Training rows, for names that FILE lacks.")
+@click.option("--data", type=TABLE, help="Training rows, for drift, and for names that FILE lacks.")
 @conversion_options
 @file_options
 def convert(**given: Any) -> None:
@@ -328,6 +330,7 @@ def diff(**given: Any) -> None:
 @scorewright.command()
 @data_options
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Save the table as CSV or xlsx.")
+@loss_options
 @file_options
 def compare(**given: Any) -> None:
     """Cross-validate every method on one table, and print quality, size and speed.

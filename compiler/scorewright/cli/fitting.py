@@ -30,6 +30,11 @@ from scorewright.validation import Scored, quality
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.nodes import FirstMatch, Lookup, Recode
 
+_REGRESSIONS: dict[str, dict[str, Any]] = {
+    "additive": {},
+    "additive, monotone=true": {"monotone": True},
+    "additive, pairs=10": {"pairs": 10},
+}
 _SIZE_AND_SPEED = (
     *columns(COUNT, "columns", "table cells", "rules"),
     *columns(COUNT, "fit, ms", "rows scored a second"),
@@ -70,7 +75,9 @@ def fit(
     say(f"Wrote {out}")
 
 
-def compare(data: DataOptions, out: Path | None, reading: FileOptions) -> None:
+def compare(
+    data: DataOptions, out: Path | None, regression: Mapping[str, Any], reading: FileOptions
+) -> None:
     if data.folds < 2:
         raise InputError("--folds must be 2 or more to compare methods")
     if data.date:
@@ -78,14 +85,18 @@ def compare(data: DataOptions, out: Path | None, reading: FileOptions) -> None:
     check_output(out, [data.table])
     is_sequence = len(data.targets) > 1
     methods = ["sequence"] if is_sequence else list(ESTIMATOR_NAMES)
+    recipes = {method: Recipe(method) for method in methods}
+    if regression:
+        recipes = {name: Recipe(None, own, **regression) for name, own in _REGRESSIONS.items()}
     lines, refusals = [], {}
     with progress() as step:
         step(f"reading {name_of(data.table)}")
-        rows = read_training_rows(data, reading, methods[0], kinds={})
-        for method in methods:
-            estimator = estimator_for(Recipe(method), rows, data)
+        rows = read_training_rows(data, reading, next(iter(recipes.values())).method, kinds={})
+        for method, recipe in recipes.items():
+            estimator = estimator_for(recipe, rows, data)
             try:
-                held_out = _validated(estimator, rows, data, step)
+                with rows.naming_the_file():
+                    held_out = _validated(estimator, rows, data, step)
             except InputError as error:
                 refusals[method] = error
                 continue
@@ -93,7 +104,7 @@ def compare(data: DataOptions, out: Path | None, reading: FileOptions) -> None:
             figures = _quality(held_out)
             lines.append((method, *figures.values(), *_size_and_speed(estimator, rows)))
     if not lines:
-        raise InputError(f"{data.table}: {next(iter(refusals.values()))}")
+        raise next(iter(refusals.values()))
 
     means = " Quality is the mean over the positions." if is_sequence else ""
     remark = f"Size and speed are those of a fit to all rows, on this machine.{means}"
@@ -112,7 +123,7 @@ def _validated(estimator: Any, rows: LabelledRows, data: DataOptions, step: Step
         step(f"{estimator.method}: {text}")
 
     own_step("fitting")
-    if (held_out := held_out_results(estimator.fit(*rows.to_fit), rows, data, own_step)) is None:
+    if (held_out := held_out_results(rows.fit(estimator), rows, data, own_step)) is None:
         raise InputError(TOO_FEW_ROWS)
     return held_out
 
@@ -126,7 +137,7 @@ def _quality(held_out: Scored) -> dict[str, float | None]:
 
 def _size_and_speed(estimator: Any, rows: LabelledRows) -> tuple[Cell, ...]:
     """Times a second fit, as the first also loads or compiles the method's kernels."""
-    fitting = timeit(lambda: estimator.fit(*rows.to_fit), number=1)
+    fitting = timeit(lambda: rows.fit(estimator), number=1)
     scoring = min(
         repeat(lambda: estimator.model_.scorer.probabilities(rows.features), number=1, repeat=3)
     )

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import click
 
 from scorewright.backends import BACKENDS
-from scorewright.trainers import ESTIMATOR_NAMES
+from scorewright.trainers import ESTIMATOR_NAMES, LOSSES
 
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
@@ -136,9 +136,10 @@ file_options = _gathered(
 weight_options = _gathered(
     "weighting",
     _instance_of("scorewright.io:Weighting"),
-    ("weight", "survey"),
+    ("weight", "survey", "exposure"),
     click.option("--weight", metavar="COL", help="A column of weights: 3 counts as three rows."),
     click.option("--survey", is_flag=True, help="The weights are a survey's, not frequencies."),
+    click.option("--exposure", metavar="COL", help="What an amount is the total over, as years."),
 )
 
 by_option = click.option(
@@ -276,13 +277,18 @@ _card_options = _gathered(
     ),
 )
 
+_LOSS_OPTIONS = (
+    click.option("--loss", type=click.Choice(LOSSES), help="Fit an amount by this loss."),
+    click.option("--power", type=float, metavar="P", help="Tweedie's power, from 1 to 2 [1.5]."),
+)
+loss_options = _gathered("regression", _given, ("loss", "power"), *_LOSS_OPTIONS)
+
 model_options = _gathered(
     "recipe",
     _instance_of("scorewright.methods:Recipe"),
-    ("method", "settings", "config", "card"),
-    click.option(
-        "--method", type=click.Choice(list(ESTIMATOR_NAMES)), default="apm", show_default=True
-    ),
+    ("method", "settings", "config", "card", "loss", "power"),
+    click.option("--method", type=click.Choice(list(ESTIMATOR_NAMES)), help="[apm]"),
+    *_LOSS_OPTIONS,
     click.option(
         "--set",
         "settings",

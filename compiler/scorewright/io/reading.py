@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from scorewright.io.numbers import NumberReader, holds_numbers, is_scaled_by, na
 from scorewright.io.source import NO_OPTIONS, Block, Data, FileOptions, FilePath, Source
 from scorewright.ir.spellings import NULL_TEXTS, with_spellings
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.errors import InputError
+from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.ir.nodes import MAX_COLUMNS, Cut
 from scorewright_runtime.ir.program import ColumnKind, Input, Label, Program
 
@@ -446,6 +446,17 @@ def read_cells(path: Data, column: str, options: FileOptions = NO_OPTIONS) -> pl
             numbers = NumberReader(source, options.decimal).read({column: cells}, rows)[column]
             cells = _narrowed(numbers.fill_nan(None), cells)
     return cells.alias(column)
+
+
+@contextmanager
+def naming_the_row(path: Data, options: FileOptions = NO_OPTIONS) -> Iterator[None]:
+    """Make an error about a cell that was read from a file say where in the file it lies."""
+    try:
+        yield
+    except CellError as error:
+        source = open_source(path, options, [error.column])
+        row = source.whole([0]).rows[error.row]
+        raise source.cell_error(error.column, row, error.complaint) from None
 
 
 def has_column(path: Data, column: str, options: FileOptions = NO_OPTIONS) -> bool:

@@ -61,6 +61,7 @@ class Weighting:
 
     weight: str | None
     survey: bool
+    exposure: str | None = None  # the column that an amount is the total over
 
     def __post_init__(self) -> None:
         if self.survey and not self.weight:

@@ -111,12 +111,14 @@ class LossFacts(Record, frozen=True):
     """The loss that an amount was fitted by, with Tweedie's `power`, and the target's mean.
 
     With a total `exposure`, that mean and the model's prediction are for one unit of it.
+    `exposure_column` is where a file holds each row's.
     """
 
     name: str
     mean: float
     power: float | None = None
     exposure: float | None = None
+    exposure_column: str = ""
 
 
 class ScorecardFacts(Record, frozen=True):

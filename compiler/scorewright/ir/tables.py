@@ -48,7 +48,7 @@ from scorewright.table import (
 )
 from scorewright.table import columns as formatted
 from scorewright_runtime.arrays import Floats
-from scorewright_runtime.ir.links import Arithmetic, Mean
+from scorewright_runtime.ir.links import Arithmetic, Exp, Logistic, Mean
 from scorewright_runtime.ir.nodes import (
     AnyNode,
     Band,
@@ -57,6 +57,7 @@ from scorewright_runtime.ir.nodes import (
     Cut,
     FirstMatch,
     Lookup,
+    Ramp,
     Rank,
     Recode,
     Tree,
@@ -218,6 +219,9 @@ class _Explainer:
             return
         sums = self.sums(self.target.link.scores).over(divisor_of(self.program))
         terms = self.terms(sums, self.facts)
+        if self.facts.loss or self.is_tariff():
+            yield self.amounts(sums.intercept.item(), terms)
+            return
         if self.facts.bags and sums.tables:
             yield from self.trees()
             return
@@ -297,8 +301,16 @@ class _Explainer:
         return terms
 
     def counts(self, keys: tuple[str, ...], facts: SumFacts) -> Floats:
+        """Each cell's weight by class or, of an amount: its weight, total and exposure."""
         shape = math.prod(map(self.program.sizes.__getitem__, keys)), len(self.target.classes)
         found = (own.cells for own in facts.counts if own.keys == keys)
+        if self.facts.loss:
+            sums = (
+                (c.by_class[0], c.totals, c.exposures or c.by_class[0])
+                for c in facts.counts
+                if c.keys == keys and c.totals
+            )
+            shape, found = (shape[0], 3), (np.array(own, dtype=np.float64).T for own in sums)
         return next((cells for cells in found if cells.shape == shape), np.zeros((shape[0], 0)))
 
     def weights(self, sums: _Sums, terms: Iterable[_Term]) -> Iterator[Table]:
@@ -356,6 +368,51 @@ class _Explainer:
         if all(reference.code is None for reference in references.values()):
             note = "Every bin has an indicator, whose coefficient is ln P(bin | class)."
         return Table("Classification functions", header, tuple(rows), note)
+
+    # Amounts
+
+    def is_tariff(self) -> bool:
+        """Whether the prediction is a product of factors that are all looked up."""
+        has_lines = any(isinstance(node, Ramp) for node in self.program.nodes)
+        return isinstance(self.program.targets[0].link, Exp) and not has_lines
+
+    def amounts(self, intercept: float, terms: Sequence[_Term]) -> Table:
+        link, loss = self.program.targets[0].link, self.facts.loss
+        has_exposure = loss is not None and loss.exposure is not None
+
+        def line(title: str, label: str, counts: Floats, weight: float) -> tuple[Cell, ...]:
+            rows, total, exposure = counts.tolist() if counts.size else (0, 0, 0)
+            sizes = map(as_count, (rows, exposure)[: 1 + has_exposure])
+            tally = (*sizes, total / exposure if exposure else None) if loss else ()
+            return (
+                title,
+                label,
+                *tally,
+                math.exp(min(weight, 700)) if isinstance(link, Exp) else weight,
+            )
+
+        size = self.facts.total_weight
+        exposure = (loss and loss.exposure) or size
+        whole = np.array([size, loss.mean * exposure if loss else 0, exposure])
+        lines = [line("(base)" if isinstance(link, Exp) else "(intercept)", "", whole, intercept)]
+        lines += [
+            line(t.title, label[0] if len(label) == 1 else " & ".join(label), counts, weight)
+            for t in terms
+            for label, counts, (weight,) in zip(t.labels, t.counts, t.weights.tolist(), strict=True)
+        ]
+        tally = formatted(COUNT, *("rows", "exposure")[: 1 + has_exposure])
+        header = ["column", "bin", *([*tally, ("observed mean", ROUNDED)] if loss else [])]
+        what = (
+            "the log odds of a row's prediction"
+            if isinstance(link, Logistic)
+            else "a row's prediction"
+        )
+        what += ", for one unit of exposure" * has_exposure
+        if isinstance(link, Exp):
+            note = f"Multiply the base by one factor for each column to get {what}."
+            return Table("Tariff", [*header, ("factor", ROUNDED)], lines, note)
+        note = f"Add the intercept and one weight for each column to get {what}."
+        return Table("Weights", [*header, ("weight", ROUNDED)], lines, note)
 
     # Scorecards
 

@@ -171,8 +171,7 @@ def column_chart(view: ColumnView) -> BarChart:
         )
     if view.effect:
         bars = Series("", _GREEN, view.effect.above_mean[:_MAX_BARS])
-        noun = "Points" if view.effect.noun == "points" else "Weight"
-        panels.append((Axis(f"{noun} vs. mean"), [bars]))
+        panels.append((Axis(f"{view.effect.noun.capitalize()} vs. mean"), [bars]))
     return BarChart(view.name, "", view.labels[:_MAX_BARS], panels)
 
 

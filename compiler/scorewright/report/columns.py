@@ -8,6 +8,7 @@ import numpy as np
 
 from scorewright.ir.analysis import additive_scores
 from scorewright.ir.bins import bin_labels, information_value, joined, joined_counts
+from scorewright.ir.converted_tables import divisor_of
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
 from scorewright.monitoring import codes_for_people
@@ -17,7 +18,7 @@ from scorewright.trainers.binning.statistics import class_counts
 from scorewright.validation import Scored
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.frames import Frame
-from scorewright_runtime.ir.links import Mean
+from scorewright_runtime.ir.links import Exp, Mean
 from scorewright_runtime.ir.program import ValueOutput
 from scorewright_runtime.kernel.evaluator import bin_codes
 
@@ -66,14 +67,15 @@ class ColumnView:
 def effects_of(model: Model) -> Iterator[tuple[ColumnCounts, Effect]]:
     """The counted columns that have a table of their own in a model of one score."""
     program, points = model.program, model.program.output_for("points")
-    scores = (points.node,) if isinstance(points, ValueOutput) else program.targets[0].link.scores
+    link = program.targets[0].link
+    scores = (points.node,) if isinstance(points, ValueOutput) else link.scores
     if program.sequence or scores[1:] or not (sums := additive_scores(program, Mean(scores))):
         return
-    noun = "points" if points else "weight"
+    noun = "points" if points else "log factor" if isinstance(link, Exp) else "weight"
     for column in model.description.columns:
         rows, table = column.rows, sums.tables.get((column.bins.name,))
         if table is not None and len(table) == len(rows) and rows.any():
-            values = table[:, 0] / getattr(program.targets[0].link, "divisor", 1)
+            values = table[:, 0] / divisor_of(program)
             yield column, Effect(noun, values, values - np.average(values, weights=rows))
 
 
@@ -169,7 +171,8 @@ class _AmountTally:
         means = {self.sample: _ratios(sums[0], totals), PREDICTED: _ratios(sums[1], totals)}
         alone = gini(means[self.sample][codes[rows]], actual, weights)
         strength = {"Gini": {self.sample: np.nan if alone is None else alone}}
-        return _Tallied({TRAINING: trained} | {self.sample: totals}, means, strength, [])
+        counts = sums_by(codes[rows], self.forecast.row_weights, len(trained))
+        return _Tallied({TRAINING: trained} | {self.sample: counts}, means, strength, [])
 
 
 def _ratios(sums: Floats, totals: Floats) -> Floats:

@@ -130,6 +130,7 @@ def evaluate(
     y: Any,
     sample_weight: Any = None,
     *,
+    exposure: Any = None,
     name: str = "the given table",
     by: Any = None,
     cutoff: float | None = None,
@@ -138,15 +139,15 @@ def evaluate(
     """Measure a model or a fitted estimator on labelled rows, which the report calls `name`.
 
     A row without a label counts only for stability. A `verification` must be this model's.
-    `by` and `cutoff` are as for `scorewright.segments.by_group`; `by` may also be a list of names
-    or of named columns.
+    With `exposure`, an amount `y` is the total over it. `by` and `cutoff` are as for
+    `scorewright.segments.by_group`; `by` may also be a list of names or of named columns.
     """
     model = model_of(model)
     if verification is not None and not model.is_named_by(verification.model_sha256):
         raise InputError("the verification is that of another model")
     if verification is not None and not verification.files:
         raise InputError("the verification covers no file")
-    results = scored(model, X, y, sample_weight)
+    results = scored(model, X, y, sample_weight, exposure=exposure)
     rows, weighted = (
         np.count_nonzero(results.labelled),
         "" if sample_weight is None else ", weighted",
@@ -297,7 +298,9 @@ def _summary_tables(evaluation: Evaluation) -> Iterator[Table]:
 
 def _making_tables(description: Description) -> Iterator[Table]:
     settings = tuple(
-        (name, str(value)) for name, value in description.settings.items() if name != "columns"
+        (name, str(value))
+        for name, value in description.settings.items()
+        if name not in ("columns", "estimator") and value is not None  # those are listed by parts
     )
     yield Table("Parameters", ("name", "value"), settings)
     yield Table("Columns left out", ("column", "because it"), tuple(description.left_out.items()))

@@ -100,8 +100,9 @@ def amount_of(forecast: Forecast) -> Amount:
         (band, as_count(n), e / n, o / n, o / e if e else None)
         for band, (n, e, o) in enumerate(np.column_stack([rows, expected, observed]).tolist(), 1)
     )
+    size = "rows" if np.array_equal(weights, forecast.row_weights) else "exposure"
     means = columns(ROUNDED, "mean prediction", "mean outcome", "actual over predicted")
-    bands = Table(f"Bands for {forecast.name}", [*columns(COUNT, "band", "rows"), *means], lines)
+    bands = Table(f"Bands for {forecast.name}", [*columns(COUNT, "band", size), *means], lines)
     overall = (float(own.sum() / rows.sum()) for own in (expected, observed))
     return Amount(
         forecast.name, next(overall), next(overall), expected / rows, observed / rows, lorenz, bands

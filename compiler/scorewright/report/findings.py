@@ -119,7 +119,7 @@ def _level(forecast: Forecast, tests: int = 1) -> tuple[Status, str]:
     """Tests the mean prediction against the mean outcome."""
     *_, actual, predicted, weights = forecast
     expected, observed = (own or 0.0 for own in forecast.means)
-    variances = variances_of(weights)
+    variances = variances_of(forecast.row_weights) * (weights / forecast.row_weights) ** 2
     variance = (variances * (actual - predicted) ** 2).sum()
     if forecast.number is None:
         text = f"{expected:,.6g} against {observed:,.6g} observed"

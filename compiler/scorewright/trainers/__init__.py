@@ -9,3 +9,6 @@ ESTIMATOR_NAMES = {
     "cascade": "scorewright.trainers.cascade:CascadeBoosting",
     "sequence": "scorewright.trainers.sequence:AdaBoostSeq",
 }
+
+REGRESSION = "additive"  # the one method for amounts, which a loss chooses
+LOSSES = ("squared", "poisson", "gamma", "tweedie", "fraction")

@@ -115,7 +115,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
         """
         self._check_settings()
         table, name = self._training_table(X), target_name(y)
-        amounts = checked_amounts(y, exposure, self.loss, name, "exposure")
+        exposure_name = getattr(exposure, "name", None) or "exposure"
+        amounts = checked_amounts(y, exposure, self.loss, name, exposure_name)
         if not len(amounts.totals):
             raise InputError("there are no rows to fit")
         labels = np.zeros(len(amounts.totals), dtype=np.int64)
