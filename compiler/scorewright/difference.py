@@ -10,6 +10,7 @@ import numpy as np
 from scorewright.ir.model import Model, model_of
 from scorewright.segments import approvals, points_of, predictions_of
 from scorewright.table import (
+    AMOUNT,
     COUNT,
     EXACT,
     RATE,
@@ -30,7 +31,7 @@ from scorewright_runtime.ir.program import Regression
 
 _Place: TypeAlias = tuple[str, str, str]  # a table's title, a line's texts, a column's heading
 
-_OF_TRAINING_ROWS = ("Information value", "Relevance", "observed mean")  # titles and headings
+_OF_TRAINING_ROWS = ("Information value", "Relevance")
 
 
 @dataclass(frozen=True, repr=False)
@@ -184,11 +185,7 @@ def _figures(tables: Iterable[Table]) -> dict[_Place, float | None]:
         kinds, seen = table.formats, Counter[str]()
         # A count that opens a line is its number, as a rule's is.
         names = [j for j, kind in enumerate(kinds) if kind is TEXT or (kind is COUNT and not j)]
-        numbers = [
-            j
-            for j, kind in enumerate(kinds)
-            if kind in (EXACT, ROUNDED, SHARE) and table.header[j] not in _OF_TRAINING_ROWS
-        ]
+        numbers = [j for j, kind in enumerate(kinds) if kind in (EXACT, ROUNDED, SHARE)]
         for row in table.rows:
             line = ": ".join(str(row[j]) for j in names if row[j] not in (None, ""))
             seen[line] += 1
@@ -277,7 +274,7 @@ def _sets(title: str, sets: dict[str, Flags], results: Scored, note: str) -> Tab
     forecasts = [] if predictions_of(results) is None else forecasts
     for own in forecasts:
         header.append(
-            ("mean outcome", ROUNDED) if results.is_amount else (f"rate of {own.label}", RATE)
+            ("mean outcome", AMOUNT) if results.is_amount else (f"rate of {own.label}", RATE)
         )
     lines = []
     for name, chosen in sets.items():

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from scorewright.ir.bins import BinnedColumn, code_map, counted_labels, ordinary_codes, refinement
+from scorewright.ir.bins import (
+    BinnedColumn,
+    bin_labels,
+    code_map,
+    joined,
+    joined_counts,
+    ordinary_codes,
+    refinement,
+)
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model, model_of
 from scorewright.table import RATE, STATISTIC, Cell, Column, Table, as_count, columns
@@ -30,7 +38,7 @@ MIN_SHARE = 1e-4  # stands in for a smaller share inside the logarithm, to keep 
 MODERATE, MAJOR = 0.1, 0.25
 NO_COUNTS = "The model keeps no training counts; a converted one gets them from convert --data."
 FEW_ROWS = 500
-BINS_FOR_PEOPLE, _MAX_BINS_UNJOINED = 10, 16
+BINS_FOR_PEOPLE, MAX_BINS_UNJOINED = 10, 16
 _SHARES = columns(RATE, "share in training", "share now")
 _BIN_HEADER: list[Column] = ["bin", *_SHARES, ("part of PSI", STATISTIC)]
 
@@ -236,7 +244,7 @@ def baseline_codes(model: Model, frame: Frame, outputs: dict[str, Array]) -> lis
 def codes_for_people(bins: Bins, rows: Floats) -> Integers:
     """Each code's new code, when more bins than people can read are joined into about ten."""
     ordinary = rows[ordinary_codes(bins)]
-    if len(ordinary) <= _MAX_BINS_UNJOINED or not ordinary.any():
+    if len(ordinary) <= MAX_BINS_UNJOINED or not ordinary.any():
         return np.arange(bins.size)
     if isinstance(bins, Cut):
         return code_map(bins, quantile_groups(ordinary, BINS_FOR_PEOPLE))
@@ -246,7 +254,10 @@ def codes_for_people(bins: Bins, rows: Floats) -> Integers:
 
 def stability(baseline: ColumnCounts, now: Floats) -> Stability:
     """Compare the weight that is `now` in each bin with that of the training rows."""
-    then = baseline.rows
-    filled, labels = np.flatnonzero(then + now), counted_labels(baseline)
-    bins = tuple(labels[code] for code in filled)
-    return Stability(baseline.bins.column, bins, then[filled] / then.sum(), now[filled] / now.sum())
+    bins, then = baseline.bins, baseline.rows
+    if isinstance(bins, Cut):  # chance alone adds about 1 / rows to the PSI for each bin
+        codes = codes_for_people(bins, then)
+        bins, then, now = joined(bins, codes), joined_counts(then, codes), joined_counts(now, codes)
+    filled, labels = np.flatnonzero(then + now), bin_labels(bins, baseline.settings.get("specials"))
+    named = tuple(labels[code] for code in filled)
+    return Stability(bins.column, named, then[filled] / then.sum(), now[filled] / now.sum())

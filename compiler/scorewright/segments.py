@@ -13,7 +13,7 @@ from scorewright.ir.bins import interval_text, value_text
 from scorewright.ir.model import Model, model_of
 from scorewright.monitoring import BINS_FOR_PEOPLE, FEW_ROWS, baseline_codes, stability
 from scorewright.ranking import sums_by
-from scorewright.table import COUNT, ROUNDED, SHARE, STATISTIC, TEXT, Cell, Column, Table
+from scorewright.table import AMOUNT, COUNT, SHARE, STATISTIC, TEXT, Cell, Column, Table
 from scorewright.trainers.binning.quantiles import distinct_values, quantile_edges
 from scorewright.validation import Forecast, Scored, scored
 from scorewright_runtime import InputError
@@ -84,7 +84,7 @@ class Breakdown:
 
     def table(self) -> Table:
         """A line for each group, without the figures that none has."""
-        mean = ROUNDED if self.is_amount else SHARE
+        mean = AMOUNT if self.is_amount else SHARE
         fields: dict[Column, str] = {
             "month" if self.is_by_month else "group": "name",
             ("rows", COUNT): "rows",

@@ -3,7 +3,13 @@ import polars as pl
 import pytest
 from scipy.stats import entropy
 
-from scorewright import AdaBoostSeq, CascadeBoosting, NaiveBayesScore, ProbabilityResampling
+from scorewright import (
+    AdaBoostSeq,
+    AdditiveRegressor,
+    CascadeBoosting,
+    NaiveBayesScore,
+    ProbabilityResampling,
+)
 from scorewright.ir.model import Description
 from scorewright.monitoring import Monitor, drift
 from scorewright.report import evaluate
@@ -76,3 +82,11 @@ def test_a_matrix_need_not_hold_a_sequences_known_outcomes():
     fitted = AdaBoostSeq(known_outcomes=True).fit(x, y := x + x[:, :1] > 0)
     assert {own.index for own in drift(fitted, x).columns} == {0.0}
     assert len(evaluate(fitted, x, y).quality) == 3
+
+
+def test_a_smooth_curves_many_bins_raise_no_false_alarm():
+    random = np.random.default_rng(0)
+    x, later = random.normal(size=(20_000, 1)), random.normal(size=(600, 1))
+    fitted = AdditiveRegressor().fit(x, np.sin(x[:, 0]) + random.normal(0, 0.1, len(x)))
+    assert fitted.model_.description.columns[0].bins.size > 50
+    assert not drift(fitted, later).columns[0].is_shifted

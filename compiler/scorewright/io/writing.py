@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from scorewright.io.source import FilePath
+from scorewright.ir.bins import interval_ends
 from scorewright.table import (
     COUNT,
     EXACT,
@@ -26,7 +27,6 @@ from scorewright.table import (
     SHARE,
     STATISTIC,
     Cell,
-    Interval,
     Table,
     columns,
     printable,
@@ -102,8 +102,10 @@ def write_tables(tables: Sequence[Table], path: FilePath) -> None:
 
 def _with_cuts(table: Table) -> Table:
     """The table with the ends of its intervals as numbers, in two more columns."""
-    at = table.header.index("bin") if "bin" in table.header else 0
-    ends = [getattr(row[at], "ends", Interval.ends) for row in table.rows]
+    if "bin" not in table.header:
+        return table
+    at = table.header.index("bin")
+    ends = [interval_ends(str(row[at])) for row in table.rows]
     if not any(end is not None for pair in ends for end in pair):
         return table
     rows = [(*row, *own) for row, own in zip(table.rows, ends, strict=True)]

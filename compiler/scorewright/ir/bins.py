@@ -1,5 +1,6 @@
 """Operations on `Cut` and `Match` nodes as sets of bins."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorewright.ir.description import ColumnCounts
-from scorewright.table import Interval
 from scorewright_runtime.arrays import Array, Flags, Floats, Integers
 from scorewright_runtime.ir.arithmetic import on_grid
 from scorewright_runtime.ir.nodes import (
@@ -23,6 +23,9 @@ from scorewright_runtime.ir.nodes import (
     Cut,
     Match,
 )
+
+_NUMBER = r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)"
+_INTERVAL = re.compile(rf"\[{_NUMBER}, {_NUMBER}\)|>= {_NUMBER}|< {_NUMBER}")
 
 
 class BinnedColumn(NamedTuple):
@@ -221,14 +224,20 @@ def _categories_text(match: Match, allowed: Flags) -> str:
 
 def interval_text(low: float, high: float) -> str:
     if low == -inf:
-        text = "any number" if high == inf else f"< {value_text(high)}"
-    else:
-        text = (
-            f">= {value_text(low)}" if high == inf else f"[{value_text(low)}, {value_text(high)})"
-        )
-    label = Interval(text)
-    label.ends = None if low == -inf else low, None if high == inf else high
-    return label
+        return "any number" if high == inf else f"< {value_text(high)}"
+    return f">= {value_text(low)}" if high == inf else f"[{value_text(low)}, {value_text(high)})"
+
+
+def interval_ends(label: str) -> tuple[float | None, float | None]:
+    """The ends in an `interval_text`. An open end is None, as are both of any other text.
+
+    >>> interval_ends("[25, 40.5)"), interval_ends("< 1e-05"), interval_ends("rent")
+    ((25.0, 40.5), (None, 1e-05), (None, None))
+    """
+    if not (found := _INTERVAL.fullmatch(label)):
+        return None, None
+    low, high = found[1] or found[3], found[2] or found[4]
+    return float(low) if low else None, float(high) if high else None
 
 
 def value_text(value: str | float) -> str:

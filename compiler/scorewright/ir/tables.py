@@ -35,6 +35,7 @@ from scorewright.ir.description import (
     TreeNode,
 )
 from scorewright.table import (
+    AMOUNT,
     COUNT,
     EXACT,
     RATE,
@@ -73,6 +74,8 @@ from scorewright_runtime.ir.program import (
     Target,
     ValueOutput,
 )
+
+MIN_ROWS_FOR_A_MEAN = 10  # that of fewer would tell of one person's amount
 
 _READING_RULES = (
     "The first rule that holds decides. A missing value fails every comparison and every 'in', "
@@ -382,8 +385,9 @@ class _Explainer:
 
         def line(title: str, label: str, counts: Floats, weight: float) -> tuple[Cell, ...]:
             rows, total, exposure = counts.tolist() if counts.size else (0, 0, 0)
+            mean = total / exposure if exposure and rows >= MIN_ROWS_FOR_A_MEAN else None
             sizes = map(as_count, (rows, exposure)[: 1 + has_exposure])
-            tally = (*sizes, total / exposure if exposure else None) if loss else ()
+            tally = (*sizes, mean) if loss else ()
             return (
                 title,
                 label,
@@ -396,12 +400,12 @@ class _Explainer:
         whole = np.array([size, loss.mean * exposure if loss else 0, exposure])
         lines = [line("(base)" if isinstance(link, Exp) else "(intercept)", "", whole, intercept)]
         lines += [
-            line(t.title, label[0] if len(label) == 1 else " & ".join(label), counts, weight)
+            line(t.title, " & ".join(label), counts, weight)
             for t in terms
             for label, counts, (weight,) in zip(t.labels, t.counts, t.weights.tolist(), strict=True)
         ]
         tally = formatted(COUNT, *("rows", "exposure")[: 1 + has_exposure])
-        header = ["column", "bin", *([*tally, ("observed mean", ROUNDED)] if loss else [])]
+        header = ["column", "bin", *([*tally, ("observed mean", AMOUNT)] if loss else [])]
         what = (
             "the log odds of a row's prediction"
             if isinstance(link, Logistic)
@@ -428,7 +432,7 @@ class _Explainer:
         rows = tuple(
             (
                 t.title,
-                label[0] if len(label) == 1 else " & ".join(label),
+                " & ".join(label),
                 *_tally(counts, self.target),
                 int(w) if is_whole else w,
             )

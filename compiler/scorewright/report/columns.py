@@ -11,14 +11,15 @@ from scorewright.ir.bins import bin_labels, information_value, joined, joined_co
 from scorewright.ir.converted_tables import divisor_of
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
+from scorewright.ir.tables import MIN_ROWS_FOR_A_MEAN
 from scorewright.monitoring import codes_for_people
 from scorewright.ranking import gini, sums_by
-from scorewright.table import COUNT, RATE, ROUNDED, Cell, Column, Table, as_count
+from scorewright.table import AMOUNT, COUNT, RATE, Cell, Column, Table, as_count
 from scorewright.trainers.binning.statistics import class_counts
 from scorewright.validation import Scored
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.frames import Frame
-from scorewright_runtime.ir.links import Exp, Mean
+from scorewright_runtime.ir.links import Mean
 from scorewright_runtime.ir.program import ValueOutput
 from scorewright_runtime.kernel.evaluator import bin_codes
 
@@ -56,7 +57,7 @@ class ColumnView:
             cells["commonest class"] = self.commonest
         for sample, rows in self.rows.items():
             cells[f"rows {sample}", COUNT] = list(map(as_count, rows.tolist()))
-        noun, kind = ("mean", ROUNDED) if self.is_amount else ("rate", RATE)
+        noun, kind = ("mean", AMOUNT) if self.is_amount else ("rate", RATE)
         for sample, means in self.means.items():
             cells[f"{noun} {sample}", kind] = [None if np.isnan(m) else m for m in means.tolist()]
         lines: list[tuple[Cell, ...]] = list(zip(*cells.values(), strict=True))
@@ -71,7 +72,7 @@ def effects_of(model: Model) -> Iterator[tuple[ColumnCounts, Effect]]:
     scores = (points.node,) if isinstance(points, ValueOutput) else link.scores
     if program.sequence or scores[1:] or not (sums := additive_scores(program, Mean(scores))):
         return
-    noun = "points" if points else "log factor" if isinstance(link, Exp) else "weight"
+    noun = "points" if points else "weight"
     for column in model.description.columns:
         rows, table = column.rows, sums.tables.get((column.bins.name,))
         if table is not None and len(table) == len(rows) and rows.any():
@@ -172,6 +173,7 @@ class _AmountTally:
         alone = gini(means[self.sample][codes[rows]], actual, weights)
         strength = {"Gini": {self.sample: np.nan if alone is None else alone}}
         counts = sums_by(codes[rows], self.forecast.row_weights, len(trained))
+        means = {k: np.where(counts < MIN_ROWS_FOR_A_MEAN, np.nan, own) for k, own in means.items()}
         return _Tallied({TRAINING: trained} | {self.sample: counts}, means, strength, [])
 
 

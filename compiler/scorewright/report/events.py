@@ -10,10 +10,10 @@ from scipy.special import betainc
 from scorewright.ranking import Curve, Ranking, sums_by, variances_of
 from scorewright.segments import are_rising
 from scorewright.table import (
+    AMOUNT,
     COUNT,
     EXACT,
     RATE,
-    ROUNDED,
     SHARE,
     STATISTIC,
     Cell,
@@ -101,7 +101,10 @@ def amount_of(forecast: Forecast) -> Amount:
         for band, (n, e, o) in enumerate(np.column_stack([rows, expected, observed]).tolist(), 1)
     )
     size = "rows" if np.array_equal(weights, forecast.row_weights) else "exposure"
-    means = columns(ROUNDED, "mean prediction", "mean outcome", "actual over predicted")
+    means = [
+        *columns(AMOUNT, "mean prediction", "mean outcome"),
+        ("actual over predicted", STATISTIC),
+    ]
     bands = Table(f"Bands for {forecast.name}", [*columns(COUNT, "band", size), *means], lines)
     overall = (float(own.sum() / rows.sum()) for own in (expected, observed))
     return Amount(

@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import logit, ndtri
 
-from scorewright.ir.bins import counted_labels
+from scorewright.ir.bins import counted_labels, ordinary_codes
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Model
-from scorewright.monitoring import FEW_ROWS, MAJOR, MODERATE, NO_COUNTS, Drift
+from scorewright.monitoring import FEW_ROWS, MAJOR, MAX_BINS_UNJOINED, MODERATE, NO_COUNTS, Drift
 from scorewright.ranking import CONFIDENCE, variances_of
 from scorewright.report.columns import effects_of
 from scorewright.report.events import Event, Grade
@@ -174,17 +174,24 @@ def thin_bins(model: Model) -> Iterator[Finding]:
     """Bins of an additive model whose weight rests on few rows, or on one class."""
     thin: list[tuple[float, str]] = []
     for column, effect in (effects := list(effects_of(model))):
-        parts = counted_labels(column), column.rows, column.counts, effect.values
+        values, intervals = effect.values.copy(), ordinary_codes(column.bins)
+        if (
+            isinstance(column.bins, nodes.Cut)
+            and len(values[intervals]) > MAX_BINS_UNJOINED
+            and not model.description.scorecard
+        ):
+            values[intervals] = 0  # the steps of a smooth curve rest on their neighbours too
+        parts = counted_labels(column), column.rows, column.counts, values
         for label, rows, counts, value in zip(*parts, strict=True):
             is_pure = len(counts) == 2 and not all(counts) and not model.is_amount
             if rows and value and (rows < _MIN_BIN_ROWS or is_pure):
-                facts = f"{rows:,.0f} rows{', of one class' if is_pure else ''}"
+                facts = "1 row" if rows == 1 else f"{rows:,.0f} rows{', of one class' * is_pure}"
                 thin.append((rows, f"{column.bins.column} {label[:40]} ({facts})"))
     if thin:
         listed = _listed([text for _, text in sorted(thin)])
         yield Finding("Thin bins", "warning", f"Little evidence stands behind {listed}.")
     elif effects:
-        text = f"No bin with a weight rests on under {_MIN_BIN_ROWS} training rows"
+        text = f"No weight rests on under {_MIN_BIN_ROWS} training rows"
         yield Finding(
             "Thin bins", "pass", f"{text}{'' if model.is_amount else ', or on one class'}."
         )

@@ -28,9 +28,10 @@ class Format(Enum):
     EXACT = auto()  # with every digit
     ROUNDED = auto()
     STATISTIC = auto()  # such as a Gini or a PSI, of which a few digits say all
+    AMOUNT = auto()  # of any size: the column's largest gets six digits
 
 
-TEXT, COUNT, SHARE, RATE, EXACT, ROUNDED, STATISTIC = Format
+TEXT, COUNT, SHARE, RATE, EXACT, ROUNDED, STATISTIC, AMOUNT = Format
 
 Cell: TypeAlias = bool | int | float | str | None
 Column: TypeAlias = str | tuple[str, Format]
@@ -39,12 +40,6 @@ _MAX_DECIMALS = {COUNT: 1, ROUNDED: 6, STATISTIC: 3}
 _MAX_NOTEBOOK_BYTES = 500_000
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SPACING = "   "
-
-
-class Interval(str):
-    """The label of a bin of numbers. A spreadsheet also gets its `ends`; an open one is None."""
-
-    ends: tuple[float | None, float | None] = None, None
 
 
 class Table(Struct, frozen=True):
@@ -123,8 +118,7 @@ class Table(Struct, frozen=True):
 
     def _cells_by_heading(self) -> dict[str, list[Cell]]:
         free = Namespace().claim
-        rows = [[str(c) if isinstance(c, Interval) else c for c in row] for row in self.rows]
-        return {free(name): [row[j] for row in rows] for j, name in enumerate(self.header)}
+        return {free(name): [row[j] for row in self.rows] for j, name in enumerate(self.header)}
 
 
 def columns(kind: Format, *headings: str) -> list[Column]:
@@ -148,6 +142,9 @@ def _texts(cells: Sequence[Cell], kind: Format) -> list[str]:
     numbers = [None if cell is None else Decimal(str(cell)) for cell in cells]
     exponents = (number.normalize().as_tuple().exponent for number in numbers if number)
     needed = max([0, *(-exponent for exponent in exponents if isinstance(exponent, int))])
+    if kind is AMOUNT:
+        largest = max((number.adjusted() for number in numbers if number), default=0)
+        needed = min(needed, max(5 - largest, 0))
     style = ".2%" if kind in (SHARE, RATE) else f",.{min(needed, _MAX_DECIMALS.get(kind, needed))}f"
     return ["" if number is None else format(number, style) for number in numbers]
 
