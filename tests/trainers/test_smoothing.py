@@ -120,12 +120,14 @@ def test_a_scorecard_of_few_events_is_calibrated():
 
 
 @pytest.mark.parametrize("method", [AdjustedProbability, NaiveBayesScore])
-def test_a_limit_on_columns_passes_over_those_that_repeat_another(method):
+@pytest.mark.parametrize("are_named", [False, True])
+def test_a_limit_on_columns_passes_over_those_that_repeat_another(method, are_named):
     random = np.random.default_rng(0)
     strong, weak, *errors = random.normal(size=(5, 5_000))
     table = {f"strong {n}": strong + 0.1 * error for n, error in enumerate(errors)} | {"weak": weak}
     y = random.logistic(size=5_000) < 2 * strong + 0.5 * weak
-    kept = used(Scorecard(method(max_columns=2)).fit(table, y))
+    columns = {name: {"max_bins": 8} for name in table if are_named}
+    kept = used(Scorecard(method(max_columns=2, columns=columns)).fit(table, y))
     assert len(kept) == 2
     assert "weak" in kept
 
@@ -133,6 +135,7 @@ def test_a_limit_on_columns_passes_over_those_that_repeat_another(method):
 @pytest.mark.parametrize("monotone", [True, False])
 def test_the_final_bins_give_the_same_weights_again(monotone):
     table, y = loans()
+    table = table.hstack(pl.DataFrame(np.random.default_rng(0).normal(size=(len(y), 8))))
     first = AdjustedProbability(monotone=monotone).fit(table, y)
     columns = {
         bins.column: {"cuts": bins.edges, "specials": {str(code): code for code in bins.specials}}
@@ -140,6 +143,7 @@ def test_the_final_bins_give_the_same_weights_again(monotone):
         else {"groups": bins.groups}
         for bins in (column.bins for column in first.model_.description.columns)
     }
+    columns |= {name: {"use": False} for name in first.model_.description.left_out}
     again = AdjustedProbability(monotone=monotone, columns=columns).fit(table, y)
     assert_allclose(again.decision_function(table), first.decision_function(table), atol=1e-8)
 

@@ -72,6 +72,7 @@ class TableFitter:
             candidates,
             {j for j, term in candidates.items() if term.item in named},
             self.rules.max_columns,
+            0 if kept else len(self.source.inputs),
             forward=self.rules.monotone,
         )
         if joint := self.interactions(terms, rows, model, pairs):

@@ -29,13 +29,15 @@ def _bells(points: Floats, centres: Floats, variance: float) -> Floats:
     return densities / densities.sum(axis=1, keepdims=True)
 
 
-NONE_DROPPED = np.zeros((0, len(_GRID)))
 # Tables come in kinds, each with variances about a centre of its own.
 _CENTRES = np.array([(log, log - less) for log in _LOGS[1:] for less in (-1.5, 1.5, 4.5)])
 _KINDS = _bells(_GRID, _CENTRES, 1.0)
 _USUAL_SHARES = _bells(_CENTRES, np.log([[0.1, 0.03]]), 5)[0]
 _OF_A_NEWCOMER = _bells(_GRID, np.log([[0.04, 0.01]]), 3.0)[0]  # weaker than those already in
-_WEIGHT_OF_USUAL, _WEIGHT_OF_NOISE = 3.0, 0.3  # in tables
+_WEIGHT_OF_USUAL, _WEIGHT_OF_NOISE = (
+    3.0,
+    0.3,
+)  # in tables
 _EM_STEPS = 20
 _MIN_CURVATURE, _MIN_VARIANCE = 1e-9, 1e-7
 
@@ -93,28 +95,24 @@ def probabilities(factors: Floats, known: int, candidates: int) -> Floats:
     return found
 
 
-def likely_variances(factors: Floats, information: Floats, dropped: Floats | None) -> Floats:
+def likely_variances(factors: Floats, information: Floats, dropped: int | None) -> Floats:
     """Each table's variances, given its factors and the curvature that each variance meets.
 
     The shares of the kinds of table, and of noise, are fitted by expectation maximisation, so
-    that many weak columns vouch for each other. The factors of tables that were `dropped` count
-    too; None means that no table is noise. A table then gets the variances that shrink it as
+    that many weak columns vouch for each other. Tables that were `dropped` count toward the
+    noise; None means that no table is noise. A table then gets the variances that shrink it as
     much as its posterior does on average.
     """
-    if dropped is not None:
-        factors = np.vstack([factors, dropped])
     largest = np.maximum(factors.max(axis=1, keepdims=True), 0)
     ratios = np.exp(factors - largest) + 1e-300
     by_kind = np.hstack([ratios @ _KINDS.T, np.exp(-largest)])
-    shares = usual = np.append(
-        _WEIGHT_OF_USUAL * _USUAL_SHARES, _WEIGHT_OF_NOISE * (dropped is not None)
-    )
+    of_noise = 0 if dropped is None else _WEIGHT_OF_NOISE * (1 + dropped)
+    shares = usual = np.append(_WEIGHT_OF_USUAL * _USUAL_SHARES, of_noise)
     for _ in range(_EM_STEPS):
         shares = usual + shares * ((1 / (by_kind @ shares)) @ by_kind)
-    own = slice(len(information))
-    total = (by_kind[own] @ shares)[:, None]
-    posterior = ratios[own] * (shares[:-1] @ _KINDS) / total
-    noise = by_kind[own, -1:] * shares[-1] / total
+    total = (by_kind @ shares)[:, None]
+    posterior = ratios * (shares[:-1] @ _KINDS) / total
+    noise = by_kind[:, -1:] * shares[-1] / total
     signals = information[:, None] * np.exp(_GRID)
     shrunk = posterior[..., None] / (1 + signals)
     variances = (shrunk * np.exp(_GRID)).sum(axis=1) / (shrunk.sum(axis=1) + noise)

@@ -1,14 +1,12 @@
 """Fits tables under their smoothness priors, and selects the columns that earn a place."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from scorewright.trainers.additive.prior import (
-    NONE_DROPPED,
     Forms,
     Prior,
     entry_log_bayes_factors,
@@ -34,13 +32,13 @@ class Tables(NamedTuple):
     """The terms that are in a model, by their position among the rows' terms, and all weights.
 
     `dispersion` is how many times more the targets vary than the loss alone supposes.
-    `dropped` has the Bayes factors of columns that seemed noise, which warn of more among these.
+    `dropped` counts the columns that were left out, which warn of noise among these.
     """
 
     terms: dict[int, Term]
     weights: Floats
     dispersion: float = 1.0
-    dropped: Floats | None = None
+    dropped: int | None = None
 
 
 class Smoother:
@@ -63,28 +61,36 @@ class Smoother:
         self._design_effect = _design_effect(rows, offset, observations)
 
     def columns(
-        self, terms: Mapping[int, Term], kept: Collection[int], limit: int | None, *, forward: bool
+        self,
+        terms: Mapping[int, Term],
+        kept: Collection[int],
+        limit: int | None,
+        offered: int,
+        *,
+        forward: bool,
     ) -> Tables:
         """Fit the `kept` terms and those others that help, up to `limit` in all.
 
-        Selection is `forward` for a short model. Otherwise all terms are weighed together.
+        Selection is `forward` for a short model. Otherwise all terms are weighed together, and
+        `offered` says of how many they are what screening has left.
         """
-        if forward or (limit or len(terms)) < len(terms):
+        if limit and len(kept) > limit:
+            return self._forward({j: terms[j] for j in sorted(kept)}, (), limit)
+        if forward or limit:
             return self._forward(terms, kept, limit or len(terms))
-        model = self._settled(self.fit(terms, dropped=NONE_DROPPED))
-        forms, at = self._descent(model.terms, model.weights)
-        is_weak = _gains(forms, at) < _MIN_GAIN * model.dispersion
-        is_weak &= np.array([j not in kept for j in model.terms], dtype=np.bool_)
-        if not is_weak.any():
-            return model
-        dropped = forms.log_bayes_factors(at.x, at.slopes, at.curvatures, model.dispersion)[is_weak]
-        return self.fit(dict(compress(model.terms.items(), ~is_weak)), model.weights, dropped)
+        model = self.fit(terms, dropped=max(offered - len(terms), 0))
+        gains = _gains(*self._descent(terms, model.weights)) / model.dispersion
+        pairs = zip(terms.items(), gains, strict=True)
+        useful = {j: term for (j, term), gain in pairs if gain >= _MIN_GAIN or j in kept}
+        if len(useful) < len(terms):
+            model = self.fit(useful, dropped=max(offered - len(useful), 0))
+        return self._settled(model)
 
     def fit(
         self,
         terms: Mapping[int, Term],
         start: Floats | None = None,
-        dropped: Floats | None = None,
+        dropped: int | None = None,
         *,
         precise: bool = True,
     ) -> Tables:
@@ -119,7 +125,7 @@ class Smoother:
         forms: Forms,
         at: Descent,
         dispersion: float,
-        dropped: Floats | None,
+        dropped: int | None,
     ) -> Floats:
         variances = np.full((len(terms), 3), _UNPENALISED)
         if not self._penalty:
