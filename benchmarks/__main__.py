@@ -13,9 +13,9 @@ from benchmarks.timing import THREADS
 SUITES = {
     "speed": (
         *("interfaces", "additive", "resampling", "cascade", "sequence"),
-        *("converted", "limits", "scale", "spark", "deployment"),
+        *("shapes", "converted", "limits", "scale", "spark", "deployment"),
     ),
-    "quality": ("accuracy", "rule_lists", "sequence_errors"),
+    "quality": ("accuracy", "amounts", "rule_lists", "sequence_errors"),
 }
 MODULES = {name: f"benchmarks.{kind}.{name}" for kind, names in SUITES.items() for name in names}
 
@@ -23,7 +23,8 @@ MODULES = {name: f"benchmarks.{kind}.{name}" for kind, names in SUITES.items() f
 @click.command()
 @click.argument("suites", type=click.Choice(list(MODULES)), nargs=-1)
 @click.option("--publish", "to_docs", is_flag=True, help="Write the CSVs and charts in docs/.")
-def main(suites: tuple[str, ...], to_docs: bool) -> None:
+@click.option("--full", is_flag=True, help="Run the whole grid of `shapes`, and not only its axes.")
+def main(suites: tuple[str, ...], to_docs: bool, full: bool) -> None:
     """Measure scorewright beside its peers, in one run on equal threads.
 
     Without SUITES, `interfaces` is run: every method through every interface. With --publish,
@@ -32,7 +33,8 @@ def main(suites: tuple[str, ...], to_docs: bool) -> None:
     warnings.simplefilter("ignore")
     click.echo(f"{platform.platform()}, Python {platform.python_version()}, {THREADS} threads")
     for name in suites or (PAGES if to_docs else ["interfaces"]):
-        for results in import_module(MODULES[name]).results():
+        options = {"full": full} if name == "shapes" else {}
+        for results in import_module(MODULES[name]).results(**options):
             printed, kept = tee(results.lines)
             for line in results._replace(lines=printed).markdown():
                 click.echo(line)
