@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from scorewright.backends import backend_for
-from scorewright.importers import converted
+from scorewright.ir.model import Model
 from scorewright_runtime import InputError
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def to_onnx(
     """
     from scorewright.backends.onnx import export_onnx
 
-    return export_onnx(converted(model).model, inputs=inputs, outputs=outputs, float32=float32)
+    return export_onnx(_model_of(model), inputs=inputs, outputs=outputs, float32=float32)
 
 
 def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") -> str:
@@ -76,7 +76,7 @@ def to_pmml(model: Any, version: "Version" = "4.4", *, form: "Form" = "auto") ->
     """
     from scorewright.backends.pmml import export_pmml
 
-    return export_pmml(converted(model).model, version=version, form=form)
+    return export_pmml(_model_of(model), version=version, form=form)
 
 
 def to_sql(
@@ -117,7 +117,7 @@ def to_sql(
     """
     from scorewright.backends.sql import export_self_test, export_sql
 
-    model = converted(model).model
+    model = _model_of(model)
     if not self_test:
         return export_sql(model, dialect=dialect, table=table, keep=keep, view=view, dbt=dbt)
     if table != "rows" or keep or view or dbt:
@@ -147,7 +147,7 @@ def to_code(model: Any, language: "LanguageName" = "python", *, name: str = "") 
     """
     from scorewright.backends.source import export_source
 
-    return export_source(converted(model).model, language, name)
+    return export_source(_model_of(model), language, name)
 
 
 def verify(
@@ -185,6 +185,7 @@ def verify(
     Verification
         Its `passed` is true only if every file was run and no bit differed.
     """
+    from scorewright.importers import converted
     from scorewright.io import FileOptions
     from scorewright.verifier import UserRows, verify_files
     from scorewright.verifier.engines import ENGINES
@@ -216,3 +217,11 @@ def verify(
         for path in paths:
             path.write_bytes(backend_for(path).export(model, exports[path.name]))
         return verify_files(model, paths, data, sample=sample, engines=engines, source=oracle)
+
+
+def _model_of(source: Any) -> Model:
+    if isinstance(source, Model):
+        return source
+    from scorewright.importers import converted
+
+    return converted(source).model

@@ -5,18 +5,16 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from scorewright.importers.columns import UNSEEN_TEXT
 from scorewright.importers.features import Feature, is_missing
 from scorewright.importers.terms import Predictor, labels_of
 from scorewright_runtime.arrays import Array, Flags
 from scorewright_runtime.ir.program import Input
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _UNSEEN = {"string": UNSEEN_TEXT, "number": 0.123456789}
 
@@ -71,7 +69,17 @@ class Oracle:
             if names
         )
 
-    def answers(self, rows: "pa.Table") -> Answers:
+    def made_acceptable(self, rows: pa.Table) -> pa.Table:
+        """The rows with another value in each cell that the source refuses."""
+        for column in (column for column in self._inputs if column.name in rows.column_names):
+            cells = self._column(column, rows)
+            cells[self._refuses(column, cells)] = self._usual(column)
+            at = rows.column_names.index(column.name)
+            kind = pa.string() if column.kind == "string" else pa.float64()
+            rows = rows.set_column(at, column.name, pa.array(cells, kind, from_pandas=True))
+        return rows
+
+    def answers(self, rows: pa.Table) -> Answers:
         """What the library gives for those rows that it accepts. `rows` has the used columns."""
         columns = {column.name: self._column(column, rows) for column in self._inputs}
         accepted = np.ones(rows.num_rows, dtype=np.bool_)
@@ -98,11 +106,15 @@ class Oracle:
                 refused |= test(cells)
         return refused
 
-    def _column(self, column: Input, rows: "pa.Table") -> Array:
+    def _usual(self, column: Input) -> Any:
+        """A value that the source accepts in a column."""
+        known = (c for f in self._features[column.name] for c in f.categories if c is not None)
+        values = _cells(column, [*known, _UNSEEN[column.kind]])
+        return values[self._refuses(column, values).argmin()]
+
+    def _column(self, column: Input, rows: pa.Table) -> Array:
         if column.name not in rows.column_names:  # no result depends on it
-            known = (c for f in self._features[column.name] for c in f.categories if c is not None)
-            usual = _cells(column, [*known, _UNSEEN[column.kind]])
-            return usual[np.full(rows.num_rows, self._refuses(column, usual).argmin())]
+            return _cells(column, [self._usual(column)] * rows.num_rows)
         cells = rows[column.name].to_pylist()
         return _cells(column, [np.nan if cell in (None, "") else cell for cell in cells])
 

@@ -30,7 +30,7 @@ def forest_tables(program: Program) -> Iterator[Table]:
     header: list[Column] = ["column", ("splits", COUNT), ("share", SHARE)]
     header += columns(COUNT, "trees", "cuts", "categories")
     leaves = [tree.size for tree in trees]
-    note = f"There are {len(trees):,} distinct trees, of {min(leaves):,} to {max(leaves):,} leaves."
+    note = f"There are {len(trees):,} distinct trees, with up to {max(leaves):,} leaves each."
     yield Table("Splits", header, sorted(rows, key=lambda row: -row[1]), note)
 
 

@@ -31,6 +31,7 @@ def compare_with_source(
     for origin, table in tables.items():
         for start in range(0, table.num_rows, MAX_BATCH_ROWS):
             rows = table.slice(start, min(MAX_BATCH_ROWS, table.num_rows - start))
+            rows = source.made_acceptable(rows) if origin == "edge" else rows
             ours, numbers = model.score(rows), np.arange(rows.num_rows)
             if origin == "edge":
                 numbers = np.flatnonzero(_within_ranges(model, rows, ours))
