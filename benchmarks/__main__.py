@@ -15,7 +15,7 @@ SUITES = {
         *("interfaces", "additive", "resampling", "cascade", "sequence"),
         *("shapes", "converted", "limits", "scale", "spark", "deployment"),
     ),
-    "quality": ("accuracy", "amounts", "rule_lists", "sequence_errors"),
+    "quality": ("accuracy", "converters", "amounts", "rule_lists", "sequence_errors"),
 }
 MODULES = {name: f"benchmarks.{kind}.{name}" for kind, names in SUITES.items() for name in names}
 

@@ -46,7 +46,7 @@ def comparisons(folder: Path) -> Iterator[Comparison]:
 def _scoring(source, shape: str, goals: tuple, folder: Path) -> Iterator[Comparison]:
     """Each ratio is against the fastest peer. Peers in onnxruntime get float32 beforehand."""
     model, rows = convert(source), _table(ROWS, source.n_features_in_, seed=1)[0]
-    theirs, ours = engines.session(_inexact_graph(source)), engines.OwnGraph(model, "matrix")
+    theirs, ours = engines.session(inexact_graph(source)), engines.OwnGraph(model, "matrix")
     own_library, name = source.predict_proba, theirs.get_inputs()[0].name
     if isinstance(source, XGBClassifier):
         own_library = source.get_booster().inplace_predict
@@ -72,7 +72,7 @@ def _seconds_each(score, tables: list) -> float:
 
 def _compiling(folder: Path) -> Iterator[Comparison]:
     source = LGBMClassifier(n_estimators=1_000, verbose=-1).fit(*_table(20_000, 20, seed=0))
-    inexact = cost(partial(_inexact_graph, source)).seconds
+    inexact = cost(partial(inexact_graph, source)).seconds
     for export in (to_onnx, to_pmml, to_sql):
         ours = cost(lambda export=export: export(convert(source))).seconds
         yield Comparison(f"convert 1,000 trees, {export.__name__}", "onnxmltools", ours, inexact)
@@ -83,7 +83,7 @@ def _compiling(folder: Path) -> Iterator[Comparison]:
     )
 
 
-def _inexact_graph(source):
+def inexact_graph(source):
     types = [("x", FloatTensorType([None, source.n_features_in_]))]
     if isinstance(source, LGBMClassifier):
         return onnxmltools.convert_lightgbm(source, initial_types=types, zipmap=False)
