@@ -150,7 +150,7 @@ def test_points_and_reasons_leave_the_probabilities_alone(positive):
     estimator, table = fitted("WoE")
     options = {"data": table, "positive": positive}
     plain = convert(estimator, **options).score(table)
-    model = convert(estimator, **options, points=600, odds=50, pdo=20, reasons=2)
+    model = convert(estimator, **options, points=600, odds=50, pdo=20, whole_points=False, reasons=2)
     results = model.score(table)
     assert all(results[name].tolist() == plain[name].tolist() for name in plain)
     unrounded = 600 + 20 * (-results["score"] - math.log(50)) / math.log(2)
