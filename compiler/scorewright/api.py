@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from scorewright.backends import backend_for
 from scorewright.ir.model import Model
 from scorewright_runtime import InputError
+from scorewright_runtime import Model as RuntimeModel
 
 if TYPE_CHECKING:
     import onnx
@@ -155,6 +156,7 @@ def verify(
     *files: _File | Sequence[_File],
     data: Any = None,
     sample: int | None = None,
+    source: Any = None,
     connection: Any = None,
     dialect: "Dialect | None" = None,
     **options: Any,
@@ -172,6 +174,9 @@ def verify(
         as they are written, as by ``scorewright verify --data``.
     sample : int, optional
         The most rows of `data` that a slow engine gets. By default it gets all.
+    source : estimator or path, optional
+        What `model` was converted from. Its own results are compared too, as they are where it is
+        given as `model`.
     connection : DB-API connection, optional
         A database in which to run the SQL files or, without any file, the model's SQL. The rows
         are sent as constants in queries: no table is read or created.
@@ -185,13 +190,18 @@ def verify(
     Verification
         Its `passed` is true only if every file was run and no bit differed.
     """
-    from scorewright.importers import converted
-    from scorewright.io import FileOptions
+    from scorewright.importers import converted, oracle_for
+    from scorewright.io import FileOptions, read_as_written
     from scorewright.verifier import UserRows, verify_files
     from scorewright.verifier.engines import ENGINES
     from scorewright.verifier.engines.sql import Connection
 
-    (model, oracle), reading = converted(model), FileOptions.of(**options)
+    reading, rows = FileOptions.of(**options), None
+    if source is not None or not isinstance(getattr(model, "model_", model), RuntimeModel):
+        rows = read_as_written(data, reading) if isinstance(data, str | os.PathLike) else data
+    model, oracle = converted(model, rows)
+    if source is not None:
+        oracle = oracle_for(model, source, rows)
     paths: list[Any] = []
     for file in files:
         paths += file if isinstance(file, list | tuple) else [file]

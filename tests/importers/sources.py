@@ -176,6 +176,11 @@ OF_SKLEARN = {
 OF_OTHERS = {
     "LightGBM": ("categories", "words", lambda: lightgbm(sigmoid=0.7)),
     "LightGBM of three": ("categories", "three", lambda: lightgbm(zero_as_missing=True)),
+    "LightGBM softmax of two": (
+        "numbers",
+        "two",
+        lambda: lightgbm(objective="multiclass", num_class=2),
+    ),
     "LightGBM dart": ("matrix", "huge", lambda: lightgbm("Regressor", boosting_type="dart")),
     "LightGBM forest": (
         *("numbers", "amount"),

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from scorewright import build, convert, to_code, to_sql
+from scorewright import build, convert, to_code, to_sql, verify
 from scorewright_runtime import InputError
-from scorewright_runtime.ir.nodes import Tree
+from scorewright_runtime.ir.nodes import Cut, Tree
 from tests.importers.sources import (
     COMPLETE,
     FORMS,
@@ -150,12 +150,14 @@ def test_points_and_reasons_leave_the_probabilities_alone(positive):
     estimator, table = fitted("WoE")
     options = {"data": table, "positive": positive}
     plain = convert(estimator, **options).score(table)
-    model = convert(estimator, **options, points=600, odds=50, pdo=20, whole_points=False, reasons=2)
+    model = convert(
+        estimator, **options, points=600, odds=50, pdo=20, whole_points=False, reasons=2
+    )
     results = model.score(table)
     assert all(results[name].tolist() == plain[name].tolist() for name in plain)
     unrounded = 600 + 20 * (-results["score"] - math.log(50)) / math.log(2)
     assert results["points"] == pytest.approx(unrounded, abs=(len(table.columns) + 1) / 32)
-    assert set(results["reason_1"]) <= {"", *table.columns}
+    assert {reason.partition(" is ")[0] for reason in results["reason_1"]} <= {"", *table.columns}
     assert len(set(results["reason_1"])) > 2
     assert model.description.tables[0].title == "Scorecard"
 
@@ -211,3 +213,29 @@ def test_an_ordered_category_needs_data():
     assert_source_agrees(estimator, table)
     with pytest.raises(InputError, match="which columns are categories"):
         convert(estimator)
+
+
+@pytest.mark.slow
+def test_a_forest_can_have_more_thresholds_than_a_node_has_codes():
+    rows = np.random.default_rng(0).normal(size=(60_000, 2))
+    rows[:, 1], rows[::50, 0] = rows[:, 1] > 0, np.nan
+    forest = ensemble.ExtraTreesRegressor(3, random_state=0)
+    model = convert(forest.fit(rows[:30_000], np.nansum(rows[:30_000], axis=1)))
+    cuts = [node for node in model.program.nodes if isinstance(node, Cut) and node.column == "x0"]
+    assert len(cuts) == 2
+    edges = np.concatenate([cut.edges for cut in cuts])
+    beside = np.concatenate([edges, np.nextafter(edges, -np.inf)])
+    rows = np.vstack([rows, *(np.column_stack([beside, np.full_like(beside, b)]) for b in (0, 1))])
+    differences = np.abs(model.score(rows)["prediction"] - forest.predict(rows))
+    assert differences.max() <= model.description.conversion.bound
+
+
+@pytest.mark.slow
+def test_verify_takes_the_names_from_the_data_and_a_source_beside_a_model(tmp_path):
+    estimator, table = fitted("LightGBM")
+    model = convert(estimator, data=table, target="outcome", classes=["no", "yes"], positive="no")
+    (path := tmp_path / "model.sql").write_text(to_sql(model), encoding="utf-8")
+    for found in (verify(estimator, data=table), verify(model, path, data=table, source=estimator)):
+        assert (found.disagreed, found.source.data_rows) == (False, len(table))
+    other = lightgbm(n_estimators=5).fit(table, IS_BAD)
+    assert verify(model, path, data=table, source=other).source.status == "differed"

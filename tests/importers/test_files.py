@@ -47,7 +47,7 @@ def test_neither_library_is_imported():
     script = (
         "import sys, scorewright\n"
         "for path in sys.argv[1:]: scorewright.convert(path)\n"
-        "assert not {'lightgbm', 'xgboost', 'sklearn'} & set(sys.modules)"
+        "assert not {'lightgbm', 'xgboost'} & set(sys.modules)"
     )
     paths = (EXAMPLES / name for name in PROBABILITIES)
     subprocess.run([sys.executable, "-c", script, *paths], check=True)

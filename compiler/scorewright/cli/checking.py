@@ -10,11 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from scorewright.cli.terminal import note, print_table, progress, record, say
+from scorewright.importers import oracle_for
 from scorewright.io import (
     FileOptions,
     ScoringFile,
     Weighting,
     check_output,
+    read_as_written,
     read_cells,
     write_batches,
     write_tables,
@@ -34,22 +36,25 @@ def verify(
     files: Sequence[Path],
     data: Path | None,
     results: Path | None,
+    source: Path | None,
     float32: bool,
     out: Path | None,
     reading: FileOptions,
 ) -> int:
-    if bool(files) == bool(results) or (results and data) or (files and float32):
+    if bool(files) == bool(results) or (results and (data or source)) or (files and float32):
         raise InputError(
             "give either exported files and perhaps --data, or --results and perhaps --float32"
         )
-    check_output(out, [model_file, *files, data, results])
+    check_output(out, [model_file, *files, data, results, source])
     model = Model.read(model_file)
     with progress() as step:
         rows = UserRows.read(model.program, data, reading) if data else None
         if results:
             found = verify_results(model, results, reading, float32=float32)
         else:
-            found = verify_files(model, files, rows, progress=step)
+            named = read_as_written(data, reading) if data and source else None
+            oracle = oracle_for(model, source, named) if source else None
+            found = verify_files(model, files, rows, source=oracle, progress=step)
     if out:
         write_whole(out, found.to_json())
     print_verification(found)

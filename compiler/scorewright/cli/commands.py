@@ -190,6 +190,9 @@ def export(model_file: Path, out: Path, self_test: bool, **given: Any) -> None:
 @click.option(
     "--results", type=TABLE, help="Instead of files: what another system made of `vectors`."
 )
+@click.option(
+    "--from", "source", type=EXISTING_FILE, help="Also compare with the file that was converted."
+)
 @_float32
 @click.option("--out", type=NEW_PATH, metavar="FILE", help="Save the findings as JSON.")
 @file_options

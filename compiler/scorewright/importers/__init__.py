@@ -26,7 +26,7 @@ from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.file import check_size
 from scorewright_runtime.ir.nodes import MAX_COLUMNS
 
-__all__ = ["Converted", "Naming", "converted"]
+__all__ = ["Converted", "Naming", "converted", "oracle_for"]
 
 _IMPORTERS: dict[str, Callable[[Any], Importer]] = {
     "interpret": Ebm,
@@ -66,6 +66,16 @@ def converted(source: Any, data: Any = None, naming: Naming = _AS_IT_IS) -> Conv
     if (library := library_of(last)) not in _IMPORTERS:
         raise unsupported(f"a pipeline that ends in a {type(last).__name__}")
     return _converted(_IMPORTERS[library](last), library, frame, naming, source)
+
+
+def oracle_for(model: Model, source: Any, data: Any = None) -> Oracle:
+    """The source that a model is said to be converted from."""
+    again, oracle = converted(source, data)
+    if oracle is None or model.description.conversion is None:
+        raise InputError("only a converted model can be compared with a source")
+    if again.program.inputs != model.program.inputs:
+        raise InputError("the source has other columns than the model, or needs data to name them")
+    return oracle
 
 
 def _require_fitted(source: Any) -> None:

@@ -108,7 +108,7 @@ def _weights_of(
     for feature, coefficients in model.lines:
         if not feature.rising:
             values = np.nan_to_num(columns.values(feature).astype(np.float64))
-            keys = (columns.keys[feature.column],)
+            keys = (columns.key(feature.column),)
             tables.append(_Weights(feature.column, keys, np.outer(values, coefficients)))
     read = [{branch.split.feature.column for branch in t.branches.values()} for t in model.trees]
     is_additive = all(len(own) <= 1 for own in read)
@@ -118,7 +118,7 @@ def _weights_of(
             intercepts[first : first + tree.weights.shape[1]] += tree.weights[0]
         elif is_additive:
             [column] = own
-            tables.append(_Weights(column, (columns.keys[column],), writer.table(tree), first))
+            tables.append(_Weights(column, (columns.key(column),), writer.table(tree), first))
         else:
             node, weights = writer.node(f"tree {number}", tree)
             tables.append(_Weights(node.name, (builder.add(node),), weights, first))
@@ -131,7 +131,7 @@ def _table(term: TableTerm, columns: BinnedColumns) -> _Weights:
     if (cells := math.prod(map(len, positions))) > MAX_TABLE_CELLS:
         raise unsupported(f"the interaction of {' and '.join(names)}, which has {cells:,} cells")
     table = term.weights[np.ix_(*positions)].reshape(cells, -1)
-    return _Weights(" & ".join(names), tuple(columns.keys[name] for name in names), table)
+    return _Weights(" & ".join(names), tuple(columns.key(name) for name in names), table)
 
 
 def _merged(tables: Iterable[_Weights]) -> list[_Weights]:

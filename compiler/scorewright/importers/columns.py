@@ -14,6 +14,7 @@ from scorewright_runtime.ir.nodes import MAX_CODES, Bins, Cut, Match
 from scorewright_runtime.ir.program import Input
 
 UNSEEN_TEXT = "\x01"  # no category can hold this character
+_MAX_EDGES = MAX_CODES - 2
 
 
 def inputs_of(names: Sequence[str], features: Iterable[Feature]) -> list[Input]:
@@ -37,16 +38,28 @@ class BinnedColumns:
         by_column: defaultdict[str, dict[Feature, Iterable[float]]] = defaultdict(dict)
         for feature, own in edges.items():
             by_column[feature.column][feature] = own
-        self.keys: dict[str, str] = {}
+        self._keys: dict[str, list[str]] = {}
         self._examples: dict[str, Array] = {}
         self._values: dict[Feature, Array] = {}
         for column in (column.name for column in builder.inputs if column.name in by_column):
             features = by_column[column]
             is_text = column in strings
             bins = _texts(column, features) if is_text else _numbers(column, features, in_order)
-            if bins.size > MAX_CODES:
-                raise unsupported(f"a model that cuts column {column!r} into {bins.size:,} bins")
-            self.keys[column], self._examples[column] = builder.add(bins), _examples(bins)
+            self._keys[column] = list(map(builder.add, _in_pieces(bins)))
+            self._examples[column] = _examples(bins)
+
+    def key(self, column: str) -> str:
+        """The node that gives a column's bin."""
+        first, *others = self._keys[column]
+        if others:
+            raise unsupported(f"a model that needs over {MAX_CODES:,} bins of column {column!r}")
+        return first
+
+    def threshold(self, column: str, last_code: int) -> tuple[str, int]:
+        """The node that tells the bins up to `last_code` from the rest, and its own such code."""
+        keys = self._keys[column]
+        piece = min(max(last_code - 1, 0) // _MAX_EDGES, len(keys) - 1)
+        return keys[piece], last_code - piece * _MAX_EDGES
 
     def values(self, feature: Feature) -> Array:
         """The feature's value in each bin of its column."""
@@ -54,6 +67,16 @@ class BinnedColumns:
             with np.errstate(all="ignore"):
                 self._values[feature] = feature.values(self._examples[feature.column])
         return self._values[feature]
+
+
+def _in_pieces(bins: Bins) -> list[Bins]:
+    """A deep forest can have more thresholds on a column than one node holds."""
+    if bins.size <= MAX_CODES:
+        return [bins]
+    if not isinstance(bins, Cut) or bins.specials:
+        raise unsupported(f"a model that needs {bins.size:,} bins of column {bins.column!r}")
+    starts = range(0, len(bins.edges), _MAX_EDGES)
+    return [Cut(bins.name, bins.column, bins.edges[at : at + _MAX_EDGES]) for at in starts]
 
 
 def _categories(features: Iterable[Feature]) -> list[str | float]:

@@ -92,7 +92,10 @@ class Oracle:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             labels = None
             if classes := labels_of(estimator):
-                labels = np.array(list(map(classes.index, estimator.predict(table).tolist())))
+                labels = estimator.predict(table)
+                if labels.ndim > 1:  # as from XGBoost's softmax of two classes
+                    labels = labels.argmax(axis=1)
+                labels = np.array(list(map(classes.index, labels.tolist())))
             return Answers(
                 accepted, self._predictor.predict(table), labels, self._predictor.points(table)
             )

@@ -46,7 +46,7 @@ def behind(
         if isinstance(node, Bins):
             feature = codes[node.name]
             table = tuple(columns.values(feature).astype(np.int64).tolist())
-            node = Recode(node.name, (columns.keys[feature.column],), table, node.size)
+            node = Recode(node.name, (columns.key(feature.column),), table, node.size)
         else:
             node = renamed(node, new_names)
         new_names[node.name] = builder.add(node)

@@ -44,9 +44,14 @@ class TreeWriter:
             codes, missing_left, swapped = self._tests[split]
             if swapped:
                 left, right = right, left
-            key = keys.setdefault(self._columns.keys[split.feature.column], len(keys))
-            test = codes if isinstance(codes, int) else -1 - sets.setdefault(codes, len(sets))
-            splits.append((key, test, missing_left, leaves_under.get(left, 1)))
+            column = split.feature.column
+            if isinstance(codes, int):
+                key, test = self._columns.threshold(column, codes)
+            else:
+                key, test = self._columns.key(column), -1 - sets.setdefault(codes, len(sets))
+            splits.append(
+                (keys.setdefault(key, len(keys)), test, missing_left, leaves_under.get(left, 1))
+            )
             waiting += right, left
         split_keys, tests, missing_sides, left_leaves = zip(*splits, strict=True)
         node = Tree(name, tuple(keys), split_keys, tests, missing_sides, left_leaves, tuple(sets))

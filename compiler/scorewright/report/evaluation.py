@@ -328,6 +328,7 @@ def _verification_tables(verification: "Verification") -> Iterator[Table]:
         *columns(COUNT, "test cases", "data rows", "rows that differed"),
     )
     yield Table("Engines", header, tuple(runs))
+    remarks += [(str(verification.source),)] if verification.source else []
     yield Table("Remarks", ("remark",), tuple(remarks))
     files = tuple(
         (file.file, file.sha256, file.coverage.cells.reached, file.coverage.cells.total)
