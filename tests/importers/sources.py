@@ -195,6 +195,10 @@ OF_OTHERS = {
         for name in ("poisson", "gamma", "tweedie")
     },
     "LightGBM pipeline": ("raw", "two", lambda: prepared(lightgbm(use_missing=False))),
+    "LightGBM sparse": (
+        *("raw", "two"),
+        lambda: prepared(lightgbm(max_bin=4), preprocessing.MaxAbsScaler(), sparse_threshold=1),
+    ),
     "XGBoost": ("categories", "two", xgboost),
     "XGBoost of three": ("categories", "three", lambda: xgboost(objective="multi:softmax")),
     "XGBoost dart": (

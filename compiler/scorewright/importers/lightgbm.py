@@ -32,7 +32,7 @@ _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("binary", "cross_entropy"), "logit"),
     "multiclass": "softmax",
 }
-# LightGBM takes any number in this interval for 0.
+# LightGBM takes any number in this interval for 0, but for one that a sparse matrix holds.
 _ZERO_LOW = -float(np.float32(1e-35))
 _ZERO_HIGH = math.nextafter(-_ZERO_LOW, math.inf)
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of a split's decision type
@@ -165,7 +165,7 @@ def _tree(
         if math.isnan(threshold):
             raise ValueError("a threshold is not a number")
         edge = math.nextafter(threshold, math.inf)
-        if _ZERO_LOW < edge < _ZERO_HIGH:
+        if _ZERO_LOW < edge < _ZERO_HIGH and not feature.is_sparse:
             edge = _ZERO_HIGH if edge > 0 else _ZERO_LOW
         missing_left = edge > 0 if kind >> 2 == _NO_MISSING else bool(kind & _DEFAULT_LEFT)
         if kind >> 2 == _ZERO_IS_MISSING:
