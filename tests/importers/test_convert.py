@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from scorewright import build, convert, to_code, to_sql, verify
+from scorewright import build, convert, to_code, to_onnx, to_sql, verify
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.nodes import Cut, Tree
 from tests.importers.sources import (
@@ -239,3 +239,12 @@ def test_verify_takes_the_names_from_the_data_and_a_source_beside_a_model(tmp_pa
         assert (found.disagreed, found.source.data_rows) == (False, len(table))
     other = lightgbm(n_estimators=5).fit(table, IS_BAD)
     assert verify(model, path, data=table, source=other).source.status == "differed"
+
+
+def test_onnxruntime_keeps_apart_the_leaves_of_neighbouring_tests_of_a_category(tmp_path):
+    """It joins such tests where their leaves begin with the same weight, and look alike."""
+    table = pd.DataFrame({"town": list("abcdef") * 3, "job": ["x"] * 17 + ["y"]})
+    forest = make_pipeline(OneHot(), DecisionTreeClassifier(random_state=0))
+    forest.fit(table, table.town + table.job)
+    (path := tmp_path / "model.onnx").write_bytes(to_onnx(forest).SerializeToString())
+    assert verify(forest, path, data=table).passed

@@ -66,7 +66,7 @@ def assemble(
             terms[score].append(builder.lookup(f"weight of {name}{suffixes[score]}", keys, weights))
     for feature, coefficients in ramps:
         for score in np.flatnonzero(coefficients).tolist():
-            name = f"weight of {feature.column}{suffixes[score]}"
+            name = f"line of {feature.column}{suffixes[score]}"
             terms[score].append(builder.add(_ramp(name, feature, coefficients[score] / unit, room)))
     parts = zip(suffixes, terms, intercepts / unit, strict=True)
     scores = [builder.sum(f"score{suffix}", own, intercept) for suffix, own, intercept in parts]

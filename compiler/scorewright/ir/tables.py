@@ -445,6 +445,8 @@ class _Explainer:
         yield Table("Scorecard", header, rows, note)
         if sums is not scores and not _are_on_scale(sums, scores, card):
             yield from self.weights(scores, self.terms(scores, self.facts))
+        if card.points is None:  # any points are a source's own, and reasons are by log odds
+            sums = scores
         is_reversed = sums is scores and not card.favours_positive
         yield from self.reasons(card, sums, -1 if is_reversed else 1)
         yield from self.scale(card)

@@ -151,7 +151,9 @@ class _Writer:
                 (number, split, "BRANCH_LEQ", position, threshold, left, right, int(missing_left))
             )
         leaves = range(splits, 2 * splits + 1)
-        self._rows += [(number, leaf, "LEAF", 0, 0.0, 0, 0, 0) for leaf in leaves] + further
+        # onnxruntime joins tests whose true children look alike, and looks only at a leaf's first
+        # weight. A threshold of its own, which nothing else reads, tells each leaf from the rest.
+        self._rows += [(number, leaf, "LEAF", 0, float(leaf), 0, 0, 0) for leaf in leaves] + further
         return leaves
 
     def attributes(self) -> dict[str, Any]:
