@@ -89,6 +89,12 @@ def test_a_mishap_to_the_inputs_is_named(model, vectors, numbers, cause, tmp_pat
     assert (result.status, f"likely cause: {cause}" in result.out) == (1, True), result.out
 
 
+def test_tidied_text_is_named(model, vectors, tmp_path):
+    results = tmp_path / "results.csv"
+    run("score", model, model.with_name("vectors.parquet"), "--keep", "case", "--out", results)
+    assert "likely cause: text was trimmed" in run("verify", model, "--results", results).out
+
+
 def test_only_what_a_form_of_pmml_lacks_may_be_absent(model, vectors, tmp_path):
     assert checked(model, vectors["case", "points", "reason_1", "reason_2"], tmp_path).status == 0
     result = checked(model, vectors.drop("score"), tmp_path)

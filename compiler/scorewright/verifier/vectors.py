@@ -20,6 +20,7 @@ from scorewright.io.categories import places_among
 from scorewright.io.reading import open_source
 from scorewright.io.source import NO_OPTIONS
 from scorewright.verifier.cases import generate_cases
+from scorewright.verifier.cases.probes import arrow_table
 from scorewright.verifier.results import Difference, EngineResult, FileResult, Verification
 from scorewright.verifier.verify import MAX_DIFFERENCES_SHOWN
 from scorewright_runtime import Model
@@ -76,7 +77,7 @@ def verify_results(
         for fault, listed in misplaced.items()
         if listed
     ]
-    cause = _likely_cause(cases.table, scored, got) if wrong else ""
+    cause = _likely_cause(model.program, cases.table, scored, got) if wrong else ""
     run = EngineResult(
         "another system",
         "differed" if wrong or faults else "agreed",
@@ -145,15 +146,11 @@ def _inputs(cases: pa.Table, case: int) -> dict[str, str]:
     return {name: repr(cases[name][case].as_py()) for name in cases.column_names}
 
 
-def _likely_cause(cases: pa.Table, scored: Callable[[pa.Table], Results], got: Results) -> str:
+def _likely_cause(
+    program: Program, cases: pa.Table, scored: Callable[[pa.Table], Results], got: Results
+) -> str:
     """A known mishap to the inputs, the outputs or both, that explains every difference."""
-    for mishap, change in _MISHAPS_TO_INPUTS:
-        changed = cases
-        for at, field in enumerate(cases.schema):
-            if field.type == pa.float64():
-                with np.errstate(over="ignore"):
-                    numbers = pa.array(change(cases[at]), pa.float64())
-                changed = changed.set_column(at, field.name, numbers)
+    for mishap, changed in _mishandled(program, cases):
         left = [pair for _, _, *pair in _differences(scored(changed), got)]
         if not left:
             return mishap
@@ -162,6 +159,26 @@ def _likely_cause(cases: pa.Table, scored: Callable[[pa.Table], Results], got: R
                 if all(explains(*pair) for pair in left):
                     return ", and ".join(filter(None, (mishap, of_outputs)))
     return ""
+
+
+def _mishandled(program: Program, cases: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    """The cases after each known mishap to the inputs, the first of which is none."""
+    columns = dict(zip(cases.column_names, cases.columns, strict=True))
+    texts = {name: columns.pop(name) for name in program.string_columns if name in columns}
+    for mishap, change in _MISHAPS_TO_NUMBERS:
+        with np.errstate(over="ignore"):
+            numbers = {name: pa.array(change(own), pa.float64()) for name, own in columns.items()}
+        yield mishap, arrow_table(numbers | texts, cases.num_rows)
+    for mishap, key in _MISHAPS_TO_TEXTS:
+        matched = {}
+        for name, cells in texts.items():
+            known = program.categories[name]
+            like = {key(str(category)): category for category in sorted(known, key=str)}
+            loose = (
+                c if c is None or c in known else like.get(key(c), c) for c in cells.to_pylist()
+            )
+            matched[name] = pa.array(loose, pa.string())
+        yield mishap, arrow_table(columns | matched, cases.num_rows)
 
 
 def _with_digits(digits: int, cells: pa.ChunkedArray) -> Floats:
@@ -178,7 +195,7 @@ def _is_rounded_from(right: float, given: float) -> bool:
     return abs(given - right) <= half_a_digit + abs(right) * _MAX_ERROR_OF_A_PARSER
 
 
-_MISHAPS_TO_INPUTS: list[tuple[str, Callable[[pa.ChunkedArray], Floats]]] = [
+_MISHAPS_TO_NUMBERS: list[tuple[str, Callable[[pa.ChunkedArray], Floats]]] = [
     ("", lambda cells: cells.to_numpy()),
     ("the inputs were read as float32", lambda cells: cells.to_numpy().astype(np.float32)),
     ("a null was read as 0", lambda cells: cells.fill_null(0.0).to_numpy()),
@@ -187,6 +204,11 @@ _MISHAPS_TO_INPUTS: list[tuple[str, Callable[[pa.ChunkedArray], Floats]]] = [
         (f"the inputs were rounded, as text of {digits} digits", partial(_with_digits, digits))
         for digits in range(16, 5, -1)
     ),
+]
+_MISHAPS_TO_TEXTS: list[tuple[str, Callable[[str], str]]] = [
+    ("text was trimmed", str.strip),
+    ("text was matched in any letter case", str.casefold),
+    ("text was trimmed, and matched in any letter case", lambda text: text.strip().casefold()),
 ]
 _MISHAPS_TO_OUTPUTS: list[tuple[str, Callable[..., bool]]] = [
     ("the outputs were stored as float32", _is_float32_of),

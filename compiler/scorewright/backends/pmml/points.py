@@ -14,6 +14,7 @@ import numpy as np
 
 from scorewright.backends.pmml.document import Document, beyond_4_0, output_field
 from scorewright.backends.pmml.markup import Element, element
+from scorewright.backends.pmml.predicates import Predicates
 from scorewright.backends.pmml.scorecard import CardWriter
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import GRID_STEP
@@ -61,6 +62,7 @@ class _Card:
 
     def __init__(self, document: Document, total: str) -> None:
         self._document, self._writer = document, CardWriter(document)
+        self._predicates = Predicates(document)
         self._columns: dict[str, str] = {}
         self._points: dict[str, np.ndarray] = {}
         self.initial, terms = self._writer.flattened(total)
@@ -111,7 +113,11 @@ class _Card:
         names, offset = Namespace(), GRID_STEP / 2 ** (len(reasons) + 1).bit_length()
         order = {bins: number for number, bins in enumerate(reasons, 1)}
         for bins, points in self._points.items():
-            attributes = self._writer.attributes(Lookup(bins, (bins,), tuple(points.tolist())))
+            codes, tests = zip(*self._predicates.in_turn(bins), strict=True)
+            attributes = [
+                element("Attribute", test, partialScore=float(points[code]))
+                for code, test in zip(codes, tests, strict=True)
+            ]
             made = element("Characteristic", *attributes, name=names.claim(self._columns[bins]))
             if reasons:
                 baseline, wordings = reasons[bins]
@@ -119,8 +125,8 @@ class _Card:
                 if len(set(wordings)) == 1:
                     made.set("reasonCode", str(wordings[0]))
                 else:
-                    for attribute, wording in zip(attributes, wordings, strict=True):
-                        attribute.set("reasonCode", str(wording))
+                    for attribute, code in zip(attributes, codes, strict=True):
+                        attribute.set("reasonCode", str(wordings[code]))
             yield made
         # The schema asks for a characteristic. This one also has the least shortfall, and so ends
         # every list of reasons: pypmml fills the places that are left with the last code.

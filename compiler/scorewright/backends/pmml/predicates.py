@@ -9,7 +9,7 @@ from scorewright.backends.pmml.document import Document
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, Span, element, spans
 from scorewright_runtime.ir.intervals import as_intervals
-from scorewright_runtime.ir.nodes import MISSING, UNSEEN, Bins, Condition, Match
+from scorewright_runtime.ir.nodes import FIRST_GROUP, MISSING, UNSEEN, Bins, Condition, Match
 from scorewright_runtime.ir.program import Input, Label
 
 
@@ -21,6 +21,26 @@ class Predicates:
 
     def rule(self, tests: Iterable[Condition], fields: Fields) -> Element:
         return _joined("and", [self.test(test.key, test.codes, fields) for test in tests])
+
+    def in_turn(self, bins: str) -> list[tuple[int, Element]]:
+        """Codes of a column's node, each with a test that decides if no earlier one has held.
+
+        An engine runs these several times as fast as tests of both ends.
+        """
+        node = self._document.nodes[bins]
+        assert isinstance(node, Bins)
+        tests = [(MISSING, _simple(node.column, "isMissing"))]
+        if isinstance(node, Match) and node.column in self._document.program.string_columns:
+            known = self._document.program.input_named[node.column].codes(node).items()
+            for code in range(FIRST_GROUP, node.size):
+                equal = [_simple(node.column, "equal", text) for text, own in known if own == code]
+                tests.append((code, _joined("or", equal)))
+            return [*tests, (UNSEEN, element("True"))]
+        *bounded, last = spans(*as_intervals(node))
+        for span in bounded:
+            operator = "lessOrEqual" if span.holds_high else "lessThan"
+            tests.append((int(span.cell), _simple(node.column, operator, span.high)))
+        return [*tests, (int(last.cell), element("True"))]
 
     def test(self, key: str, codes: Collection[int], fields: Fields) -> Element:
         """True where the code of node `key` is one of `codes`."""

@@ -61,7 +61,7 @@ class CardWriter:
     def scorecard(self, head: list[Element], initial: float, terms: list[AnyNode]) -> Element:
         names = Namespace()
         characteristics = [
-            element("Characteristic", *self.attributes(term), name=names.claim(column))
+            element("Characteristic", *self._attributes(term), name=names.claim(column))
             for term in terms
             if isinstance(term, Lookup) and (column := self.column_of(term))
         ]
@@ -78,8 +78,7 @@ class CardWriter:
             useReasonCodes=False,
         )
 
-    def attributes(self, term: Lookup) -> list[Element]:
-        """One for each code of the table's key, in their order."""
+    def _attributes(self, term: Lookup) -> list[Element]:
         [key] = term.keys
         return [
             element(
