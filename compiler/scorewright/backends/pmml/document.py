@@ -86,7 +86,7 @@ class Document:
         self._target_field = Namespace(taken).claim(self.target.name)
         self.names = OwnNames([*taken, self._target_field])
         self._step_targets: list[Element] = []
-        self._predicts_target = form != "points"
+        self._is_points = form == "points"
 
     def source(self, key: str) -> AnyNode:
         """The node whose code decides that of `key`, past any that only renumber codes."""
@@ -101,7 +101,7 @@ class Document:
         return node, codes
 
     def data_dictionary(self) -> Element:
-        columns = list(map(_data_field, self.program.used_inputs))
+        columns = [_data_field(column, self._is_points) for column in self.program.used_inputs]
         name = self._target_field
         if isinstance(self.target, Regression):
             target = element("DataField", name=name, optype="continuous", dataType="double")
@@ -111,7 +111,7 @@ class Document:
             target = element(
                 "DataField", *values, name=name, optype="categorical", dataType=data_type
             )
-        fields = [*columns, *[target] * self._predicts_target, *self._step_targets]
+        fields = [*columns, *[target] * (not self._is_points), *self._step_targets]
         return element("DataDictionary", *fields, numberOfFields=len(fields))
 
     def mining_schema(self, earlier: Iterable[str] = ()) -> Element:
@@ -168,11 +168,14 @@ class Document:
         )
 
 
-def _data_field(column: Input) -> Element:
+def _data_field(column: Input, is_lean: bool) -> Element:
     """No valid value is listed, so only text that is no number is invalid, and that is an error."""
     is_number = column.kind == "number"
     # To JPMML a NaN is invalid, unless it is declared missing.
     missing = dict.fromkeys(("", *["NaN"] * is_number, *column.missing))
+    if is_lean and is_number:
+        # JPMML tries to parse it for every cell, which takes ten times as long as a Scorecard.
+        del missing[""]
     return element(
         "DataField",
         *(element("Value", value=text, property="missing") for text in missing),
