@@ -212,13 +212,13 @@ def counted(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Mod
         model.description,
         total_weight=float(weights.sum()),
         outputs=tuple(outputs),
-        reference_columns=tuple(map(column_counts, _finest_bins(program, frame, weights))),
+        reference_columns=tuple(map(column_counts, _column_bins(program, frame, weights))),
     )
     return dataclasses.replace(model, description=description)
 
 
-def _finest_bins(program: Program, frame: Frame, weights: Floats) -> Iterator[Bins]:
-    """For each used column, all that the program tells apart; of a straight line, its deciles."""
+def _column_bins(program: Program, frame: Frame, weights: Floats) -> Iterator[Bins]:
+    """What the program tells apart in each used column or, of a line or many cuts, the deciles."""
     of_column: defaultdict[str, list[Bins]] = defaultdict(list)
     for node in program.nodes:
         if isinstance(node, Bins):
@@ -226,11 +226,12 @@ def _finest_bins(program: Program, frame: Frame, weights: Floats) -> Iterator[Bi
     in_lines = {node.column for node in program.nodes if isinstance(node, Ramp)}
     for name in (column.name for column in program.used_inputs):
         nodes = [own for own in of_column[name] if isinstance(own, Cut)] or of_column[name]
-        if name in in_lines:
+        bins = refinement(nodes, f"all bins of {name}")[0] if nodes[1:] else next(iter(nodes), None)
+        is_fine = isinstance(bins, Cut) and len(bins.edges) >= MAX_BINS_UNJOINED
+        if bins is None or is_fine or name in in_lines:
             edges = quantile_edges(*distinct_values(frame.numbers(name), weights), BINS_FOR_PEOPLE)
-            yield Cut(f"deciles of {name}", name, edges)
-        else:
-            yield refinement(nodes, f"all bins of {name}")[0] if nodes[1:] else nodes[0]
+            bins = Cut(f"deciles of {name}", name, edges)
+        yield bins
 
 
 def baseline_codes(model: Model, frame: Frame, outputs: dict[str, Array]) -> list[Codes]:

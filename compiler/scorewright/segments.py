@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from scorewright.cards.events import evident_event
 from scorewright.ir.bins import interval_text, value_text
@@ -153,8 +154,17 @@ def grouping_column(X: Any, by: Any) -> pl.Series:
         if by not in Frame(X).names:
             raise InputError(f"there is no column {by!r} to group by")
         return grouping_column(X, X[by]).alias(by)
-    name = getattr(by, "name", None) or "group"
-    return pl.Series(str(name), by, strict=False)
+    if isinstance(by, pl.Series):
+        return by.alias(by.name or "group")
+    name = str(getattr(by, "name", None) or "group")
+    try:
+        cells = pa.array(by, from_pandas=True)
+    except (TypeError, pa.ArrowException):
+        raise InputError("by must be a column's name, or values of one type for the rows") from None
+    kind = getattr(cells.type, "value_type", cells.type)
+    if isinstance(kind, pa.BaseExtensionType):  # such as pandas' periods and intervals
+        cells = pa.array(np.array(list(map(str, by))), mask=np.asarray(cells.is_null()))
+    return pl.Series(name, cells)
 
 
 def breakdown(

@@ -239,7 +239,7 @@ def _label_columns(y: Any) -> list[Array]:
     if hasattr(y, "columns"):
         return [np.asarray(y[name]) for name in getattr(y, "column_names", y.columns)]
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    return list(labels.reshape(len(labels), -1).T)
+    return list(labels.T) if labels.ndim == 2 else [labels.ravel()]
 
 
 def quality(results: Scored) -> tuple[Quality, ...]:

@@ -72,6 +72,19 @@ def test_no_personal_value_reaches_the_page(model, people, is_pooled):
     assert b"example.org" not in found.to_html()
 
 
+def test_pandas_periods_and_missing_values_name_groups(model):
+    quarters = ROWS["opened"].str.to_date().to_pandas().dt.to_period("Q").shift(40)
+    names = [own.name for own in by_group(model, ROWS, quarters).segments]
+    assert names == ["2025Q1", "2025Q2", "2025Q3", "2025Q4", "(missing)"]
+
+
+def test_a_file_without_rows_is_refused(model, tmp_path):
+    model.save(path := tmp_path / "model.json")
+    ROWS[:0].write_csv(data := tmp_path / "rows.csv")
+    assert "no row has" in run("report", path, data, "--out", tmp_path / "report.html").err
+    assert "no rows" in run("diff", path, path, "--data", data).err
+
+
 def test_numbers_with_many_values_are_banded(model):
     groups = by_group(model, ROWS.to_pandas(), "income").segments
     assert [own.name for own in groups[10:]] == ["(missing)"]

@@ -59,7 +59,7 @@ def test_each_cut_off_holds_as_printed(card):
     lines = evaluate(card, LATER, LATER["outcome"]).events[0].cutoffs.rows
     assert len(lines) >= 10
     for cut, *figures in lines:
-        low = points <= cut
+        low = points < cut
         parts = low, low[IS_BAD], low[~IS_BAD], IS_BAD[low], IS_BAD[~low]
         assert figures == pytest.approx([part.mean() for part in parts])
 

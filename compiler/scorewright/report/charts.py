@@ -68,15 +68,19 @@ def _precision(event: Event) -> tuple[Floats, Floats]:
     return np.append(_DEPTHS[0], found.repeat(2)[:-1]), (event.rate * found / rows).repeat(2)
 
 
-def binary_charts(event: Event, forecast: Forecast, points: Floats | None) -> Iterator[Plot]:
-    """The charts that only a model of one event has."""
+def binary_charts(
+    event: Event, forecast: Forecast, points: Floats | None, *, is_wanted: bool
+) -> Iterator[Plot]:
+    """The charts that only a model of one event has. A wanted one is approved first."""
     yield _score_distribution(forecast, points)
     yield _by_band(event, Axis("Rate", True))
     approved = _DEPTHS[_DEPTHS >= 0.1]
-    missed = 1 - np.interp(1 - approved, event.curve.rows, event.curve.events)
-    series = [Series("", _BLUE, event.rate * missed / approved, approved)]
+    found = np.interp(approved if is_wanted else 1 - approved, event.curve.rows, event.curve.events)
+    series = [
+        Series("", _BLUE, event.rate * (found if is_wanted else 1 - found) / approved, approved)
+    ]
     axes = Axis("Rows approved", True), Axis("Rate among them", True)
-    yield Plot("Strategy", "Rows are approved from the least likely up.", *axes, series)
+    yield Plot("Strategy", "The best rows are approved first.", *axes, series)
 
 
 def _by_band(figures: Event | Amount, axis: Axis) -> Plot:
@@ -127,7 +131,7 @@ def month_charts(months: Breakdown) -> Iterator[Plot]:
 
     def plot(what: str, axis: Axis, series: list[Series]) -> Iterator[Plot]:
         if drawn := [own for own in series if np.isfinite(own.y).any()]:
-            yield Plot(f"{what} by {months.column}", "", across, axis, drawn)
+            yield Plot(f"{what} by month ({months.column})", "", across, axis, drawn)
 
     yield from plot("Gini", Axis("Gini"), [Series("", _BLUE, figures("gini"), x, "dots")])
     means = _against(x, figures("predicted"), figures("observed"))

@@ -44,6 +44,7 @@ from scorewright.segments import (
     Breakdown,
     breakdown,
     check_cutoff,
+    favours_positive,
     grouping_column,
     points_of,
 )
@@ -185,7 +186,9 @@ def evaluation_of(
         *(amount_charts(amount) if amount else event_charts(_drawn(events)) if events else ())
     ]
     if len(events) == len(forecasts) == 1:
-        curves[:0] = binary_charts(events[0], forecasts[0], points)
+        curves[:0] = binary_charts(
+            events[0], forecasts[0], points, is_wanted=favours_positive(model)
+        )
     stability = drift(model, X, results.weights) if is_new and X is not None else None
     if is_unmoved := stability and _is_unmoved(stability):
         own = "calibration's" if model.description.calibrations else "training"

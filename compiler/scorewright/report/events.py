@@ -192,7 +192,8 @@ def _cutoff_table(ranking: Ranking, name: str, label: str, unit: str, sign: int)
     # Where one score spans the leeway, the cut-off goes in the space below it, if there is one.
     last = np.maximum(last, first + 1)
     low, high = (scores[ranks[last < len(scores)]].tolist() for ranks in (last, first))
-    cuts = {int((scores >= cut).sum()): cut for cut in map(short_decimal, low, high)}
+    is_flagged = np.greater_equal if sign > 0 else np.greater  # a card's cut-off still passes
+    cuts = {int(is_flagged(scores, cut).sum()): cut for cut in map(short_decimal, low, high)}
     lines: list[tuple[Cell, ...]] = []
     for end, cut in cuts.items():
         rates = [
@@ -206,5 +207,5 @@ def _cutoff_table(ranking: Ranking, name: str, label: str, unit: str, sign: int)
         *((f"share of {own} flagged", SHARE) for own in ("rows", f"class {label}", "the rest")),
         *columns(RATE, f"rate of {label} if flagged", f"rate of {label} if not"),
     ]
-    note = f"A row is flagged if its {unit} at or {'above' if sign > 0 else 'below'} the cut-off."
+    note = f"A row is flagged if its {unit} {'at or above' if sign > 0 else 'below'} the cut-off."
     return Table(f"Cut-offs for {name}", header, tuple(lines), note)

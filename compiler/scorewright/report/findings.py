@@ -236,12 +236,12 @@ def adjustments(model: Model) -> Iterator[Finding]:
 def grade_tests(grades: Sequence[Grade]) -> Iterator[Finding]:
     if not (tested := [own for own in grades if own.p_value is not None]):
         return
-    low = sorted((p, own.name) for own in tested if (p := own.p_value or 0) < _JEFFREYS_P[0])
+    low = [(p, own.name) for own in tested if (p := own.p_value or 0) < _JEFFREYS_P[0]]
     if not low:
         yield Finding("Grades", "pass", f"All {len(tested)} grades pass the Jeffreys test.")
         return
     # Among many grades, one at 1% is no rare chance.
-    status: Status = "fail" if low[0][0] < _JEFFREYS_P[1] / len(tested) else "warning"
+    status: Status = "fail" if min(low)[0] < _JEFFREYS_P[1] / len(tested) else "warning"
     listed = _listed([f"{name} (p {'< 0.001' if p < 1e-3 else f'= {p:.3f}'})" for p, name in low])
     yield Finding("Grades", status, f"By the Jeffreys test, the risk is understated in {listed}.")
 
