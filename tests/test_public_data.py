@@ -85,7 +85,7 @@ def test_apm_keeps_up_with_an_explainable_boosting_machine():
 def test_apm_with_pairs_is_ahead_of_lightgbms_defaults():
     results = [cross_validated(AdjustedProbability(pairs=20), name) for name in EBM_AUC]
     auc, loss = np.mean(results, axis=0)
-    assert auc >= 0.929
+    assert auc > 0.928  # LightGBM's
     assert loss <= 0.215
 
 

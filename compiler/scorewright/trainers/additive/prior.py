@@ -34,10 +34,7 @@ _CENTRES = np.array([(log, log - less) for log in _LOGS[1:] for less in (-1.5, 1
 _KINDS = _bells(_GRID, _CENTRES, 1.0)
 _USUAL_SHARES = _bells(_CENTRES, np.log([[0.1, 0.03]]), 5)[0]
 _OF_A_NEWCOMER = _bells(_GRID, np.log([[0.04, 0.01]]), 3.0)[0]  # weaker than those already in
-_WEIGHT_OF_USUAL, _WEIGHT_OF_NOISE = (
-    3.0,
-    0.3,
-)  # in tables
+_WEIGHT_OF_USUAL, _WEIGHT_OF_NOISE = 3.0, 0.3  # in tables
 _EM_STEPS = 20
 _MIN_CURVATURE, _MIN_VARIANCE = 1e-9, 1e-7
 

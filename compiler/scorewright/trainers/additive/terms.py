@@ -28,7 +28,7 @@ from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.ir.nodes import Bins, Cut
 
 _FINE_BINS_IN_A_BIN = 8
-_BINS_IN_AN_INTERACTION = 10
+_BINS_IN_AN_INTERACTION = 12
 _PULL_TO_THE_LINE = 0.5
 _PULL_OF_UNSEEN = 100.0
 _MIN_RATE = 1e-9  # keeps the evidence of a pure bin finite without smoothing
