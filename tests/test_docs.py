@@ -90,7 +90,7 @@ def test_the_example_of_settings_fits(in_new_folder, tmp_path):
     (settings,) = blocks((ROOT / "docs" / "scorecard.md").read_text(encoding="utf-8"), "toml")
     (tmp_path / "bins.toml").write_text(settings, encoding="utf-8")
     fit = "fit examples/loans.csv --target outcome --positive bad --reasons 1 --config bins.toml"
-    assert run(*fit.split(), "--out", "model.json").status == 0
+    assert run(*fit.split(), "--points", 600, "--out", "model.json").status == 0
     assert "Applicant is young" in run("show", "model.json").out
 
 
