@@ -124,6 +124,14 @@ def test_settings_shape_the_bins():
     assert (np.diff(along) >= 0).all()
 
 
+def test_a_monotone_model_tells_apart_the_small_values_of_a_skewed_amount():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3_000, 1))
+    y = np.exp(3 * x[:, 0]) * random.gamma(4, 0.25, 3_000)
+    found = AdditiveRegressor("gamma", monotone=True).fit(x, y).predict([[-1.0], [0.0], [1.0]])
+    assert_allclose(np.log(found), [-3, 0, 3], atol=0.4)
+
+
 def test_a_step_and_many_categories_are_found_beside_a_far_outlier():
     random = np.random.default_rng(0)
     x, town = random.uniform(size=8_000), random.integers(100, size=8_000)

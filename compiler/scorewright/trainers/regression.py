@@ -43,6 +43,7 @@ LINKS: dict[str, Literal["identity", "log", "logit"]] = {
 }
 _MAX_INTERCEPT = 2.0**16  # in units of the scale, which leaves room on the grid for the weights
 _MIN_FRACTION = 1e-9
+_MONOTONE_LIMITS = {"min_bin_size": 0.0, "max_bins": 1_024}
 
 
 class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
@@ -201,15 +202,23 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
 
 
 def _in_trials(rules: ColumnRules, trials: float) -> ColumnRules:
-    """The rules, with each minimum number of rows as the trials that binning counts."""
+    """The rules, with each minimum number of rows as the trials that binning counts.
+
+    A scorecard's default tests would join all the low bins of a skewed amount, so a monotone
+    model has no such limits, and the fit joins those whose weights are alike.
+    """
     controls = copy.copy(rules.controls)
-    for name, control in rules.controls.items():
+    for name in (column.name for column in rules.inputs):
+        control = controls[name] = rules.control(name)
         if control.min_bads is not None or control.points is not None:
             setting = "points" if control.min_bads is None else "min_bads"
             raise InputError(f"column {name!r} has `{setting}`, which needs two classes")
         if (rows := control.min_bin_size or 0) >= 1:
             size = max(rows * trials * (1 - 1e-9), 1)
             controls[name] = msgspec.structs.replace(control, min_bin_size=size)
+        if rules.monotone and not control.is_manual:
+            unset = {k: v for k, v in _MONOTONE_LIMITS.items() if getattr(control, k) is None}
+            controls[name] = msgspec.structs.replace(controls[name], **unset)
     return replace(rules, controls=controls)
 
 

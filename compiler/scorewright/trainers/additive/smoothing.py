@@ -113,7 +113,9 @@ class Smoother:
                 if precise:
                     descent.minimise(prior, (_FINE if self._penalty else _EXACT) * size)
             penalised = float(np.vdot(descent.x, prior.times(descent.x)))
-            if broken := dict(_ties(tied, forms, descent)):
+            # A tie is final, so it waits for a dispersion, which is far too high at first.
+            may_tie = self._observations is None or rounds == _MAX_ROUNDS
+            if may_tie and (broken := dict(_ties(tied, forms, descent))):
                 tied |= broken
                 forms, descent = self._descent(tied, descent.tables)
             elif rounds == _MAX_ROUNDS:
