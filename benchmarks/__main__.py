@@ -13,7 +13,7 @@ from benchmarks.timing import THREADS
 SUITES = {
     "speed": (
         *("interfaces", "additive", "resampling", "cascade", "sequence"),
-        *("shapes", "converted", "limits", "scale", "spark", "deployment"),
+        *("shapes", "converted", "limits", "commands", "scale", "spark", "deployment"),
     ),
     "quality": ("accuracy", "converters", "amounts", "rule_lists", "sequence_errors"),
 }
