@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, TweedieRe
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scorewright import AdditiveRegressor, AdjustedProbability, batches
+from scorewright.ir.description import Counts
 from scorewright.ir.model import Model
 from scorewright_runtime import InputError
 from tests.engines import assert_engines_agree
@@ -184,3 +185,24 @@ def test_a_constant_target_is_predicted(loss, value):
 def test_what_cannot_be_fitted_is_refused(settings, y, exposure, message):
     with pytest.raises(InputError, match=message):
         AdditiveRegressor(**settings).fit({"x": [1, 2]}, y, exposure=exposure)
+
+
+@pytest.mark.parametrize(
+    ("rows", "told"),
+    [
+        ([0, 1, 50, 30], (0, None, 350, None)),
+        ([0, 6, 50, 4], (0, None, 350, None)),
+        ([0, 10, 50, 30], (0, 70, 350, 210)),
+    ],
+)
+def test_no_total_of_a_few_rows_is_stored_or_left_to_subtraction(rows, told):
+    weights = np.array(rows, dtype=float)
+    assert Counts.of_amounts(("x",), weights, 7 * weights).totals == told
+
+
+def test_the_one_amount_in_a_bin_is_not_in_the_model_file(tmp_path):
+    x = np.random.default_rng(0).normal(size=(2000, 1))
+    y = 100 + 10 * x[:, 0]
+    x[0], y[0] = np.nan, 123.4567
+    AdditiveRegressor().fit(x, y).model_.save(tmp_path / "model.json")
+    assert "123.4567" not in (tmp_path / "model.json").read_text()

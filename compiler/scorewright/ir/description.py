@@ -10,25 +10,27 @@ import numpy as np
 from msgspec import Meta, field
 
 from scorewright.table import Cell, as_count
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import ModelError
 from scorewright_runtime.ir.nodes import Bins, Record
 
 Count: TypeAlias = int | float
 Index: TypeAlias = Annotated[int, Meta(ge=0)]
+MIN_ROWS_FOR_A_MEAN = 10  # that of fewer would tell of one person's amount
 
 
 class Counts(Record, frozen=True):
     """Each class's training weight in each cell of the code nodes `keys`, the last fastest.
 
     `title` names the table of those keys, where its columns do not. Where the target is an amount
-    there is one class, and `totals` and any `exposures` are each cell's weighted sums.
+    there is one class, and `totals` and any `exposures` are each cell's weighted sums. A total
+    is None where it would tell of a few people's amounts.
     """
 
     keys: tuple[str, ...]
     by_class: tuple[tuple[Count, ...], ...]
     title: str = ""
-    totals: tuple[Count, ...] = ()
+    totals: tuple[Count | None, ...] = ()
     exposures: tuple[Count, ...] = ()
 
     def __post_init__(self) -> None:
@@ -43,13 +45,23 @@ class Counts(Record, frozen=True):
     @classmethod
     def of_amounts(cls, keys: tuple[str, ...], weights: Floats, *sums: Floats) -> Self:
         """`sums` are the totals and then any exposures."""
-        first, *others = (tuple(map(as_count, own.tolist())) for own in (weights, *sums))
-        return cls(keys, (first,), "", *others)
+        first, totals, *others = (tuple(map(as_count, own.tolist())) for own in (weights, *sums))
+        hidden = _suppressed(weights).tolist()
+        told = tuple(None if hides else own for own, hides in zip(totals, hidden, strict=True))
+        return cls(keys, (first,), "", told, *others)
 
     @property
     def cells(self) -> Floats:
         """A row for each cell, and a column for each class."""
         return np.array(self.by_class, dtype=np.float64).T
+
+
+def _suppressed(weights: Floats) -> Array:
+    """The cells of few rows, and one more if the others' totals would give theirs away."""
+    hidden = (weights > 0) & (weights < MIN_ROWS_FOR_A_MEAN)
+    if 0 < weights[hidden].sum() < MIN_ROWS_FOR_A_MEAN:
+        hidden[np.where(weights < MIN_ROWS_FOR_A_MEAN, np.inf, weights).argmin()] = True
+    return hidden
 
 
 class ColumnCounts(Record, frozen=True):

@@ -75,8 +75,6 @@ from scorewright_runtime.ir.program import (
     ValueOutput,
 )
 
-MIN_ROWS_FOR_A_MEAN = 10  # that of fewer would tell of one person's amount
-
 _READING_RULES = (
     "The first rule that holds decides. A missing value fails every comparison and every 'in', "
     "and passes every 'not in', unless the test names it; an unseen category passes only 'not in'."
@@ -385,7 +383,7 @@ class _Explainer:
 
         def line(title: str, label: str, counts: Floats, weight: float) -> tuple[Cell, ...]:
             rows, total, exposure = counts.tolist() if counts.size else (0, 0, 0)
-            mean = total / exposure if exposure and rows >= MIN_ROWS_FOR_A_MEAN else None
+            mean = total / exposure if exposure and not math.isnan(total) else None
             sizes = map(as_count, (rows, exposure)[: 1 + has_exposure])
             tally = (*sizes, mean) if loss else ()
             return (

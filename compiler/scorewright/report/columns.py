@@ -9,9 +9,8 @@ import numpy as np
 from scorewright.ir.analysis import additive_scores
 from scorewright.ir.bins import bin_labels, information_value, joined, joined_counts
 from scorewright.ir.converted_tables import divisor_of
-from scorewright.ir.description import ColumnCounts
+from scorewright.ir.description import MIN_ROWS_FOR_A_MEAN, ColumnCounts
 from scorewright.ir.model import Model
-from scorewright.ir.tables import MIN_ROWS_FOR_A_MEAN
 from scorewright.monitoring import codes_for_people
 from scorewright.ranking import gini, sums_by
 from scorewright.table import AMOUNT, COUNT, RATE, Cell, Column, Table, as_count
