@@ -128,13 +128,17 @@ def difference_of(
 def _model_table(old: Model, new: Model) -> Table:
     def facts(model: Model) -> dict[str, str]:
         program, description = model.program, model.description
+        settings = dict(_flat(description.settings))
+        for name, text in list(settings.items()):  # a scorecard hands some on to its estimator
+            if settings.get(f"estimator.{name}") == text:
+                del settings[f"estimator.{name}"]
         return {
             "method": description.method,
             "target": ", ".join(target.name for target in program.targets),
             "training rows": f"{description.total_weight:,.0f}",
             **{f"column {own.name}": "used" for own in program.used_inputs},
             **{f"output {own.name}": "given" for own in program.outputs},
-            **{f"setting {name}": text for name, text in _flat(description.settings)},
+            **{f"setting {name}": text for name, text in settings.items()},
         }
 
     before, after = facts(old), facts(new)
@@ -164,7 +168,7 @@ def _change_table(old: Model, new: Model) -> Table:
             by = None if was is None or now is None else now - was
             lines.append((*place, "changed", was, now, by))
     if old.program == new.program:
-        note = "The two programs are the same, so they give the same results."
+        lines, note = [], "The two programs are the same, so they give the same results."
     elif lines:
         note = "Counts and rates of training rows are not compared."
     else:

@@ -326,7 +326,9 @@ def cross_validated(
     weights = weights * np.isin(part_of_row, parts)
     how = f"{folds}-fold cross-validation on" if len(parts) > 1 else "a held-out part of"
     together = "" if groups is None else ", keeping groups together"
-    basis = f"{how} {np.count_nonzero(weights):,} rows{together}"
+    given = any({"cuts", "groups"} & set(own) for own in model.description.column_settings.values())
+    fixed = ", with the given bins held fixed" * given
+    basis = f"{how} {np.count_nonzero(weights):,} rows{together}{fixed}"
     return replace(results, basis=basis, weights=weights)
 
 

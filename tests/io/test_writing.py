@@ -129,7 +129,8 @@ main(["write"])
 
 @pytest.mark.parametrize(("name", "ending"), [("out.csv", "SIGHUP"), ("out.xlsx", "SIGTERM")])
 def test_a_terminated_command_leaves_nothing(tmp_path, name, ending):
-    ended = command_that_writes(tmp_path, name, between=f"os.kill(os.getpid(), signal.{ending})")
+    heeded = f"signal.signal(signal.{ending}, signal.SIG_DFL)"  # as it is not under nohup
+    ended = command_that_writes(tmp_path, name, heeded, f"os.kill(os.getpid(), signal.{ending})")
     assert ended == (128 + signal.Signals[ending], "", [])
 
 

@@ -206,3 +206,13 @@ def test_the_one_amount_in_a_bin_is_not_in_the_model_file(tmp_path):
     x[0], y[0] = np.nan, 123.4567
     AdditiveRegressor().fit(x, y).model_.save(tmp_path / "model.json")
     assert "123.4567" not in (tmp_path / "model.json").read_text()
+
+
+def test_a_few_bins_do_not_go_to_narrow_bumps_of_noise():
+    random = np.random.default_rng(0)
+    age = random.integers(18, 80, 5000)
+    claims = random.poisson(np.where(age < 25, 0.45, 0.22))
+    tariff = AdditiveRegressor(loss="poisson", columns={"*": {"max_bins": 6}})
+    tariff.fit(age[:, None], claims)
+    prices = tariff.predict(age[:, None])
+    assert np.unique(prices, return_counts=True)[1].min() >= 0.05 * len(age)

@@ -39,7 +39,7 @@ class Scale:
     def unit(self) -> float:
         """What points are multiples of. A power of two prints exactly in a few digits.
 
-        >>> Scale(600, 50, 20, whole=False).unit
+        >>> Scale(600, 50, 20, whole=False, favours_positive=False).unit
         0.0625
         """
         return 1.0 if self.whole else min(1.0, 2.0 ** math.floor(math.log2(self.pdo / 256)))

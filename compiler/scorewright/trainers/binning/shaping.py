@@ -124,6 +124,8 @@ def _limits(control: Control, monotone: bool, totals: Floats) -> _Limits:
             _gain(_SMALL_BIN_SIGNIFICANCE),
         )
         limits = replace(limits, min_gain=usual, min_gain_if_small=if_small, joins_thin=True)
+    elif control.max_bins:  # or the few bins would go to narrow bumps that chance made
+        limits = replace(limits, min_gain_if_small=_gain(_SMALL_BIN_SIGNIFICANCE))
     return replace(limits, max_bins=control.max_bins or (_MAX_BINS if is_automatic else math.inf))
 
 
