@@ -51,7 +51,9 @@ def in_jpmml(model, path, rows=None):
     require(JPMML.why_unavailable() is None, JPMML.why_unavailable())
     (pmml := path.with_suffix(".pmml")).write_text(to_pmml(model), encoding="utf-8")
     with path.open(newline="", encoding="utf-8") as file:
-        cells = pa.Table.from_pylist(list(csv.DictReader(file))[:rows])
+        records = list(csv.DictReader(file))[:rows]
+    # An empty cell is null, as the manual asks. Every other cell is fed as its text.
+    cells = pa.Table.from_pylist([{k: v or None for k, v in own.items()} for own in records])
     used = [column.name for column in model.program.used_inputs]
     return JPMML.load(pmml, model.program)(cells.select(used))[first_probability(model)].tolist()
 

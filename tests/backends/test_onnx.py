@@ -122,7 +122,7 @@ def test_node_count_does_not_grow_with_the_columns(inputs):
 @pytest.mark.parametrize("rows", [0, 1, BLOCK_ROWS, BLOCK_ROWS + 1, 3 * BLOCK_ROWS - 1])
 @pytest.mark.parametrize("inputs", ["columns", "matrix"])
 def test_a_graph_in_blocks_returns_each_row_once(inputs, rows, tmp_path):
-    model = Model(resampling(24, bags=5))
+    model = Model(resampling(64, bags=2, strings=1, bins=40))
     assert len(graphs_of(export_onnx(model, inputs=inputs))) == 2
     cases = rows_for(model.program)
     table = cases.take(np.random.default_rng(0).integers(len(cases), size=rows))

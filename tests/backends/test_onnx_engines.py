@@ -44,7 +44,7 @@ def test_random_programs_agree_on_many_rows_one_and_none(engine, tmp_path_factor
 
 
 def test_a_graph_in_blocks_agrees_on_more_rows_than_a_block(engine, tmp_path):
-    model = Model(resampling(24, bags=5))
+    model = Model(resampling(64, bags=2, strings=1, bins=40))
     cases = rows_for(model.program)
     rows = cases.take(np.random.default_rng(0).integers(len(cases), size=BLOCK_ROWS + 7))
     run = engine.load(write_onnx(model, tmp_path / "blocks.onnx"), model.program)

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 from scorewright.backends.onnx.graph import Graph, Tensor
 
 BLOCK_ROWS = 2048
-MIN_OPERATORS = 56  # entering the loop takes as long as about 30 operators take on one row
+MIN_LOOK_UPS = 10  # each makes a stack; with fewer, the loop would be much of one row's time
 
 
 class Computed(NamedTuple):
@@ -29,10 +29,10 @@ class Computed(NamedTuple):
 
 
 def in_blocks(body: Graph, inputs: Sequence[str], outputs: Sequence[Computed]) -> list[Tensor]:
-    """The outputs again: of a new graph that loops over `body`, if that has many operators."""
+    """The outputs again: of a new graph that loops over `body`, if that makes many stacks."""
     tensors = [output.tensor for output in outputs]
     nodes, constants = body.leading_to([tensor.name for tensor in tensors])
-    if len(nodes) < MIN_OPERATORS:
+    if sum(node.op_type == "GatherElements" for node in nodes) < MIN_LOOK_UPS:
         return tensors
     outer, head = body.sibling(), body.sibling()
     zero, one, most = (np.array([number], np.int64) for number in (0, 1, BLOCK_ROWS))

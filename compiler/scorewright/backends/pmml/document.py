@@ -101,7 +101,7 @@ class Document:
         return node, codes
 
     def data_dictionary(self) -> Element:
-        columns = [_data_field(column, self._is_points) for column in self.program.used_inputs]
+        columns = [_data_field(column) for column in self.program.used_inputs]
         name = self._target_field
         if isinstance(self.target, Regression):
             target = element("DataField", name=name, optype="continuous", dataType="double")
@@ -168,14 +168,12 @@ class Document:
         )
 
 
-def _data_field(column: Input, is_lean: bool) -> Element:
+def _data_field(column: Input) -> Element:
     """No valid value is listed, so only text that is no number is invalid, and that is an error."""
     is_number = column.kind == "number"
-    # To JPMML a NaN is invalid, unless it is declared missing.
-    missing = dict.fromkeys(("", *["NaN"] * is_number, *column.missing))
-    if is_lean and is_number:
-        # JPMML tries to parse it for every cell, which takes ten times as long as a Scorecard.
-        del missing[""]
+    # To JPMML a NaN is invalid, unless it is declared missing. A number's empty text is not
+    # declared, as JPMML would fail to parse it for every cell, and take ten times as long.
+    missing = dict.fromkeys(("NaN" if is_number else "", *column.missing))
     return element(
         "DataField",
         *(element("Value", value=text, property="missing") for text in missing),
