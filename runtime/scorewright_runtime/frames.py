@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from scorewright_runtime.kernel.indexes import CategoryCoder
 
+_CELLS_IN_A_COLUMNS_TIME = 8  # pandas hands over a column as fast as so many cells of one row
 _NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 
 
@@ -169,12 +170,14 @@ def column_names(table: Any) -> list[str] | None:
     return ["_".join(map(str, label)) if type(label) is tuple else str(label) for label in labels]
 
 
-def only_row(table: Any) -> dict[Any, Any] | None:
-    """The row of a pandas or polars frame that has just one, which is quicker than its columns."""
+def only_row(table: Any, needed: int) -> dict[Any, Any] | None:
+    """The row of a pandas or polars frame that has just one, if that beats `needed` columns."""
     if type(table).__name__ != "DataFrame" or getattr(table, "shape", (0,))[0] != 1:
         return None
     if not hasattr(table, "iloc"):
         return table.row(0, named=True)
+    if table.shape[1] > _CELLS_IN_A_COLUMNS_TIME * needed:
+        return None
     row = dict(zip(table.columns.tolist(), table.to_numpy(dtype=object)[0].tolist(), strict=True))
     return row if len(row) == table.shape[1] else None
 

@@ -90,7 +90,7 @@ class Evaluator:
                 buffers = self._row
                 buffers.cells[:] = table.take(self._number_positions)
                 kernels.run(*buffers.arguments)
-        elif (row := only_row(table)) is not None:
+        elif (row := only_row(table, len(program.used_inputs))) is not None:
             with suppress(InputError):  # the long way names the cause
                 buffers = self._run_row(row)
         if buffers is None:
