@@ -125,6 +125,7 @@ def categorical_loans(rows, classes):
 BOXES = {"LightGBM": lightgbm, "stumps": lambda: lightgbm(max_depth=1), "XGBoost": xgboost}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("box", BOXES.values(), ids=BOXES)
 @pytest.mark.parametrize(("classes", "positive"), [(2, 0), (2, 1), (3, None)])
 def test_one_stage_is_the_other_librarys_model(box, classes, positive):
@@ -153,6 +154,7 @@ def test_one_stage_is_the_pipeline(last, bound, classes):
     assert cascade.predict_proba(columns) == pytest.approx(expected, abs=bound)
 
 
+@pytest.mark.slow
 def test_a_class_that_a_stage_lacks_is_never_predicted():
     table, y = categorical_loans(600, 3)
     cascade = CascadeBoosting(black_box=xgboost(), max_stages=1, holdout=0).fit(table, y, y != 1)
