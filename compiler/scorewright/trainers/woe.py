@@ -50,11 +50,16 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     Attributes
     ----------
-    bins_ : each binned column's `Cut` or `Match` node, by the column's name.
-    woe_ : for each of those columns, the WoE of each code of its node.
-    counts_ : for each of those columns, the training weight by code (rows) and class (columns).
-    iv_ : each of those columns' information value.
-    left_out_ : why each other column becomes 0.
+    bins_
+        Each binned column's `Cut` or `Match` node, by the column's name.
+    woe_
+        For each of those columns, the WoE of each code of its node.
+    counts_
+        For each of those columns, the training weight by code (rows) and class (columns).
+    iv_
+        Each of those columns' information value.
+    left_out_
+        Why each other column becomes 0.
     model_ : a `Model` with an output `woe_<column>` for each, which every back end exports.
         Its score is their plain sum, and the prior's log odds.
     """
