@@ -2,12 +2,11 @@
 
 import pyarrow as pa
 import pytest
-from msgspec.structs import replace
 
 from scorewright import NaiveBayesScore
 from scorewright.verifier import generate_cases
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.ir.program import SequencePosition
+from scorewright_runtime.ir.program import Program, SequencePosition
 from tests.backends.sql_cases import AWKWARD, CUTS, FLAG, LEVELS, assert_scores
 from tests.conformance.checks import assert_same, run_model
 from tests.conformance.programs import hard_programs, rows_for
@@ -65,7 +64,7 @@ def test_column_types(spark, score, model, column):
 def test_a_sequence_needs_no_column_of_known_outcomes(spark, score):
     [target] = CUTS.program.targets
     position = SequencePosition("x", target.classes, target.decision, target.link)
-    model = Model(replace(CUTS.program, targets=(position,)))
+    model = Model(Program.of(CUTS.program.inputs, CUTS.program.nodes, [position]))
     [row] = score(model, spark.range(1)).collect()
     assert row.asDict() == model.score_row({"x": None})
 

@@ -167,11 +167,17 @@ def test_a_class_that_a_stage_lacks_is_never_predicted():
 def test_a_cascade_of_converted_trees_is_one_exact_program(classes, tmp_path):
     table, y = categorical_loans(2_000, classes)
     box = lightgbm().set_params(n_estimators=3, num_leaves=3, learning_rate=0.5)
-    cascade = CascadeBoosting(black_box=box, max_stages=2, length="observed").fit(table, y)
+    cascade = CascadeBoosting(black_box=box, max_stages=2, length="observed", holdout=0)
+    cascade.fit(table, y)
     _, *outlines = cascade.model_.description.tables
     assert len(outlines) > 1
     assert all(source == "LightGBM" and trees for own in outlines for source, trees, _ in own.rows)
-    assert cascade.score(table, y) > clone(box).fit(table, y).score(table, y)
+    # The second stage is the library's model of the rows that the first passes on.
+    got = cascade.predict_proba(table)
+    is_left = (abs(got - clone(box).fit(table, y).predict_proba(table)) > 1e-6).any(axis=1)
+    assert 0 < is_left.sum() < len(y)
+    second = clone(box).fit(table[is_left], y[is_left]).predict_proba(table[is_left])
+    assert got[is_left] == pytest.approx(second, abs=1e-6)
     onnx, pmml, sql = files = [tmp_path / name for name in ("m.onnx", "m.pmml", "m.sql")]
     onnx.write_bytes(to_onnx(cascade).SerializeToString())
     pmml.write_text(to_pmml(cascade), encoding="utf-8")
