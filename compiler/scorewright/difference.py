@@ -156,6 +156,18 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
 
 
 def _change_table(old: Model, new: Model) -> Table:
+    lines: list[tuple[Cell, ...]] = []
+    if old.program == new.program:
+        note = "The two programs are the same, so they give the same results."
+    elif lines := _changes(old, new):
+        note = "Counts and rates of training rows are not compared."
+    else:
+        note = "The programs differ in something that no table shows. Compare them on rows."
+    header = ["table", "line", "figure", "is", *columns(ROUNDED, "old", "new", "change")]
+    return Table("Changes in the tables", header, lines, note)
+
+
+def _changes(old: Model, new: Model) -> list[tuple[Cell, ...]]:
     before, after = (_figures(own.description.tables) for own in (old, new))
     # A removed line stays beside the lines that took its place.
     order = {part: n for n, part in enumerate(dict.fromkeys(map(_part, after | before)))}
@@ -167,14 +179,7 @@ def _change_table(old: Model, new: Model) -> Table:
         elif was != now:
             by = None if was is None or now is None else now - was
             lines.append((*place, "changed", was, now, by))
-    if old.program == new.program:
-        lines, note = [], "The two programs are the same, so they give the same results."
-    elif lines:
-        note = "Counts and rates of training rows are not compared."
-    else:
-        note = "The programs differ in something that no table shows. Compare them on rows."
-    header = ["table", "line", "figure", "is", *columns(ROUNDED, "old", "new", "change")]
-    return Table("Changes in the tables", header, lines, note)
+    return lines
 
 
 def _part(place: _Place) -> tuple[str, str]:

@@ -1,15 +1,15 @@
 """What a modeller chooses for a scorecard: its scale, its reasons, its cut-off and its grades."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from scorewright.cards.grades import master_scale
+from scorewright.parameters import ParameterChecks
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import on_grid
@@ -66,7 +66,7 @@ class Scale:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class Design(ParameterChecks):
     """The checked parameters of a card. `Scorecard` describes them."""
 
     points: float | None = 600
@@ -94,11 +94,7 @@ class Design:
             raise InputError("give either cutoff or cutoff_points")
         self._require("baseline", ("mean", "cutoff", "best").__contains__, "mean, cutoff or best")
         self._require("higher_points", ("safer", "likelier").__contains__, "safer or likelier")
-        self._require(
-            "reasons",
-            lambda count: isinstance(count, Integral) and 0 <= int(count) <= MAX_REASONS,
-            f"a whole number from 0 to {MAX_REASONS}",
-        )
+        self._require_count("reasons", 0, MAX_REASONS)
         if self.grades is not None:
             master_scale(self.grades)
 
@@ -125,10 +121,3 @@ class Design:
         else:
             score = math.log(self.cutoff / (1 - self.cutoff))
         return float(on_grid(score))
-
-    def _require(self, name: str, is_valid: Callable[[Any], bool], expected: str) -> None:
-        if not is_valid(value := getattr(self, name)):
-            raise InputError(f"{name} must be {expected}, not {value!r}")
-
-    def _require_number(self, name: str, is_valid: Callable[[Any], bool], limits: str) -> None:
-        self._require(name, lambda x: isinstance(x, Real) and is_valid(x), f"a number {limits}")

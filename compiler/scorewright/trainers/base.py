@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from numbers import Integral, Real
 from operator import add
 from typing import Any, ClassVar, Self
 
@@ -18,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 from scorewright.ir.bins import BinnedColumn
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model
+from scorewright.parameters import ParameterChecks
 from scorewright.table import as_count, notebook_html
 from scorewright.trainers.binning.quantiles import quantile_edges
 from scorewright.trainers.data import (
@@ -40,7 +40,7 @@ from scorewright_runtime.ir.program import Label, LinkOutput
 _BASELINE_BINS = 10
 
 
-class Estimator(BaseEstimator):
+class Estimator(ParameterChecks, BaseEstimator):
     """An estimator whose fitted state is `model_`. It never scores a row itself."""
 
     method: ClassVar[str]  # the name that the command line and the model file use
@@ -96,20 +96,6 @@ class Estimator(BaseEstimator):
                 f"is expecting {self.n_features_in_} features as input"
             )
         return X
-
-    def _require(self, name: str, is_valid: Callable[[Any], bool], expected: str) -> None:
-        if not is_valid(value := getattr(self, name)):
-            raise InputError(f"{name} must be {expected}, not {value!r}")
-
-    def _require_number(self, name: str, is_valid: Callable[[Any], bool], limits: str) -> None:
-        self._require(name, lambda x: isinstance(x, Real) and is_valid(x), f"a number {limits}")
-
-    def _require_count(self, name: str, low: int, high: int) -> None:
-        self._require(
-            name,
-            lambda value: isinstance(value, Integral) and low <= int(value) <= high,
-            f"a whole number from {low} to {high:,}",
-        )
 
 
 class Classifier(ClassifierMixin, Estimator):

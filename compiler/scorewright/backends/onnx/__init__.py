@@ -116,7 +116,7 @@ def _output_type(result: Result) -> onnx.ValueInfoProto:
     element: int = TensorProto.DOUBLE
     if isinstance(first, LabelOutput):
         element = helper.np_dtype_to_tensor_dtype(_label_tables([first]).dtype)
-    return _typed(result.name, element, len(result.outputs) if result.is_matrix else None)
+    return _typed(result.name, element, result.width)
 
 
 def _typed(name: str, element: int, width: int | None) -> onnx.ValueInfoProto:
@@ -131,8 +131,7 @@ def _json(value: Any) -> str:
 def _computed(result: Result, program: Program, lowering: Lowering) -> Computed:
     is_label = isinstance(result.outputs[0], LabelOutput)
     element = TensorProto.INT32 if is_label else TensorProto.DOUBLE
-    width = len(result.outputs) if result.is_matrix else None
-    return Computed(_by_row(result, program, lowering), element, width)
+    return Computed(_by_row(result, program, lowering), element, result.width)
 
 
 def _labelled(result: Result, tensor: Tensor) -> Tensor:

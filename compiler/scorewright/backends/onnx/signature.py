@@ -31,6 +31,10 @@ class Result(NamedTuple):
     outputs: Sequence[Output]
     is_matrix: bool
 
+    @property
+    def width(self) -> int | None:
+        return len(self.outputs) if self.is_matrix else None
+
 
 def feeds(program: Program, layout: Layout) -> list[Feed]:
     # A program that reads nothing still needs one input, to know the number of rows.
