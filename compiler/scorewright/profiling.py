@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scorewright.ir.bins import bin_labels
+from scorewright.ir.tables import left_out_table
 from scorewright.ranking import Ranking
 from scorewright.table import (
     COUNT,
@@ -116,7 +117,7 @@ def profile(
             ["column", *columns(ROUNDED, *names)],
             [(name, *row) for name, row in zip(names, correlations.tolist(), strict=True)],
         ),
-        Table("Left out", ("column", "because it"), tuple(reasons.items())),
+        left_out_table(reasons),
         description.warnings,
     )
 

@@ -117,3 +117,10 @@ def test_options_that_do_not_fit_together_are_refused(options, words, tmp_path):
     assert (
         words in run("fit", POLICIES, "--target", "claims", *options, "--out", tmp_path / "x").err
     )
+
+
+@pytest.mark.parametrize(("rows", "mean"), [(9, None), (10, 4.5)])
+def test_the_first_line_has_no_mean_of_a_few_rows(rows, mean):
+    amounts = np.arange(float(rows))
+    [table] = AdditiveRegressor().fit(amounts[:, None], amounts).model_.description.tables
+    assert table.rows[0][:4] == ("(intercept)", "", rows, pytest.approx(mean))

@@ -13,8 +13,7 @@ from scorewright.backends import BACKENDS, PMML, SQL, backend_for
 from scorewright.cards import bin_settings, with_grades
 from scorewright.cli.terminal import note, print_table, say
 from scorewright.ir.model import Model
-from scorewright.ir.tables import quality_table
-from scorewright.table import Table
+from scorewright.ir.tables import left_out_table, master_scale_table, quality_table
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 from scorewright_runtime.ir.program import Regression
@@ -55,9 +54,7 @@ def print_summary(model: Model) -> None:
         say(f"The positive class is {first.classes[first.positive]!r}.")
     say()
     if description.left_out:
-        print_table(
-            Table("Left out", ("column", "because it"), tuple(description.left_out.items()))
-        )
+        print_table(left_out_table(description.left_out))
     if description.quality:
         print_table(quality_table(description.quality))
     for warning in description.warnings:
@@ -106,9 +103,7 @@ def grade(model_file: Path, grades: Mapping[str, float], out: Path) -> None:
     _check_output(out, model_file)
     graded = with_grades(Model.read(model_file), grades)
     graded.save(out)
-    print_table(
-        next(table for table in reversed(graded.description.tables) if table.title == "Grades")
-    )
+    print_table(master_scale_table(graded.description.grades, graded.description.scorecard))
     say(f"Wrote {out}. It is a new model: export and verify it again.")
 
 

@@ -19,6 +19,12 @@ def logistic_target(program: Program, job: str) -> tuple[Classification, Logisti
     return target, target.link
 
 
+def divisor_of(program: Program) -> float:
+    """What the weights are to be divided by, to be in the units of the results."""
+    link = program.targets[0].link
+    return link.divisor if isinstance(link, Mean) else 1.0
+
+
 def flattened(program: Program, value: str) -> tuple[float, list[Lookup | Ramp]]:
     """A value as a constant and the terms that are added to it, through any depth of sums."""
     nodes = {node.name: node for node in program.nodes}

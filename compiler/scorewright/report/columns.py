@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorewright.ir.analysis import additive_scores
+from scorewright.ir.analysis import additive_scores, divisor_of
 from scorewright.ir.bins import bin_labels, information_value, joined, joined_counts
-from scorewright.ir.converted_tables import divisor_of
 from scorewright.ir.description import MIN_ROWS_FOR_A_MEAN, ColumnCounts
 from scorewright.ir.model import Model
 from scorewright.monitoring import codes_for_people

@@ -15,7 +15,7 @@ from msgspec import structs
 import scorewright.report.findings as findings
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Description, Model, model_of
-from scorewright.ir.tables import quality_table
+from scorewright.ir.tables import left_out_table, quality_table
 from scorewright.monitoring import Drift, drift
 from scorewright.ranking import CONFIDENCE
 from scorewright.report.charts import (
@@ -306,7 +306,7 @@ def _making_tables(description: Description) -> Iterator[Table]:
         if name not in ("columns", "estimator") and value is not None  # those are listed by parts
     )
     yield Table("Parameters", ("name", "value"), settings)
-    yield Table("Columns left out", ("column", "because it"), tuple(description.left_out.items()))
+    yield left_out_table(description.left_out, "Columns left out")
     controls = tuple(
         (column.bins.column, name, str(value))
         for column in description.columns

@@ -3,17 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from scorewright.ir.analysis import divisor_of
 from scorewright.ir.description import Conversion
 from scorewright.table import COUNT, EXACT, SHARE, Cell, Column, Table, columns
-from scorewright_runtime.ir.links import Mean
 from scorewright_runtime.ir.nodes import Bins, Cut, Ramp, Tree
 from scorewright_runtime.ir.program import Program
-
-
-def divisor_of(program: Program) -> float:
-    """What the weights are to be divided by, to be in the units of the results."""
-    link = program.targets[0].link
-    return link.divisor if isinstance(link, Mean) else 1.0
 
 
 def forest_tables(program: Program) -> Iterator[Table]:
@@ -39,29 +33,18 @@ def _sizes(bins: Bins) -> tuple[int | None, int | None]:
 
 
 def line_tables(program: Program) -> Iterator[Table]:
-    divisor = divisor_of(program)
-    rows = [
-        (
-            node.name,
-            1 / node.run / divisor,
-            node.origin,
-            node.missing / divisor,
-            node.low,
-            node.high,
-        )
-        for node in program.nodes
-        if isinstance(node, Ramp)
-    ]
+    divisor, rows = divisor_of(program), list[tuple[Cell, ...]]()
+    for node in program.nodes:
+        if isinstance(node, Ramp):
+            line = 1 / node.run / divisor, node.origin, node.missing / divisor, node.low, node.high
+            rows.append((node.name, *(float(f"{number:.9g}") for number in line)))
     if rows:
         header = ["term", *columns(EXACT, "coefficient", "origin", "if missing", "from", "to")]
         note = (
             "Each adds its coefficient times the column's value less the origin. "
             "A value beyond 'from' or 'to' counts as that end, as it does not in the source."
         )
-        rounded: list[tuple[Cell, ...]] = [
-            (name, *(float(f"{x:.9g}") for x in numbers)) for name, *numbers in rows
-        ]
-        yield Table("Linear terms", header, rounded, note)
+        yield Table("Linear terms", header, rows, note)
 
 
 def conversion_table(program: Program, facts: Conversion, *, is_calibrated: bool) -> Table:
