@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 import scorewright as sw
 from benchmarks.data import PUBLIC_DATA
+from scorewright_runtime import InputError
 from tests.cli.running import run
 from tests.samples import LOANS, loans
 from tests.support import require
@@ -109,3 +110,8 @@ def test_the_profile_command_prints_and_saves(tmp_path):
     assert all(text in run(*command).out for text in ("VIF", "rate of bad", "is an identifier"))
     run(*command, "--table", "bins", "--out", tmp_path / "woe.csv")
     assert pl.read_csv(tmp_path / "woe.csv")["rows"].sum() == len(FEATURES) * FEATURES.width
+
+
+def test_woe_needs_weight_in_both_classes():
+    with pytest.raises(InputError, match="only 1 class has rows that weigh"):
+        sw.WoeEncoder().fit(*counted([1, 2], [50, 50], [0, 0]))

@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 
 from scorewright import AdjustedProbability, CascadeBoosting, NaiveBayesScore
 from scorewright_runtime import InputError
@@ -196,3 +199,29 @@ def test_cv_takes_what_scikit_learn_takes(cv):
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         AdjustedProbability(**settings).fit(*mixed_table())
+
+
+@pytest.mark.parametrize("kind", [np.array, pd.Index])
+def test_evidence_may_be_an_array_of_names(kind):
+    _, table, y = category_table(2)
+    names = table.columns[:2]
+    given, listed = (AdjustedProbability(evidence=e).fit(table, y) for e in (kind(names), names))
+    assert given.model_.sha256 == listed.model_.sha256
+
+
+def test_a_pair_takes_no_columns_place_under_the_limit():
+    a, b, noise, error = np.random.default_rng(0).normal(size=(4, 2_000))
+    table, y = {"a": a, "b": b, "noise": noise}, a + b + 2 * a * b + 2 * error > 0
+    fitted = AdjustedProbability(pairs=1, max_columns=3).fit(table, y)
+    assert fitted.pairs_ == [("a", "b")]
+    assert fitted.model_.description.left_out == {"noise": "adds nothing to the other columns"}
+
+
+def test_weights_reach_the_last_step_of_nested_pipelines():
+    codes, _, y = category_table(2)
+    plain, weights = LogisticRegression(), 1 + 2 * y
+    flat, nested = (
+        AdjustedProbability(evidence=[inner]).fit(codes, y, weights).predict_proba(codes)
+        for inner in (plain, make_pipeline(make_pipeline(plain)))
+    )
+    assert (flat == nested).all()

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -216,3 +217,12 @@ def test_a_few_bins_do_not_go_to_narrow_bumps_of_noise():
     tariff.fit(age[:, None], claims)
     prices = tariff.predict(age[:, None])
     assert np.unique(prices, return_counts=True)[1].min() >= 0.05 * len(age)
+
+
+def test_an_exposure_may_be_a_series_whose_name_is_a_number():
+    table, y, exposure, _ = policies("poisson")
+    numbered, bare = (
+        AdditiveRegressor("poisson").fit(table, y, exposure=own).predict(table)
+        for own in (pd.Series(exposure, name=3), exposure)
+    )
+    assert (numbered == bare).all()

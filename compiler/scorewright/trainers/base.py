@@ -22,10 +22,11 @@ from scorewright.table import as_count, notebook_html
 from scorewright.trainers.binning.quantiles import quantile_edges
 from scorewright.trainers.data import (
     TrainingSet,
+    check_class_weights,
     encode_labels,
     is_categorical,
     outcome_of,
-    target_name,
+    series_name,
     training_set,
 )
 from scorewright.trainers.screening import SUSPICIOUS_AUC, auc_warnings, check_classes
@@ -134,8 +135,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self._train(source.data)
 
     def _fit_source(self, source: Source) -> Self:
-        if np.count_nonzero(source.class_weights) < 2:
-            raise InputError("only 1 class has rows that weigh more than 0; two are needed")
+        check_class_weights(source.class_weights)
         return self._fit(lambda: self._train_on(source), source)
 
     def _positive(self, target: str, classes: Array) -> Label | None:
@@ -145,7 +145,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _in_memory(
         self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None
     ) -> InMemory:
-        table, name = self._training_table(X), target_name(y)
+        table, name = self._training_table(X), series_name(y)
         self.classes_, labels = encode_labels(y, name, classes)
         if not len(labels):
             raise InputError("there are no rows to fit")

@@ -69,9 +69,10 @@ def is_categorical(y: Any) -> bool:
     return declared.lower().startswith(("categor", "enum", "dictionary"))
 
 
-def target_name(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return name if isinstance(name, str) and is_portable(name) else UNNAMED_TARGET
+def series_name(values: Any, default: str = UNNAMED_TARGET) -> str:
+    """The name of a pandas or polars series, if a model can hold it."""
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) and is_portable(name) else default
 
 
 def _label_column(y: Any) -> tuple[pa.Array, np.dtype[Any]]:
@@ -184,6 +185,11 @@ def check_total_weight(total: float, rows: int) -> None:
             f"weights count rows, but these add up to {total:.3g} for {rows:,} rows; "
             "rescale them with validation.survey_weights, or give --survey"
         )
+
+
+def check_class_weights(class_weights: Floats) -> None:
+    if np.count_nonzero(class_weights) < 2:
+        raise InputError("only 1 class has rows that weigh more than 0; two are needed")
 
 
 def inputs_of(frame: Frame) -> tuple[Input, ...]:

@@ -85,6 +85,6 @@ def _without_models(setting: Any) -> Any:
 def _plain(setting: Any) -> Any:
     if isinstance(setting, BaseEstimator):
         return {"class": type(setting).__name__, **_parameters(setting.get_params(deep=False))}
-    if isinstance(setting, np.generic | np.ndarray):
+    if hasattr(setting, "tolist"):  # NumPy's numbers and arrays, and pandas's
         return setting.tolist()
     return type(setting).__name__  # a repr could hold an address, or rows of data

@@ -69,11 +69,13 @@ def _fitted(estimator: Any, rows: Any, labels: Any, weights: Floats | None) -> A
     copy = clone(estimator)
     seeds = (name for name, value in copy.get_params().items() if value is None)
     copy.set_params(**{name: 0 for name in seeds if name.endswith("random_state")})
-    step = f"{copy.steps[-1][0]}__" if isinstance(copy, Pipeline) else ""
+    last, path = copy, ""
+    while isinstance(last, Pipeline):
+        step, last = last.steps[-1]
+        path += f"{step}__"
+    weighting = {} if weights is None else {f"{path}sample_weight": weights}
     try:
-        return copy.fit(
-            rows, labels, **{} if weights is None else {f"{step}sample_weight": weights}
-        )
+        return copy.fit(rows, labels, **weighting)
     except (ValueError, TypeError) as error:
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"{type(estimator).__name__} could not be fitted: {reason}") from error

@@ -25,7 +25,7 @@ from scorewright.trainers.amounts import (
     amount_outcome,
     checked_amounts,
 )
-from scorewright.trainers.data import TrainingSet, target_name, training_set
+from scorewright.trainers.data import TrainingSet, series_name, training_set
 from scorewright.trainers.describe import as_json, described
 from scorewright.trainers.source import InMemory
 from scorewright_runtime.arrays import Floats
@@ -115,9 +115,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
         the amount for one unit.
         """
         self._check_settings()
-        table, name = self._training_table(X), target_name(y)
-        exposure_name = getattr(exposure, "name", None) or "exposure"
-        amounts = checked_amounts(y, exposure, self.loss, name, exposure_name)
+        table, name = self._training_table(X), series_name(y)
+        amounts = checked_amounts(y, exposure, self.loss, name, series_name(exposure, "exposure"))
         if not len(amounts.totals):
             raise InputError("there are no rows to fit")
         labels = np.zeros(len(amounts.totals), dtype=np.int64)
@@ -136,7 +135,9 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
     def _check_settings(self) -> None:
         self._require("loss", lambda loss: loss in list(LINKS), f"one of {', '.join(LINKS)}")
         self._require_number("power", lambda power: 1 < power < 2, "between 1 and 2")
-        self._require_number("penalty", lambda x: x == 0 or 1e-6 <= x <= 1e6, "from 0 to 1e6")
+        self._require_number(
+            "penalty", lambda x: x == 0 or 1e-6 <= x <= 1e6, "from 1e-6 to 1e6, or 0"
+        )
         self._check_tables(self.pairs)
 
     def _origin_and_unit(self, moments: Moments) -> tuple[float, float]:

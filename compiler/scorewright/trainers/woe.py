@@ -17,7 +17,13 @@ from scorewright.trainers.base import Estimator
 from scorewright.trainers.binning.controls import checked_controls
 from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.binning.supervised import quantiles_and_steps
-from scorewright.trainers.data import encode_labels, outcome_of, target_name, training_set
+from scorewright.trainers.data import (
+    check_class_weights,
+    encode_labels,
+    outcome_of,
+    series_name,
+    training_set,
+)
 from scorewright.trainers.describe import as_json, described
 from scorewright.trainers.grid import Binning, bin_columns
 from scorewright_runtime.arrays import Floats
@@ -91,7 +97,7 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
         self._require("monotone", lambda value: value in (True, False), "true or false")
         self._require_number("min_iv", lambda value: value >= 0, "from 0")
-        table, name = self._training_table(X), target_name(y)
+        table, name = self._training_table(X), series_name(y)
         self.classes_, labels = encode_labels(y, name)
         positive = self.positive
         if positive is None and len(self.classes_) == 2:
@@ -100,6 +106,7 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
         if outcome.scores > 1:
             raise InputError(f"WoE needs two classes, but {name!r} has {len(outcome.classes)}")
         data = training_set(table, outcome, labels, sample_weight)
+        check_class_weights(data.class_weights)
         controls = checked_controls(self.columns, data.inputs)
         rules = ColumnRules(data.inputs, outcome, controls, self.monotone, self.min_iv, None)
         binning = Binning(_FINE_BINS, partial(quantiles_and_steps, max_bins=_BINS), controls)

@@ -1,6 +1,6 @@
 """A fitted sum of tables, the modeller's rules that it follows, and the model that it becomes."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,9 +63,12 @@ class ColumnRules:
                 reasons[column.name] = f"{said}, under the minimum of {self.min_iv:g}"
         return reasons
 
-    def beyond_limit(self, candidates: Iterable[str], chosen: Collection[str]) -> dict[str, str]:
-        """The columns that `max_columns` has kept out, each with the reason."""
-        if self.max_columns is None or len(chosen) < self.max_columns:
+    def beyond_limit(self, candidates: Collection[str], chosen: Collection[str]) -> dict[str, str]:
+        """The candidates that `max_columns` has kept out, each with the reason.
+
+        `chosen` may also hold the interactions that were found, which take no column's place.
+        """
+        if self.max_columns is None or len({*candidates} & {*chosen}) < self.max_columns:
             return {}
         reason = f"is not among the best {self.max_columns} by what it adds to the others"
         return {name: reason for name in candidates if name not in chosen}

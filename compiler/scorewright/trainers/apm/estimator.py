@@ -13,7 +13,7 @@ from scorewright.trainers.additive.fitting import Fitted, TableFitter
 from scorewright.trainers.additive.losses import LogisticLoss, SoftmaxLoss
 from scorewright.trainers.additive.smoothing import Tables
 from scorewright.trainers.additive.terms import rate_evidence
-from scorewright.trainers.apm.evidence import Evidence, collect_evidence
+from scorewright.trainers.apm.evidence import Evidence, collect_evidence, is_model
 from scorewright.trainers.apm.exponents import fit_exponents
 from scorewright.trainers.binning.statistics import PRIOR_WEIGHT, class_prior
 from scorewright_runtime.arrays import Floats
@@ -109,7 +109,7 @@ class AdjustedProbability(AdditiveClassifier):
         self._require_number("smoothing", lambda rows: 0 <= rows < np.inf, "from 0")
         self._check_tables(self.pairs)
         rules = self._rules(source.inputs, source.outcome)
-        has_models = any(not isinstance(item, str | tuple | list) for item in self.evidence or ())
+        has_models = self.evidence is not None and any(map(is_model, self.evidence))
         has_exponents = has_models or not self.refit or self.norm != "cv"
         folds = (
             source.folds(self.cv, self.random_state)

@@ -96,12 +96,17 @@ def collect_evidence(
     return Evidence([*terms, *inner, *joint], given, builder.nodes, left_out, max_bins, smoothing)
 
 
+def is_model(item: object) -> bool:
+    """Whether an item of evidence is neither a column's name nor a pair of names."""
+    return not isinstance(item, str | tuple | list)
+
+
 def _by_kind(items: Sequence[Any]) -> tuple[list[str], list[Sequence[str]], list[Any]]:
-    singles = [item for item in items if isinstance(item, str)]
+    singles = [str(item) for item in items if isinstance(item, str)]
     doubles: list[Sequence[str]] = [item for item in items if isinstance(item, tuple | list)]
     if odd := [pair for pair in doubles if len(pair) != 2]:
         raise InputError(f"a pair in evidence needs two column names, not {odd[0]!r}")
-    return singles, doubles, [item for item in items if not isinstance(item, str | tuple | list)]
+    return singles, doubles, list(filter(is_model, items))
 
 
 def _model_terms(

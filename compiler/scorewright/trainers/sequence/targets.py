@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorewright.trainers.data import encode_labels, target_name
+from scorewright.trainers.data import encode_labels, series_name
 from scorewright_runtime.arrays import Array, Flags
 from scorewright_runtime.arrow import chunked, decoded, kind_of
 from scorewright_runtime.errors import CellError, InputError
@@ -83,7 +83,7 @@ def _columns(y: Any) -> list[tuple[str, Any]]:
     if isinstance(y, list | tuple) and all(np.ndim(row) == 1 for row in y):
         columns = list(zip_longest(*y))
     elif isinstance(y, list | tuple) or len(getattr(y, "shape", ())) == 1:
-        return [(target_name(y), y)]
+        return [(series_name(y), y)]
     elif (matrix := np.asarray(y)).ndim in (1, 2):
         columns = list(np.atleast_2d(matrix.T))
     else:
