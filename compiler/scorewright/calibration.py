@@ -12,7 +12,7 @@ from scorewright.cards import Scale
 from scorewright.cards.events import require_intended_event
 from scorewright.ir.analysis import flattened, logistic_target
 from scorewright.ir.description import Calibration, Counts, Quality
-from scorewright.ir.model import Model, model_of
+from scorewright.ir.model import Description, Model, model_of
 from scorewright.table import as_count
 from scorewright.trainers.base import score_baseline
 from scorewright.trainers.binning.statistics import class_counts
@@ -71,9 +71,9 @@ def calibrate(
     """
     model = model_of(model).upgraded()
     _, link = logistic_target(model.program, "calibration")
-    if central_rate is not None and not 0 < central_rate < 1:
-        raise InputError(f"central_rate must be between 0 and 1, not {central_rate!r}")
     if central_rate is not None:
+        if not 0 < central_rate < 1:
+            raise InputError(f"central_rate must be between 0 and 1, not {central_rate!r}")
         require_intended_event(model, "a central rate")
     [rows] = scored(model, X, y, sample_weight).by_target()
     is_event, weights = rows.truth == link.positive, rows.weights
@@ -196,7 +196,7 @@ def _with_score(
     return replace(program, nodes=tuple(renamed(node, old_names) for node in nodes))
 
 
-def _with_baselines(model: Model, X: Any, rows: TargetResults) -> Any:
+def _with_baselines(model: Model, X: Any, rows: TargetResults) -> Description:
     """The model's facts, with the counts of `rows` as those from which drift is measured."""
     program, frame = model.program, Frame.for_program(model.program, X)
     name = program.outputs[1 + (rows.target.positive or 0)].name

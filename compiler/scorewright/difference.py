@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from scorewright.ir.model import Model, model_of
-from scorewright.segments import approvals, points_of, predictions_of
+from scorewright.ranking import gini_of_auc
+from scorewright.segments import approvals
 from scorewright.table import (
     AMOUNT,
     COUNT,
@@ -31,6 +32,7 @@ from scorewright_runtime.ir.program import Regression
 
 _Place: TypeAlias = tuple[str, str, str]  # a table's title, a line's texts, a column's heading
 
+_CHANGE = columns(ROUNDED, "old", "new", "change")
 _OF_TRAINING_ROWS = ("Information value", "Relevance")
 
 
@@ -163,8 +165,7 @@ def _change_table(old: Model, new: Model) -> Table:
         note = "Counts and rates of training rows are not compared."
     else:
         note = "The programs differ in something that no table shows. Compare them on rows."
-    header = ["table", "line", "figure", "is", *columns(ROUNDED, "old", "new", "change")]
-    return Table("Changes in the tables", header, lines, note)
+    return Table("Changes in the tables", ["table", "line", "figure", "is", *_CHANGE], lines, note)
 
 
 def _changes(old: Model, new: Model) -> list[tuple[Cell, ...]]:
@@ -177,9 +178,12 @@ def _changes(old: Model, new: Model) -> list[tuple[Cell, ...]]:
         if place not in before or place not in after:
             lines.append((*place, "removed" if place in before else "added", was, now, None))
         elif was != now:
-            by = None if was is None or now is None else now - was
-            lines.append((*place, "changed", was, now, by))
+            lines.append((*place, "changed", *_change(was, now)))
     return lines
+
+
+def _change(was: float | None, now: float | None) -> tuple[Cell, Cell, Cell]:
+    return was, now, None if was is None or now is None else now - was
 
 
 def _part(place: _Place) -> tuple[str, str]:
@@ -207,31 +211,24 @@ def _figures(tables: Iterable[Table]) -> dict[_Place, float | None]:
 
 def _result_table(*both: Scored) -> Table:
     def figures(results: Scored) -> dict[str, float | None]:
-        found: dict[str, float | None] = {}
-        for own in (measured := quality(results)):
+        measured, found = quality(results), dict[str, float | None]()
+        for own in measured:
             prefix = f"{own.target}: " if measured[1:] else ""
             found |= {prefix + name: figure for name, figure in own.figures.items()}
-            found |= {} if own.auc is None else {f"{prefix}Gini": 2 * own.auc - 1}
+            found |= {} if own.auc is None else {f"{prefix}Gini": gini_of_auc(own.auc)}
         noun = "prediction" if results.is_amount else "probability"
-        counted = (
-            results.weights * results.labelled * results.exposures if measured else results.weights
-        )
-        for name, values in ("points", points_of(results)), (noun, predictions_of(results)):
+        counted = results.weights * (results.labelled * results.exposures if measured else 1)
+        for name, values in ("points", results.points), (noun, results.predictions):
             if values is not None:
                 found[f"mean {name}"] = float(np.average(values, weights=counted))
-        if measured and predictions_of(results) is not None:
+        if measured and results.predictions is not None:
             found["mean outcome"] = next(results.forecasts()).means[1]
         return found
 
     before, after = map(figures, both)
-    pairs = {name: (before.get(name), after.get(name)) for name in before | after}
-    lines = [
-        (name, was, now, None if was is None or now is None else now - was)
-        for name, (was, now) in pairs.items()
-    ]
+    lines = [(name, *_change(before.get(name), after.get(name))) for name in before | after]
     rows = np.count_nonzero(both[0].labelled) or np.count_nonzero(both[0].weights)
-    header = ["figure", *columns(ROUNDED, "old", "new", "change")]
-    return Table(f"Results on {rows:,} rows", header, lines)
+    return Table(f"Results on {rows:,} rows", ["figure", *_CHANGE], lines)
 
 
 def _swap_tables(
@@ -239,7 +236,7 @@ def _swap_tables(
 ) -> Iterator[Table]:
     old, new = results
     before, after = (approvals(*pair, cutoff) for pair in zip(models, results, strict=True))
-    was, now = predictions_of(old), predictions_of(new)
+    was, now = old.predictions, new.predictions
     if was is None or now is None:
         names = ([o.name for o in r.program.outputs if o.role == "prediction"] for r in (old, new))
         differs = np.any([old.outputs[a] != new.outputs[b] for a, b in zip(*names, strict=True)], 0)
@@ -280,7 +277,7 @@ def _swaps(before: Flags, after: Flags) -> dict[str, Flags]:
 def _sets(title: str, sets: dict[str, Flags], results: Scored, note: str) -> Table:
     header: list[Column] = ["set", ("rows", COUNT), ("share", SHARE)]
     forecasts = [own for own in results.forecasts() if len(own.rows)]
-    forecasts = [] if predictions_of(results) is None else forecasts
+    forecasts = [] if results.predictions is None else forecasts
     for own in forecasts:
         header.append(
             ("mean outcome", AMOUNT) if results.is_amount else (f"rate of {own.label}", RATE)

@@ -159,9 +159,8 @@ def read_training_rows(
         raise InputError("--exposure needs --loss")
     if is_amount and data.positive is not None:
         raise InputError("--positive names a class, and --loss fits an amount")
-    numbers: dict[str, ColumnKind] = dict.fromkeys(
-        filter(None, [*targets, exposure] * is_amount), "number"
-    )
+    amounts = filter(None, [*targets, exposure]) if is_amount else ()
+    numbers: dict[str, ColumnKind] = dict.fromkeys(amounts, "number")
     roles = [*targets, *filter(None, (weight, exposure, data.group, data.date))]
     if len(set(roles)) < len(roles):
         raise InputError(
@@ -191,12 +190,11 @@ def read_training_rows(
         features = pa.table(
             {c.name: c.to_arrow() if c.name in read else given[c.name] for c in features}
         )
+    weights = table[weight].cast(pl.Float64).to_numpy() if weight else None
     return LabelledRows(
         features,
         table[list(targets)] if is_sequence else table[targets[0]],
-        _as_frequencies(
-            table[weight].cast(pl.Float64).to_numpy() if weight else None, data.weighting
-        ),
+        _as_frequencies(weights, data.weighting),
         table[data.group] if data.group else None,
         sample_of,
         file,
@@ -254,12 +252,13 @@ def read_test_rows(
     """
     program, loss = model.program, model.description.loss
     reading = replace(reading, program=program)
+    targets = program.targets
+    has_labels = needs_labels or all(has_column(path, own.name, reading) for own in targets)
     labels = [
         read_amounts(path, target.name, reading)
         if isinstance(target, Regression)
         else read_labels(path, target.name, target.classes, reading)
-        for target in program.targets
-        if needs_labels or all(has_column(path, own.name, reading) for own in program.targets)
+        for target in (targets if has_labels else ())
     ]
     inputs, *_, weights = ScoringFile(path, program, reading, weight=weighting.weight).whole()
     outcome: Any = None if not labels else pl.DataFrame(labels) if program.sequence else labels[0]

@@ -184,10 +184,8 @@ def counted(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Mod
         It has the same program. A column's many cuts are counted in about ten bins.
     """
     model = model_of(model)
-    program, results = (
-        model.program,
-        scored(model, X, None if model.is_amount else y, sample_weight),
-    )
+    program = model.program
+    results = scored(model, X, None if model.is_amount else y, sample_weight)
     if not (weights := results.weights).any():
         raise InputError("there are no rows to count")
     frame, classes, size = Frame.for_program(program, X), np.zeros(len(weights), np.int64), 1

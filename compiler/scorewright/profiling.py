@@ -7,7 +7,7 @@ import numpy as np
 
 from scorewright.ir.bins import bin_labels
 from scorewright.ir.tables import left_out_table
-from scorewright.ranking import Ranking
+from scorewright.ranking import Ranking, gini_of_auc
 from scorewright.table import (
     COUNT,
     RATE,
@@ -95,9 +95,8 @@ def profile(
         strength = encoder.iv_[name], _gini(own, counts, bad), inflation.item(j)
         shares = (sizes / sizes.sum()).tolist()
         lines.append((name, int(np.count_nonzero(sizes)), shares[MISSING], *strength, *alike))
-        labels = bin_labels(
-            encoder.bins_[name], description.column_settings.get(name, {}).get("specials")
-        )
+        specials = description.column_settings.get(name, {}).get("specials")
+        labels = bin_labels(encoder.bins_[name], specials)
         for code in np.flatnonzero(sizes):
             rows, bads = sizes.item(code), counts.item(code, bad)
             tally = as_count(rows), shares[code], as_count(bads), bads / rows
@@ -134,4 +133,4 @@ def _correlations(values: Floats, weights: Floats) -> Floats:
 
 def _gini(woe: Floats, counts: Floats, positive: int) -> float:
     is_event = np.tile(np.arange(2) == positive, len(woe))
-    return 2 * Ranking(np.repeat(woe, 2), is_event, counts.ravel()).auc - 1
+    return gini_of_auc(Ranking(np.repeat(woe, 2), is_event, counts.ravel()).auc)

@@ -94,6 +94,10 @@ def gini(scores: Floats, amounts: Floats, weights: Floats) -> float | None:
     return area(scores) / area(amounts)
 
 
+def gini_of_auc(auc: float) -> float:
+    return 2 * auc - 1
+
+
 def sums_by(codes: Array, values: Floats, size: int = 0) -> Floats:
     """The sum of the values that have each code."""
     return np.bincount(codes, values, size).astype(np.float64, copy=False)

@@ -53,6 +53,11 @@ class Segment(NamedTuple):
     column_psi: float | None
     approval_rate: float | None
 
+    @property
+    def is_named(self) -> bool:
+        """Whether it is one group, and not the pool of small ones or the rows that have none."""
+        return self.name not in (POOLED, MISSING)
+
 
 @dataclass(frozen=True)
 class Breakdown:
@@ -78,8 +83,7 @@ class Breakdown:
     @property
     def approval_ratios(self) -> list[float | None]:
         """Each group's approval rate over the highest of any named group."""
-        named = (own for own in self.segments if own.name not in (POOLED, MISSING))
-        highest = max((own.approval_rate or 0 for own in named), default=0)
+        highest = max((own.approval_rate or 0 for own in self.segments if own.is_named), default=0)
         rates = (own.approval_rate for own in self.segments)
         return [rate / highest if highest and rate is not None else None for rate in rates]
 
@@ -182,7 +186,6 @@ def breakdown(
     outputs = len(description.outputs)
     codes = baseline_codes(model, Frame.for_program(model.program, X), results.outputs)
     forecasts, decided = list(results.forecasts()), approvals(model, results, cutoff)
-    predictions = predictions_of(results)
 
     def segment(number: int, name: str) -> Segment:
         chosen = groups == number
@@ -200,7 +203,7 @@ def breakdown(
         def mean(values: Floats | Flags | None) -> float | None:
             return None if values is None else float(np.average(values[rows], None, weights[rows]))
 
-        predicted, observed = forecast.means if forecast else (mean(predictions), None)
+        predicted, observed = forecast.means if forecast else (mean(results.predictions), None)
         return Segment(
             name,
             len(rows),
@@ -235,7 +238,7 @@ def _notes(
         yield f"{left_out} row(s) of small groups are too few to show."
 
 
-def _groups(cells: pl.Series, counts: Flags) -> tuple[list[str], Integers]:
+def _groups(cells: pl.Series, is_counted: Flags) -> tuple[list[str], Integers]:
     """The groups' names and each row's group, which is -1 if the row is not to be shown."""
     if cells.dtype.is_numeric():
         values = cells.cast(pl.Float64).to_numpy()
@@ -253,15 +256,14 @@ def _groups(cells: pl.Series, counts: Flags) -> tuple[list[str], Integers]:
         names = texts.drop_nulls().unique().sort().to_list()
         codes = (texts.rank("dense") - 1).fill_null(len(names)).to_numpy().astype(np.int64)
     names.append(MISSING)
-    sizes = np.bincount(codes[counts], minlength=len(names))
+    sizes = np.bincount(codes[is_counted], minlength=len(names))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MAX_GROUPS])
     kept = largest[sizes[largest] >= MIN_GROUP_ROWS]
     has_pool = sizes.sum() - sizes[kept].sum() >= MIN_GROUP_ROWS
     numbers = np.full(len(names), len(kept) if has_pool else -1)
     numbers[kept] = np.arange(len(kept))
-    return [names[k] for k in kept] + [POOLED] * bool(has_pool), np.where(
-        counts, numbers[codes], -1
-    )
+    names = [names[k] for k in kept] + ([POOLED] if has_pool else [])
+    return names, np.where(is_counted, numbers[codes], -1)
 
 
 def as_dates(cells: pl.Series) -> pl.Series | None:
@@ -285,16 +287,6 @@ def as_dates(cells: pl.Series) -> pl.Series | None:
     return texts.replace_strict(distinct, readings[0], default=None) if readings else None
 
 
-def predictions_of(results: Scored) -> Floats | None:
-    """Each row's amount or its probability of the positive class, if the model has just one."""
-    program, target = results.program, results.program.targets[0]
-    if results.is_amount:
-        return results.outputs[program.outputs[0].name]
-    if isinstance(target, Classification) and target.positive is not None:
-        return results.outputs[program.outputs[1 + target.positive].name]
-    return None
-
-
 class Approvals(NamedTuple):
     """Which rows are approved, the `rule` in words, and the `risks` by which they are ranked."""
 
@@ -305,7 +297,7 @@ class Approvals(NamedTuple):
 
 def approvals(model: Model, results: Scored, cutoff: float | None) -> Approvals | None:
     """By the cut-off, or else by the model's prediction. Only two classes have approvals."""
-    target, probabilities = model.program.targets[0], predictions_of(results)
+    target, probabilities = model.program.targets[0], results.predictions
     if not isinstance(target, Classification) or target.positive is None or probabilities is None:
         if cutoff is not None:
             raise InputError("a cut-off needs a model of two classes")
@@ -319,7 +311,7 @@ def approvals(model: Model, results: Scored, cutoff: float | None) -> Approvals 
     if 0 < cutoff < 1:
         rule = f"if its probability of {label} is {'at least' if is_wanted else 'below'} {cutoff:g}"
         return Approvals((probabilities >= cutoff) == is_wanted, rule, risks)
-    if (points := points_of(results)) is None or not np.isfinite(cutoff):
+    if (points := results.points) is None or not np.isfinite(cutoff):
         raise InputError(f"the cut-off must be a probability or a scorecard's points, not {cutoff}")
     return Approvals(points >= cutoff, f"with {cutoff:g} points or more", risks)
 
@@ -333,13 +325,3 @@ def favours_positive(model: Model) -> bool:
         return False
     bad = evident_event(target.name, target.classes, is_bad=True)
     return bad is not None and bad != target.classes[target.positive]
-
-
-def points_of(results: Scored) -> Floats | None:
-    output = results.program.output_for("points")
-    return None if output is None else results.outputs[output.name]
-
-
-def are_rising(points: Floats, probabilities: Floats) -> bool:
-    """Whether likelier rows get more points, as in marketing."""
-    return bool(points[probabilities.argmax()] > points[probabilities.argmin()])

@@ -31,9 +31,7 @@ def fit(
     """
     if frame.isEmpty():
         raise InputError("there are no rows to fit")
-    # Spark parses the names that it is given, so columns go by their positions.
-    numbered = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
-    packed = numbered.mapInArrow(_packed, "piece binary").rdd
+    packed = _numbered(frame).mapInArrow(_packed, "piece binary").rdd
     kept: list[RDD[Any]] = []
     try:
         tables = _Partitions(packed.map(partial(_unpacked, frame.columns)), kept)
@@ -110,9 +108,8 @@ def score(model: Any, frame: DataFrame, keep: Sequence[str] = ()) -> DataFrame:
     read = [column for column in program.used_inputs if column.name not in absent]
     for column in read:
         _check_kind(frame, column)
-    # Spark parses the names that it is given, so columns go by their positions.
     sent = list(dict.fromkeys([*kept, *(column.name for column in read)]))
-    numbered = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
+    numbered = _numbered(frame)
     columns = [numbered[_position(frame, name)] for name in sent]
     rows = numbered.select(*columns or [functions.lit(0).alias("c")])
     schema = types.StructType(rows.schema.fields[: len(kept)])
@@ -120,6 +117,11 @@ def score(model: Any, frame: DataFrame, keep: Sequence[str] = ()) -> DataFrame:
         schema.add(f"output{number}", _type_of(output))
     work = partial(_score_batches, Model(program).to_json(), sent, len(kept), schema.names)
     return rows.mapInArrow(work, schema).toDF(*kept, *outputs)
+
+
+def _numbered(frame: DataFrame) -> DataFrame:
+    """The frame with its columns named by position, as Spark parses the names that it is given."""
+    return frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
 
 
 def _position(frame: DataFrame, name: str) -> int:

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import PredefinedSplit
 
+from scorewright.ir.analysis import is_amount
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Model
 from scorewright.ranking import Ranking, gini
@@ -22,7 +23,14 @@ from scorewright_runtime.cells import is_missing_value
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.links import Exp, Logistic
-from scorewright_runtime.ir.program import ClassTarget, LinkOutput, Program, Regression, Target
+from scorewright_runtime.ir.program import (
+    Classification,
+    ClassTarget,
+    LinkOutput,
+    Program,
+    Regression,
+    Target,
+)
 
 UNKNOWN = -1  # the class number of a row without an outcome
 
@@ -104,7 +112,22 @@ class Scored:
 
     @property
     def is_amount(self) -> bool:
-        return isinstance(self.program.targets[0], Regression)
+        return is_amount(self.program)
+
+    @property
+    def predictions(self) -> Floats | None:
+        """Each row's amount or its probability of the positive class, if the model has just one."""
+        target, outputs = self.program.targets[0], self.program.outputs
+        if self.is_amount:
+            return self.outputs[outputs[0].name]
+        if isinstance(target, Classification) and target.positive is not None:
+            return self.outputs[outputs[1 + target.positive].name]
+        return None
+
+    @property
+    def points(self) -> Floats | None:
+        output = self.program.output_for("points")
+        return None if output is None else self.outputs[output.name]
 
     @property
     def labelled(self) -> Flags:
@@ -173,11 +196,8 @@ def scored(
     elif exposure is not None:
         raise InputError("an exposure needs a model of an amount")
     else:
-        truth = (
-            np.full((len(program.targets), rows), UNKNOWN)
-            if y is None
-            else _class_numbers(program, y)
-        )
+        shape = len(program.targets), rows
+        truth = np.full(shape, UNKNOWN) if y is None else _class_numbers(program, y)
         results = Scored(basis, program, outputs, truth, weights)
     if results.truth.shape[1] != rows:
         raise InputError(f"there are {rows} rows but {results.truth.shape[1]} labels")
@@ -214,13 +234,11 @@ def _power(model: Model) -> float | None:
 
 def _class_numbers(program: Program, y: Any) -> Integers:
     """The class number of each label in `y`: a row for each target."""
-    columns = _label_columns(y)
-    if len(columns) != len(program.class_targets):
-        raise InputError(
-            f"the model has {len(program.class_targets)} target(s), not {len(columns)}"
-        )
+    columns, targets = _label_columns(y), program.class_targets
+    if len(columns) != len(targets):
+        raise InputError(f"the model has {len(targets)} target(s), not {len(columns)}")
     truth = np.full((len(columns), len(columns[0])), UNKNOWN)
-    for numbers, labels, target in zip(truth, columns, program.class_targets, strict=True):
+    for numbers, labels, target in zip(truth, columns, targets, strict=True):
         missing = (
             np.fromiter(map(is_missing_value, labels), np.bool_)
             if labels.dtype == object

@@ -28,7 +28,7 @@ from scorewright.verifier.vectors import vectors_of, verify_results
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
 
-NOT_VERIFIED = SHIFTED = 1
+_NOT_VERIFIED = _SHIFTED = 1
 
 
 def verify(
@@ -58,7 +58,13 @@ def verify(
     if out:
         write_whole(out, found.to_json())
     print_verification(found)
-    return 0 if found.passed else NOT_VERIFIED
+    return exit_status(found, require_engines=True)
+
+
+def exit_status(found: Verification, *, require_engines: bool) -> int:
+    """A file that no engine ran is a failure only if engines are required."""
+    has_failed = not found.passed if require_engines else found.disagreed
+    return _NOT_VERIFIED if has_failed else 0
 
 
 def vectors(model_file: Path, out: Path, float32: bool) -> None:
@@ -82,17 +88,13 @@ def print_verification(found: Verification) -> None:
     cases = found.files[0].coverage
     is_limited = any(run.budget for file in found.files for run in file.engines)
     opening = "There are" if is_limited else "The rows include"
-    note = (
+    rules = f" and {cases.rules.reached} of {cases.rules.total} rules" if cases.rules.total else ""
+    reach = (
         f"{opening} {cases.rows:,} test cases, which hold every cut and category and "
-        f"reach {cases.cells.reached:,} of {cases.cells.total:,} table cells"
-        + (
-            f" and {cases.rules.reached} of {cases.rules.total} rules."
-            if cases.rules.total
-            else "."
-        )
+        f"reach {cases.cells.reached:,} of {cases.cells.total:,} table cells{rules}."
     )
     header = ("file", "engine", *columns(COUNT, "rows compared", "rows differed"), "result")
-    print_table(Table("Verification", header, tuple(rows), note))
+    print_table(Table("Verification", header, tuple(rows), reach))
     for file in found.files:
         for remark in file.remarks:
             say(remark)
@@ -198,7 +200,7 @@ def drift(
     shifted = [own.name for own in (*found.outputs, *found.columns) if own.shift in failing]
     if shifted:
         say(f"Failed, on a {fail_on} shift or worse in: {', '.join(shifted)}")
-    return SHIFTED if shifted else 0
+    return _SHIFTED if shifted else 0
 
 
 def diff(

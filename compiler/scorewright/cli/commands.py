@@ -10,9 +10,11 @@ from scorewright.cli.options import (
     EXISTING_FILE,
     NEW_PATH,
     TABLE,
+    Decorator,
     approval_option,
     by_option,
     column_options,
+    config_option,
     conversion_options,
     data_options,
     export_options,
@@ -25,6 +27,15 @@ from scorewright.cli.options import (
 
 _model_file = click.argument("model_file", metavar="MODEL", type=EXISTING_FILE)
 _float32 = click.option("--float32", is_flag=True, help="The test cases for float32 inputs.")
+_require_engines = click.option(
+    "--require-engines", is_flag=True, help="Fail if some file was run in no engine."
+)
+
+
+def _out(explanation: str, metavar: str = "FILE", *, required: bool = False) -> Decorator:
+    return click.option(
+        "--out", type=NEW_PATH, metavar=metavar, required=required, help=explanation
+    )
 
 
 class _Reporting(click.Command):
@@ -79,8 +90,8 @@ def scorewright() -> None:
 
 @scorewright.command()
 @data_options
-@click.option("--out", type=NEW_PATH, metavar="DIR", required=True, help="The folder to write to.")
-@click.option("--require-engines", is_flag=True, help="Fail if some file was run in no engine.")
+@_out("The folder to write to.", "DIR", required=True)
+@_require_engines
 @model_options
 @file_options
 def build(**given: Any) -> int:
@@ -105,8 +116,8 @@ def build(**given: Any) -> int:
 @click.option(
     "--from", "source", type=EXISTING_FILE, required=True, help="LightGBM's text, XGBoost's JSON."
 )
-@click.option("--out", type=NEW_PATH, metavar="DIR", required=True, help="The folder to write to.")
-@click.option("--require-engines", is_flag=True, help="Fail if some file was run in no engine.")
+@_out("The folder to write to.", "DIR", required=True)
+@_require_engines
 @conversion_options
 @weight_options
 @file_options
@@ -124,9 +135,7 @@ def _build_from(**given: Any) -> int:
 
 @scorewright.command()
 @click.argument("source", metavar="FILE", type=EXISTING_FILE)
-@click.option(
-    "--out", type=NEW_PATH, metavar="FILE", required=True, help="The model file to write."
-)
+@_out("The model file to write.", required=True)
 @click.option("--data", type=TABLE, help="Training rows, for drift, and for names that FILE lacks.")
 @conversion_options
 @file_options
@@ -144,9 +153,7 @@ def convert(**given: Any) -> None:
 
 @scorewright.command()
 @data_options
-@click.option(
-    "--out", type=NEW_PATH, metavar="FILE", required=True, help="The model file to write."
-)
+@_out("The model file to write.", required=True)
 @model_options
 @file_options
 def fit(**given: Any) -> None:
@@ -163,7 +170,7 @@ def fit(**given: Any) -> None:
 
 @scorewright.command()
 @_model_file
-@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help=f"Ends in {SUFFIXES}.")
+@_out(f"Ends in {SUFFIXES}.", required=True)
 @export_options
 @click.option(
     "--self-test", is_flag=True, help="SQL: a query that returns the test cases it gets wrong."
@@ -194,7 +201,7 @@ def export(model_file: Path, out: Path, self_test: bool, **given: Any) -> None:
     "--from", "source", type=EXISTING_FILE, help="Also compare with the file that was converted."
 )
 @_float32
-@click.option("--out", type=NEW_PATH, metavar="FILE", help="Save the findings as JSON.")
+@_out("Save the findings as JSON.")
 @file_options
 def verify(**given: Any) -> int:
     """Run exported files in real engines and compare their bits with the model's.
@@ -211,7 +218,7 @@ def verify(**given: Any) -> int:
 
 @scorewright.command()
 @_model_file
-@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="CSV, Parquet or xlsx.")
+@_out("CSV, Parquet or xlsx.", required=True)
 @_float32
 def vectors(**given: Any) -> None:
     """Write the test cases and their outputs, for another system to score.
@@ -228,7 +235,7 @@ def vectors(**given: Any) -> None:
 @scorewright.command(cls=click.Command)
 @_model_file
 @click.argument("data", type=TABLE)
-@click.option("--out", type=NEW_PATH, metavar="FILE", help="Instead of CSV on standard output.")
+@_out("Instead of CSV on standard output.")
 @click.option("--keep", metavar="COL", multiple=True, help="Pass a column through. Repeatable.")
 @file_options
 def score(**given: Any) -> None:
@@ -246,9 +253,7 @@ def score(**given: Any) -> None:
 @scorewright.command()
 @_model_file
 @click.option("--table", "title", metavar="TITLE", help="Only the table with this title.")
-@click.option(
-    "--out", type=NEW_PATH, metavar="FILE", help="Save as xlsx, or the first table as CSV."
-)
+@_out("Save as xlsx, or the first table as CSV.")
 def show(**given: Any) -> None:
     """Print a model's tables or rules.
 
@@ -265,7 +270,7 @@ def show(**given: Any) -> None:
 @scorewright.command()
 @_model_file
 @click.argument("data", type=TABLE)
-@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="The HTML file to write.")
+@_out("The HTML file to write.", required=True)
 @click.option("--verification", type=EXISTING_FILE, help="A verification.json to include.")
 @by_option
 @approval_option
@@ -287,7 +292,7 @@ def report(**given: Any) -> None:
 @scorewright.command()
 @_model_file
 @click.argument("data", type=TABLE)
-@click.option("--out", type=NEW_PATH, metavar="FILE", help="Save every bin's figures as a table.")
+@_out("Save every bin's figures as a table.")
 @click.option(
     "--fail-on",
     type=click.Choice(["moderate", "major"]),
@@ -315,7 +320,7 @@ def drift(**given: Any) -> int:
 @click.argument("new_file", metavar="NEW", type=EXISTING_FILE)
 @click.option("--data", type=TABLE, help="Also compare their results on these rows.")
 @approval_option
-@click.option("--out", type=NEW_PATH, metavar="FILE", help="Save all as xlsx, or changes as CSV.")
+@_out("Save all as xlsx, or changes as CSV.")
 @weight_options
 @file_options
 def diff(**given: Any) -> None:
@@ -332,7 +337,7 @@ def diff(**given: Any) -> None:
 
 @scorewright.command()
 @data_options
-@click.option("--out", type=NEW_PATH, metavar="FILE", help="Save the table as CSV or xlsx.")
+@_out("Save the table as CSV or xlsx.")
 @loss_options
 @file_options
 def compare(**given: Any) -> None:
@@ -349,7 +354,7 @@ def compare(**given: Any) -> None:
 
 @scorewright.command(cls=click.Command)
 @_model_file
-@click.option("--out", type=NEW_PATH, metavar="FILE", help="Instead of standard output.")
+@_out("Instead of standard output.")
 def bins(**given: Any) -> None:
     """Write a model's bins as a file for --config, to edit and fit again.
 
@@ -364,16 +369,14 @@ def bins(**given: Any) -> None:
 
 @scorewright.command()
 @column_options
-@click.option("--config", type=EXISTING_FILE, help="A TOML file of settings for columns.")
+@config_option
 @click.option(
     "--table",
     "part",
     type=click.Choice(["summary", "bins", "correlations"]),
     help="Only this table.",
 )
-@click.option(
-    "--out", type=NEW_PATH, metavar="FILE", help="Save that table, or the summary, as CSV or xlsx."
-)
+@_out("Save that table, or the summary, as CSV or xlsx.")
 @file_options
 def profile(**given: Any) -> None:
     """Give each column's missing share, IV, Gini, VIF and table of WoE.
@@ -390,7 +393,7 @@ def profile(**given: Any) -> None:
 @scorewright.command()
 @_model_file
 @click.argument("data", type=TABLE)
-@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="The new model file.")
+@_out("The new model file.", required=True)
 @click.option("--slope", is_flag=True, help="Fit a slope too, and not only the intercept.")
 @click.option(
     "--central-rate",
@@ -415,7 +418,7 @@ def calibrate(**given: Any) -> None:
 @scorewright.command()
 @_model_file
 @grades_option(required=True)
-@click.option("--out", type=NEW_PATH, metavar="FILE", required=True, help="The new model file.")
+@_out("The new model file.", required=True)
 def grade(**given: Any) -> None:
     """Add rating grades from a master scale to a model, as the output `grade`.
 

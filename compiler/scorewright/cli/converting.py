@@ -40,7 +40,7 @@ def build(
     reading: FileOptions,
 ) -> int:
     from scorewright.building import FILES, build_from
-    from scorewright.cli.checking import NOT_VERIFIED, print_verification
+    from scorewright.cli.checking import exit_status, print_verification
 
     if data and "target" not in naming:
         raise InputError(f"a report on {data} needs --target")
@@ -53,5 +53,4 @@ def build(
     say(f"Wrote {', '.join(FILES if evaluation else FILES[:-1])} in {out}")
     if not evaluation:
         say("For a report too, give a table of labelled rows and --target.")
-    failed = not found.passed if require_engines else found.disagreed
-    return NOT_VERIFIED if failed else 0
+    return exit_status(found, require_engines=require_engines)

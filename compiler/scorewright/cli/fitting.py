@@ -17,7 +17,7 @@ from scorewright.building import (
     fit_and_validate,
     held_out_results,
 )
-from scorewright.cli.checking import NOT_VERIFIED, print_verification
+from scorewright.cli.checking import exit_status, print_verification
 from scorewright.cli.models import print_summary
 from scorewright.cli.terminal import Step, note, print_table, progress, say
 from scorewright.io import FileOptions, check_output, name_of, write_table
@@ -35,9 +35,8 @@ _REGRESSIONS: dict[str, dict[str, Any]] = {
     "additive, monotone=true": {"monotone": True},
     "additive, pairs=10": {"pairs": 10},
 }
-_SIZE_AND_SPEED = (
-    *columns(COUNT, "columns", "table cells", "rules"),
-    *columns(COUNT, "fit, ms", "rows scored a second"),
+_SIZE_AND_SPEED = columns(
+    COUNT, "columns", "table cells", "rules", "fit, ms", "rows scored a second"
 )
 
 
@@ -59,8 +58,7 @@ def build(
         command = shlex.join(["scorewright", "verify", str(out / "model.json"), str(out / name)])
         say(f"Once an engine is installed, run: {command}")
     say(f"Wrote {', '.join(FILES)} in {out}")
-    failed = not built.verification.passed if require_engines else built.verification.disagreed
-    return NOT_VERIFIED if failed else 0
+    return exit_status(built.verification, require_engines=require_engines)
 
 
 def fit(

@@ -12,11 +12,11 @@ from scorewright.api import to_sql
 from scorewright.backends import BACKENDS, PMML, SQL, backend_for
 from scorewright.cards import bin_settings, with_grades
 from scorewright.cli.terminal import note, print_table, say
+from scorewright.ir.analysis import positive_class
 from scorewright.ir.model import Model
 from scorewright.ir.tables import left_out_table, master_scale_table, quality_table
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
-from scorewright_runtime.ir.program import Regression
 
 
 def show(model_file: Path, title: str | None, out: Path | None) -> None:
@@ -49,9 +49,8 @@ def print_summary(model: Model) -> None:
         f"A model of {targets} {origin}, "
         f"using {len(program.used_inputs)} of {len(program.inputs)} columns"
     )
-    first = program.targets[0]
-    if not isinstance(first, Regression) and first.positive is not None:
-        say(f"The positive class is {first.classes[first.positive]!r}.")
+    if (positive := positive_class(program)) is not None:
+        say(f"The positive class is {positive!r}.")
     say()
     if description.left_out:
         print_table(left_out_table(description.left_out))
@@ -71,12 +70,10 @@ def export(model_file: Path, out: Path, options: Mapping[str, Any], self_test: b
         raise InputError(f"--self-test does not apply to a {backend.suffix} file")
     if backend.language == "java" and re.fullmatch("[A-Z][A-Za-z0-9_]*", out.stem):
         options = {"name": out.stem, **options}
-    write_whole(
-        out,
-        to_sql(model, **options, self_test=True).encode()
-        if self_test
-        else backend.export(model, options),
-    )
+    if self_test:
+        write_whole(out, to_sql(model, **options, self_test=True).encode())
+    else:
+        write_whole(out, backend.export(model, options))
     if backend is PMML:
         from scorewright.backends.pmml.document import dropped_outputs
 
@@ -89,9 +86,8 @@ def export(model_file: Path, out: Path, options: Mapping[str, Any], self_test: b
 
 def bins(model_file: Path, out: Path | None) -> None:
     text = tomli_w.dumps({"columns": bin_settings(Model.read(model_file))})
-    text = re.sub(
-        r",\n +", ", ", re.sub(r"(?<=\[)\n +|,\n *(?=\])", "", text)
-    )  # a list on one line
+    # tomli_w gives each item of a list a line of its own.
+    text = re.sub(r",\n +", ", ", re.sub(r"(?<=\[)\n +|,\n *(?=\])", "", text))
     if out is None:
         click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
         return

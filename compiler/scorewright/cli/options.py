@@ -66,9 +66,10 @@ def _instance_of(name: str) -> Callable[..., Any]:
 def _parse_kinds(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     kinds: dict[str, str] = {}
     for assignment in given:
-        name, _equals, kinds[name] = assignment.rpartition("=")
-        if not name or kinds[name] not in ("number", "string"):
+        name, _equals, kind = assignment.rpartition("=")
+        if not name or kind not in ("number", "string"):
             raise click.UsageError(f"--kind takes COL=number or COL=string, not {assignment!r}")
+        kinds[name] = kind
     return kinds
 
 
@@ -142,6 +143,9 @@ weight_options = _gathered(
     click.option("--exposure", metavar="COL", help="What an amount is the total over, as years."),
 )
 
+config_option = click.option(
+    "--config", type=EXISTING_FILE, help="A TOML file of settings for columns."
+)
 by_option = click.option(
     "--by",
     metavar="COL",
@@ -157,6 +161,7 @@ approval_option = click.option(
     help="Approve by these points, or by this probability [the model's own prediction].",
 )
 
+_COLUMN_KEYS = "table", "targets", "positive", "ignore", "kinds", "weighting"
 _COLUMN_OPTIONS = (
     click.argument("table", metavar="DATA", type=TABLE),
     click.option(
@@ -183,26 +188,14 @@ _COLUMN_OPTIONS = (
 column_options = _gathered(
     "data",
     partial(_instance_of("scorewright.labelled:DataOptions"), group=None, folds=0, seed=0),
-    ("table", "targets", "positive", "ignore", "kinds", "weighting"),
+    _COLUMN_KEYS,
     *_COLUMN_OPTIONS,
 )
 
 data_options = _gathered(
     "data",
     _instance_of("scorewright.labelled:DataOptions"),
-    (
-        "table",
-        "targets",
-        "positive",
-        "ignore",
-        "kinds",
-        "weighting",
-        "group",
-        "folds",
-        "seed",
-        "date",
-        "validate_from",
-    ),
+    (*_COLUMN_KEYS, "group", "folds", "seed", "date", "validate_from"),
     *_COLUMN_OPTIONS,
     click.option("--group", metavar="COL", help="Keep rows with one value of COL in one fold."),
     click.option(
@@ -297,7 +290,7 @@ model_options = _gathered(
         multiple=True,
         help="A parameter of the method, such as pairs=10 or max_columns=12. Repeatable.",
     ),
-    click.option("--config", type=EXISTING_FILE, help="A TOML file of settings for columns."),
+    config_option,
     click.option(
         "--validation",
         type=TABLE,

@@ -411,16 +411,14 @@ def read_labels(
     path: Data, column: str, classes: Sequence[Label], options: FileOptions = NO_OPTIONS
 ) -> pl.Series:
     """Read a target column as the given classes, with null for a missing value."""
-    source = open_source(path, options, [column])
-    [cells], rows = source.whole(source.find([column]))
+    source, cells, rows = _column(path, column, options)
     known = pl.Series(classes)
     if known.dtype == pl.String:
         reader = CategoryReader(Input(column, "string"), known.to_list())
         labels = reader.read(source.text(column, cells))
         labels = labels.set(tidy(labels).is_null() & ~labels.is_in(known.implode()), None)
     else:
-        numbers = NumberReader(source, options.decimal).read({column: cells}, rows)
-        labels = numbers[column].fill_nan(None)
+        labels = _as_numbers(source, cells, rows, options)
     unknown = (~labels.is_in(known.cast(labels.dtype).implode())).arg_true()
     if len(unknown):
         listed = ", ".join(map(repr, classes[:10]))
@@ -431,21 +429,31 @@ def read_labels(
 
 def read_amounts(path: Data, column: str, options: FileOptions = NO_OPTIONS) -> pl.Series:
     """Read a column of numbers, with null for a missing value."""
-    source = open_source(path, options, [column])
-    [cells], rows = source.whole(source.find([column]))
-    numbers = NumberReader(source, options.decimal).read({column: cells}, rows)[column]
-    return numbers.fill_nan(None).alias(column)
+    source, cells, rows = _column(path, column, options)
+    return _as_numbers(source, cells, rows, options)
 
 
 def read_cells(path: Data, column: str, options: FileOptions = NO_OPTIONS) -> pl.Series:
     """Read a column that no model knows: as numbers if it holds them, and else as it is."""
-    source = open_source(path, options, [column])
-    [cells], rows = source.whole(source.find([column]))
+    source, cells, rows = _column(path, column, options)
     if cells.dtype == pl.String and not source.has_types and holds_numbers(cells):
         with suppress(InputError):  # as for dates, or codes such as 1A among 1 and 2
-            numbers = NumberReader(source, options.decimal).read({column: cells}, rows)[column]
-            cells = _narrowed(numbers.fill_nan(None), cells)
-    return cells.alias(column)
+            return _narrowed(_as_numbers(source, cells, rows, options), cells)
+    return cells
+
+
+def _column(path: Data, name: str, options: FileOptions) -> tuple[Source, pl.Series, pl.Series]:
+    """The open table, one column's cells under the given name, and their rows' numbers."""
+    source = open_source(path, options, [name])
+    [cells], rows = source.whole(source.find([name]))
+    return source, cells.alias(name), rows
+
+
+def _as_numbers(
+    source: Source, cells: pl.Series, rows: pl.Series, options: FileOptions
+) -> pl.Series:
+    [numbers] = NumberReader(source, options.decimal).read({cells.name: cells}, rows).values()
+    return numbers.fill_nan(None).alias(cells.name)
 
 
 @contextmanager

@@ -136,7 +136,19 @@ class ParquetFolder(_Typed):
             yield from filter(len, batches)
 
 
-class Statistical(_Typed):
+class _Loaded(_Typed):
+    """A table that is held whole."""
+
+    _table: pa.Table
+
+    def _describe(self) -> tuple[pa.Schema, int]:
+        return self._table.schema, len(self._table)
+
+    def _batches(self, names: list[str], size: int) -> list[pa.RecordBatch]:
+        return self._table.select(names).to_batches(size)
+
+
+class Statistical(_Loaded):
     """A file of SAS, SPSS or Stata. Values come without their labels."""
 
     format_name = "a file of SAS, SPSS or Stata"
@@ -167,13 +179,10 @@ class Statistical(_Typed):
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
             raise self._unreadable(error) from None
         self._table = pl.DataFrame([_as_meant(c, formats[c.name] or "") for c in frame]).to_arrow()
-        return self._table.schema, len(self._table)
-
-    def _batches(self, names: list[str], size: int) -> list[pa.RecordBatch]:
-        return self._table.select(names).to_batches(size)
+        return super()._describe()
 
 
-class InMemory(_Typed):
+class InMemory(_Loaded):
     """A data frame. As everywhere in Python, its rows count from 0, and none is passed over."""
 
     format_name = "a table"
@@ -183,12 +192,6 @@ class InMemory(_Typed):
         self._table = table
         super().__init__(Path(name_of(table)), replace(options, for_fitting=False))
         self.cells = 0  # nothing is gained by reading it in batches
-
-    def _describe(self) -> tuple[pa.Schema, int]:
-        return self._table.schema, len(self._table)
-
-    def _batches(self, names: list[str], size: int) -> list[pa.RecordBatch]:
-        return self._table.select(names).to_batches(size)
 
 
 def as_arrow(table: Any) -> pa.Table:

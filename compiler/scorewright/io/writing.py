@@ -113,15 +113,10 @@ def _with_cuts(table: Table) -> Table:
 
 
 def _write_sheet(book: Any, table: Table) -> None:
-    taken, name = (
-        {own.name.lower() for own in book.worksheets()},
-        _NOT_IN_SHEET_NAME.sub(" ", table.title),
-    )
-    name = name[:31].strip(" '") or "Table"
-    numbered = (f"{name[:24]} ({number})" for number in count(len(taken) + 1))
-    sheet = book.add_worksheet(
-        next(n for n in chain([name], numbered) if n.lower() not in {*taken, "history"})
-    )
+    taken = {"history", *(own.name.lower() for own in book.worksheets())}  # Excel keeps the first
+    name = _NOT_IN_SHEET_NAME.sub(" ", table.title)[:31].strip(" '") or "Table"
+    numbered = (f"{name[:24]} ({number})" for number in count(len(taken)))
+    sheet = book.add_worksheet(next(n for n in chain([name], numbered) if n.lower() not in taken))
     sheet.freeze_panes(1, 0)
     texts = zip(table.header, *table.texts(), strict=True)
     for number, (kind, own) in enumerate(zip(table.formats, texts, strict=True)):

@@ -8,7 +8,20 @@ from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.links import Link, Logistic, Mean
 from scorewright_runtime.ir.nodes import Lookup, Ramp, Sum, Tree
-from scorewright_runtime.ir.program import Classification, Program
+from scorewright_runtime.ir.program import Classification, Label, Program, Regression
+
+
+def is_amount(program: Program) -> bool:
+    """Whether it predicts an amount, and not classes."""
+    return isinstance(program.targets[0], Regression)
+
+
+def positive_class(program: Program) -> Label | None:
+    """The event of the first target, if that has two classes."""
+    target = program.targets[0]
+    if isinstance(target, Regression) or target.positive is None:
+        return None
+    return target.classes[target.positive]
 
 
 def logistic_target(program: Program, job: str) -> tuple[Classification, Logistic]:

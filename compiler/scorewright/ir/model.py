@@ -9,13 +9,14 @@ import msgspec
 import numpy as np
 
 import scorewright_runtime
+from scorewright.ir.analysis import is_amount
 from scorewright.ir.description import ColumnCounts, Counts, Facts, ScorecardFacts
 from scorewright.ir.tables import counted_columns, tables_of
 from scorewright.table import Table
 from scorewright_runtime import InputError, ModelError
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.file import ModelFile
-from scorewright_runtime.ir.program import Program, Regression
+from scorewright_runtime.ir.program import Program
 
 
 class Description(Facts, frozen=True, dict=True):
@@ -76,7 +77,7 @@ class Model(scorewright_runtime.Model):
     @property
     def is_amount(self) -> bool:
         """Whether it predicts an amount, and not classes."""
-        return isinstance(self.program.targets[0], Regression)
+        return is_amount(self.program)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from scorewright.report.columns import ColumnView
+from scorewright.report.columns import EVALUATED, PREDICTED, TRAINING, ColumnView
 from scorewright.report.drawing import COLOURS, GREY, Axis, BarChart, Plot, Series, Style
 from scorewright.report.events import Amount, Event
-from scorewright.segments import MISSING, POOLED, Breakdown
+from scorewright.segments import Breakdown
 from scorewright.validation import Forecast
 from scorewright_runtime.arrays import Floats
 
@@ -76,11 +76,11 @@ def binary_charts(
     yield _by_band(event, Axis("Rate", True))
     approved = _DEPTHS[_DEPTHS >= 0.1]
     found = np.interp(approved if is_wanted else 1 - approved, event.curve.rows, event.curve.events)
-    series = [
-        Series("", _BLUE, event.rate * (found if is_wanted else 1 - found) / approved, approved)
-    ]
+    rates = event.rate * (found if is_wanted else 1 - found) / approved
     axes = Axis("Rows approved", True), Axis("Rate among them", True)
-    yield Plot("Strategy", "The best rows are approved first.", *axes, series)
+    yield Plot(
+        "Strategy", "The best rows are approved first.", *axes, [Series("", _BLUE, rates, approved)]
+    )
 
 
 def _by_band(figures: Event | Amount, axis: Axis) -> Plot:
@@ -117,13 +117,12 @@ def amount_charts(amount: Amount) -> Iterator[Plot]:
     if amount.lorenz is not None:
         series = [_guide(0, 1, 0, 1), Series("", _BLUE, *amount.lorenz[::-1])]
         axes = Axis("Rows taken", True), Axis("Share of the total", True)
-        yield Plot(
-            "Lorenz curve", "Rows are taken from the highest prediction down.", *axes, series
-        )
+        caption = "Rows are taken from the highest prediction down."
+        yield Plot("Lorenz curve", caption, *axes, series)
 
 
 def month_charts(months: Breakdown) -> Iterator[Plot]:
-    dated = [own for own in months.segments if own.name not in (POOLED, MISSING)]
+    dated = [own for own in months.segments if own.is_named]
     across, x = Axis("Month", names=[own.name for own in dated]), np.arange(float(len(dated)))
 
     def figures(name: str) -> Floats:
@@ -164,15 +163,14 @@ def column_ranking(views: Sequence[ColumnView]) -> Iterator[BarChart]:
 
 def column_chart(view: ColumnView) -> BarChart:
     def series(figures: dict[str, Floats]) -> list[Series]:
-        colours = {"in training": _BLUE, "evaluated": _ORANGE, "predicted": GREY}
+        colours = {TRAINING: _BLUE, EVALUATED: _ORANGE, PREDICTED: GREY}
         return [Series(name, colours[name], own[:_MAX_BARS]) for name, own in figures.items()]
 
     shares = {sample: rows / (rows.sum() or 1) for sample, rows in view.rows.items()}
     panels = [(Axis("Share of rows", True), series(shares))]
     if view.means:
-        panels.append(
-            (Axis("Mean" if view.is_amount else "Rate", not view.is_amount), series(view.means))
-        )
+        axis = Axis("Mean") if view.is_amount else Axis("Rate", True)
+        panels.append((axis, series(view.means)))
     if view.effect:
         bars = Series("", _GREEN, view.effect.above_mean[:_MAX_BARS])
         panels.append((Axis(f"{view.effect.noun.capitalize()} vs. mean"), [bars]))

@@ -15,7 +15,7 @@ from scorewright.ranking import gini, sums_by
 from scorewright.table import AMOUNT, COUNT, RATE, Cell, Column, Table, as_count
 from scorewright.trainers.binning.statistics import class_counts
 from scorewright.validation import Scored
-from scorewright_runtime.arrays import Floats
+from scorewright_runtime.arrays import Codes, Floats
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.links import Mean
 from scorewright_runtime.ir.program import ValueOutput
@@ -82,9 +82,8 @@ def column_views(model: Model, results: Scored, X: Any, *, is_new: bool) -> list
     """The columns from the strongest down. `X` has the scored rows, which may be training rows."""
     program = model.program
     effects = {column.bins.column: effect for column, effect in effects_of(model)}
-    frame = (
-        Frame.for_program(program, X) if X is not None and (is_new or results.is_amount) else None
-    )
+    reads_rows = X is not None and (is_new or results.is_amount)
+    frame = Frame.for_program(program, X) if reads_rows else None
     tally = _AmountTally(results, is_new) if results.is_amount else _ClassTally(results)
     views = []
     for column in model.description.columns:
@@ -134,7 +133,7 @@ class _ClassTally:
     def __init__(self, results: Scored) -> None:
         self.results = next(results.by_target())
 
-    def of(self, trained: Floats, by_class: Floats, codes: Any) -> _Tallied:
+    def of(self, trained: Floats, by_class: Floats, codes: Codes | None) -> _Tallied:
         target, rows, truth, *_, weights = self.results
         # A reference table without outcomes gives rows, but no classes.
         counts = {TRAINING: by_class} if by_class.shape[1] == len(target.classes) else {}
@@ -160,17 +159,17 @@ class _AmountTally:
         [self.forecast] = results.forecasts()
         self.sample = EVALUATED if is_new else TRAINING
 
-    def of(self, trained: Floats, _: Floats, codes: Any) -> _Tallied:
+    def of(self, trained: Floats, _: Floats, codes: Codes | None) -> _Tallied:
         if codes is None:
             return _Tallied({TRAINING: trained}, {}, {}, [])
-        *_head, rows, actual, predicted, weights = self.forecast
+        row_weights, rows, actual, predicted, weights = self.forecast[2:]
         totals, *sums = (
             sums_by(codes[rows], weights * own, len(trained)) for own in (1, actual, predicted)
         )
         means = {self.sample: _ratios(sums[0], totals), PREDICTED: _ratios(sums[1], totals)}
         alone = gini(means[self.sample][codes[rows]], actual, weights)
         strength = {"Gini": {self.sample: np.nan if alone is None else alone}}
-        counts = sums_by(codes[rows], self.forecast.row_weights, len(trained))
+        counts = sums_by(codes[rows], row_weights, len(trained))
         means = {k: np.where(counts < MIN_ROWS_FOR_A_MEAN, np.nan, own) for k, own in means.items()}
         return _Tallied({TRAINING: trained} | {self.sample: counts}, means, strength, [])
 

@@ -13,6 +13,7 @@ import polars as pl
 from msgspec import structs
 
 import scorewright.report.findings as findings
+from scorewright.ir.analysis import positive_class
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Description, Model, model_of
 from scorewright.ir.tables import left_out_table, quality_table
@@ -46,13 +47,11 @@ from scorewright.segments import (
     check_cutoff,
     favours_positive,
     grouping_column,
-    points_of,
 )
 from scorewright.table import COUNT, SHARE, STATISTIC, Cell, Table, columns, html_within
 from scorewright.validation import Scored, quality, scored
 from scorewright_runtime import InputError
 from scorewright_runtime.files import write_whole
-from scorewright_runtime.ir.program import Regression
 
 if TYPE_CHECKING:
     from scorewright.verifier import Verification
@@ -149,14 +148,11 @@ def evaluate(
     if verification is not None and not verification.files:
         raise InputError("the verification covers no file")
     results = scored(model, X, y, sample_weight, exposure=exposure)
-    rows, weighted = (
-        np.count_nonzero(results.labelled),
-        "" if sample_weight is None else ", weighted",
-    )
+    rows = np.count_nonzero(results.labelled)
+    weighted = "" if sample_weight is None else ", weighted"
     results = replace(results, basis=f"{rows:,} labelled rows of {name}{weighted}")
-    is_several = (
-        isinstance(by, list | tuple) and len(by) < MIN_GROUP_ROWS
-    )  # too short to be a column
+    # A list of so few items cannot be a column.
+    is_several = isinstance(by, list | tuple) and len(by) < MIN_GROUP_ROWS
     groups = [grouping_column(X, own) for own in (by if is_several else [by]) if own is not None]
     return evaluation_of(model, results, X, verification, by=groups, cutoff=cutoff)
 
@@ -175,20 +171,20 @@ def evaluation_of(
     if not (measured := quality(results)):
         raise InputError("no row has both an outcome and a weight above 0")
     check_cutoff(cutoff, by)
-    forecasts, points, warnings = list(results.forecasts()), points_of(results), []
+    forecasts, points, warnings = list(results.forecasts()), results.points, []
     # A class that all rows have, or none, cannot be ranked.
     ranked = [own for own in forecasts if own.actual.any() and not own.actual.all()]
     events = () if model.is_amount else tuple(event_of(own, points) for own in ranked)
     amount = amount_of(forecasts[0]) if model.is_amount else None
     if not amount and len(events) < len(forecasts):
         warnings.append("a class that all of these rows have, or none, has no AUC and no curves")
-    curves = [
-        *(amount_charts(amount) if amount else event_charts(_drawn(events)) if events else ())
-    ]
+    curves: list[Chart] = []
     if len(events) == len(forecasts) == 1:
-        curves[:0] = binary_charts(
-            events[0], forecasts[0], points, is_wanted=favours_positive(model)
-        )
+        curves += binary_charts(events[0], forecasts[0], points, is_wanted=favours_positive(model))
+    if events:
+        curves += event_charts(_drawn(events))
+    if amount:
+        curves += amount_charts(amount)
     stability = drift(model, X, results.weights) if is_new and X is not None else None
     if is_unmoved := stability and _is_unmoved(stability):
         own = "calibration's" if model.description.calibrations else "training"
@@ -239,11 +235,8 @@ def _is_unmoved(stability: Drift) -> bool:
 
 def _page(evaluation: Evaluation) -> str:
     model, stability, views = evaluation.model, evaluation.stability, evaluation._views
-    target = model.program.targets[0]
-    classes = () if isinstance(target, Regression) else target.classes
-    positive = (
-        None if isinstance(target, Regression) or classes[2:] else classes[target.positive or 0]
-    )
+    classes = () if model.is_amount else model.program.class_targets[0].classes
+    positive = positive_class(model.program)
     measured = (*stability.outputs, *stability.columns) if stability else ()
     verification = evaluation.verification
     return (

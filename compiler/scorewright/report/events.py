@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc
 
-from scorewright.ranking import Curve, Ranking, sums_by, variances_of
-from scorewright.segments import are_rising
+from scorewright.ranking import Curve, Ranking, gini_of_auc, sums_by, variances_of
 from scorewright.table import (
     AMOUNT,
     COUNT,
@@ -54,7 +53,7 @@ class Event:
 
     @property
     def gini(self) -> float:
-        return 2 * self.auc - 1
+        return gini_of_auc(self.auc)
 
 
 @dataclass(frozen=True)
@@ -106,10 +105,8 @@ def amount_of(forecast: Forecast) -> Amount:
         ("actual over predicted", STATISTIC),
     ]
     bands = Table(f"Bands for {forecast.name}", [*columns(COUNT, "band", size), *means], lines)
-    overall = (float(own.sum() / rows.sum()) for own in (expected, observed))
-    return Amount(
-        forecast.name, next(overall), next(overall), expected / rows, observed / rows, lorenz, bands
-    )
+    overall = float(expected.sum() / rows.sum()), float(observed.sum() / rows.sum())
+    return Amount(forecast.name, *overall, expected / rows, observed / rows, lorenz, bands)
 
 
 def grades_of(results: Scored, forecast: Forecast) -> Iterator[Grade]:
@@ -148,7 +145,8 @@ def event_of(forecast: Forecast, points: Floats | None) -> Event:
     unit, sign = "probability is", 1
     if points is not None:
         points = points[forecast.rows]
-        unit, sign = "points are", 1 if are_rising(points, probabilities) else -1
+        are_rising = points[probabilities.argmax()] > points[probabilities.argmin()]  # in marketing
+        unit, sign = "points are", 1 if are_rising else -1
         by_risk = Ranking(sign * points, is_event, weights)
 
     starts = np.append(0, quantile_starts(ranking.rows, _BANDS))

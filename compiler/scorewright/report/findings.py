@@ -11,10 +11,10 @@ from scorewright.ir.bins import counted_labels, ordinary_codes
 from scorewright.ir.description import Quality
 from scorewright.ir.model import Model
 from scorewright.monitoring import FEW_ROWS, MAJOR, MAX_BINS_UNJOINED, MODERATE, NO_COUNTS, Drift
-from scorewright.ranking import CONFIDENCE, variances_of
+from scorewright.ranking import CONFIDENCE, gini_of_auc, variances_of
 from scorewright.report.columns import effects_of
 from scorewright.report.events import Event, Grade
-from scorewright.segments import MISSING, POOLED, Breakdown, favours_positive
+from scorewright.segments import Breakdown, favours_positive
 from scorewright.table import Table
 from scorewright.trainers.newton import fit_logistic
 from scorewright.validation import Forecast
@@ -72,7 +72,7 @@ def _discrimination(
         return "not measured", "All of these rows have the same outcome."
     text = f"The Gini is {gini:.3f}"
     if interval:
-        low, high = (2 * end - 1 for end in interval)
+        low, high = map(gini_of_auc, interval)
         text += f" ({CONFIDENCE:.0%} interval {low:.3f} to {high:.3f})"
     else:
         low, high = gini, gini if rows >= FEW_ROWS else 1.0
@@ -89,7 +89,7 @@ def _discrimination(
 
 
 def _gini(quality: Quality) -> float | None:
-    return quality.gini if quality.auc is None else 2 * quality.auc - 1
+    return quality.gini if quality.auc is None else gini_of_auc(quality.auc)
 
 
 def calibration(forecasts: Sequence[Forecast]) -> Iterator[Finding]:
@@ -173,7 +173,8 @@ def stability(moved: Drift | None, model: Model) -> Iterator[Finding]:
 def thin_bins(model: Model) -> Iterator[Finding]:
     """Bins of an additive model whose weight rests on few rows, or on one class."""
     thin: list[tuple[float, str]] = []
-    for column, effect in (effects := list(effects_of(model))):
+    effects = list(effects_of(model))
+    for column, effect in effects:
         values, intervals = effect.values.copy(), ordinary_codes(column.bins)
         if (
             isinstance(column.bins, nodes.Cut)
@@ -192,9 +193,8 @@ def thin_bins(model: Model) -> Iterator[Finding]:
         yield Finding("Thin bins", "warning", f"Little evidence stands behind {listed}.")
     elif effects:
         text = f"No weight rests on under {_MIN_BIN_ROWS} training rows"
-        yield Finding(
-            "Thin bins", "pass", f"{text}{'' if model.is_amount else ', or on one class'}."
-        )
+        text += "." if model.is_amount else ", or on one class."
+        yield Finding("Thin bins", "pass", text)
 
 
 def missing_values(model: Model) -> Iterator[Finding]:
@@ -256,7 +256,7 @@ def group_tests(groups: Breakdown) -> Iterator[Finding]:
     levels = {own.name: _level(own.forecast, len(segments)) for own in segments if own.forecast}
     if off := [name for name, (status, _) in levels.items() if status != "pass"]:
         faults.append(f"The mean prediction is off in {_listed(off)}.")
-    months = [own for own in segments if groups.is_by_month and own.name not in (POOLED, MISSING)]
+    months = [own for own in segments if groups.is_by_month and own.is_named]
     for last in (own for own in months[-1:] if own.rows >= FEW_ROWS):
         moves = ("the score", last.score_psi), (last.most_moved, last.column_psi)
         if shifted := [f"{name} (PSI {psi:.2f})" for name, psi in moves if (psi or 0) >= MODERATE]:
@@ -264,7 +264,7 @@ def group_tests(groups: Breakdown) -> Iterator[Finding]:
     low = [
         f"{own.name} ({ratio:.2f})"
         for own, ratio in zip(segments, groups.approval_ratios, strict=True)
-        if ratio is not None and ratio < _MIN_APPROVAL_RATIO and own.name not in (POOLED, MISSING)
+        if ratio is not None and ratio < _MIN_APPROVAL_RATIO and own.is_named
     ]
     if low and not groups.is_by_month:
         faults.append(f"The approval rate is under four fifths of the highest in {_listed(low)}.")
