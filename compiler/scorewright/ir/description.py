@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta, field
 
 from scorewright.table import Cell, as_count
-from scorewright_runtime.arrays import Array, Floats
+from scorewright_runtime.arrays import Flags, Floats
 from scorewright_runtime.errors import ModelError
 from scorewright_runtime.ir.nodes import Bins, Record
 
@@ -46,7 +46,7 @@ class Counts(Record, frozen=True):
     def of_amounts(cls, keys: tuple[str, ...], weights: Floats, *sums: Floats) -> Self:
         """`sums` are the totals and then any exposures."""
         first, totals, *others = (tuple(map(as_count, own.tolist())) for own in (weights, *sums))
-        hidden = _suppressed(weights).tolist()
+        hidden = suppressed(weights).tolist()
         told = tuple(None if hides else own for own, hides in zip(totals, hidden, strict=True))
         return cls(keys, (first,), "", told, *others)
 
@@ -56,8 +56,8 @@ class Counts(Record, frozen=True):
         return np.array(self.by_class, dtype=np.float64).T
 
 
-def _suppressed(weights: Floats) -> Array:
-    """The cells of few rows, and one more if the others' totals would give theirs away."""
+def suppressed(weights: Floats) -> Flags:
+    """Which cells may show no amount: those of few rows, and one more if it gives theirs away."""
     hidden = (weights > 0) & (weights < MIN_ROWS_FOR_A_MEAN)
     if 0 < weights[hidden].sum() < MIN_ROWS_FOR_A_MEAN:
         hidden[np.where(weights < MIN_ROWS_FOR_A_MEAN, np.inf, weights).argmin()] = True

@@ -8,7 +8,7 @@ import numpy as np
 
 from scorewright.ir.analysis import additive_scores, divisor_of
 from scorewright.ir.bins import bin_labels, information_value, joined, joined_counts
-from scorewright.ir.description import MIN_ROWS_FOR_A_MEAN, ColumnCounts
+from scorewright.ir.description import ColumnCounts, suppressed
 from scorewright.ir.model import Model
 from scorewright.monitoring import codes_for_people
 from scorewright.ranking import gini, sums_by
@@ -170,7 +170,7 @@ class _AmountTally:
         alone = gini(means[self.sample][codes[rows]], actual, weights)
         strength = {"Gini": {self.sample: np.nan if alone is None else alone}}
         counts = sums_by(codes[rows], row_weights, len(trained))
-        means = {k: np.where(counts < MIN_ROWS_FOR_A_MEAN, np.nan, own) for k, own in means.items()}
+        means = {name: np.where(suppressed(counts), np.nan, own) for name, own in means.items()}
         return _Tallied({TRAINING: trained} | {self.sample: counts}, means, strength, [])
 
 

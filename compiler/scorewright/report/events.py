@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc
 
+from scorewright.ir.description import MIN_ROWS_FOR_A_MEAN
 from scorewright.ranking import Curve, Ranking, gini_of_auc, sums_by, variances_of
 from scorewright.table import (
     AMOUNT,
@@ -23,7 +24,7 @@ from scorewright.table import (
 )
 from scorewright.trainers.binning.quantiles import quantile_starts, short_decimal
 from scorewright.validation import Forecast, Scored
-from scorewright_runtime.arrays import Array, Floats
+from scorewright_runtime.arrays import Array, Floats, Integers
 from scorewright_runtime.ir.program import LabelOutput
 
 _BANDS = 10
@@ -88,7 +89,8 @@ def amount_of(forecast: Forecast) -> Amount:
     *_, actual, predicted, weights = forecast
     ranks = np.unique(-predicted, return_inverse=True)[1]
     by_rank = [sums_by(ranks, weights * own) for own in (1, predicted, actual)]
-    starts = np.append(0, quantile_starts(by_rank[0], _BANDS))
+    people = sums_by(ranks, np.maximum(forecast.row_weights, 1))
+    starts = _without_small_bands(quantile_starts(by_rank[0], _BANDS), people)
     rows, expected, observed = (np.add.reduceat(own, starts) for own in by_rank)
     lorenz = None
     if actual.min() >= 0 and actual.any():
@@ -107,6 +109,15 @@ def amount_of(forecast: Forecast) -> Amount:
     bands = Table(f"Bands for {forecast.name}", [*columns(COUNT, "band", size), *means], lines)
     overall = float(expected.sum() / rows.sum()), float(observed.sum() / rows.sum())
     return Amount(forecast.name, *overall, expected / rows, observed / rows, lorenz, bands)
+
+
+def _without_small_bands(later_starts: Integers, rows: Floats) -> list[int]:
+    """Where each band starts, once those too small to show a mean have joined a neighbour."""
+    starts = [0]
+    for start in later_starts.tolist():
+        if min(rows[starts[-1] : start].sum(), rows[start:].sum()) >= MIN_ROWS_FOR_A_MEAN:
+            starts.append(start)
+    return starts
 
 
 def grades_of(results: Scored, forecast: Forecast) -> Iterator[Grade]:
