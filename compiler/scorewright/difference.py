@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from scorewright.ir.description import suppressed
 from scorewright.ir.model import Model, model_of
 from scorewright.ranking import gini_of_auc
 from scorewright.segments import approvals
@@ -33,7 +34,8 @@ from scorewright_runtime.ir.program import Regression
 _Place: TypeAlias = tuple[str, str, str]  # a table's title, a line's texts, a column's heading
 
 _CHANGE = columns(ROUNDED, "old", "new", "change")
-_OF_TRAINING_ROWS = ("Information value", "Relevance")
+# Known by their headings, as a title may be a column's name.
+_OF_TRAINING_ROWS = (("table", "information value"), ("column", "relevance"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -194,7 +196,7 @@ def _part(place: _Place) -> tuple[str, str]:
 def _figures(tables: Iterable[Table]) -> dict[_Place, float | None]:
     """Every number that is no count or rate of rows. A line that has none is there as None."""
     figures: dict[_Place, float | None] = {}
-    for table in (own for own in tables if own.title not in _OF_TRAINING_ROWS):
+    for table in (own for own in tables if own.header not in _OF_TRAINING_ROWS):
         kinds, seen = table.formats, Counter[str]()
         # A count that opens a line is its number, as a rule's is.
         names = [j for j, kind in enumerate(kinds) if kind is TEXT or (kind is COUNT and not j)]
@@ -275,16 +277,21 @@ def _swaps(before: Flags, after: Flags) -> dict[str, Flags]:
 
 
 def _sets(title: str, sets: dict[str, Flags], results: Scored, note: str) -> Table:
-    header: list[Column] = ["set", ("rows", COUNT), ("share", SHARE)]
-    forecasts = [own for own in results.forecasts() if len(own.rows)]
-    forecasts = [] if results.predictions is None else forecasts
-    for own in forecasts:
-        header.append(
-            ("mean outcome", AMOUNT) if results.is_amount else (f"rate of {own.label}", RATE)
-        )
-    lines = []
-    for name, chosen in sets.items():
-        rows = float(results.weights[chosen].sum())
-        means = (own.among(chosen).means[1] for own in forecasts)
-        lines.append((name, as_count(rows), rows / float(results.weights.sum()), *means))
-    return Table(title, header, lines, note)
+    """Each set's rows and, of a model with one prediction and rows with outcomes, their mean."""
+    total = float(results.weights.sum())
+    sizes = [float(results.weights[chosen].sum()) for chosen in sets.values()]
+    cells: dict[Column, Sequence[Cell]] = {
+        "set": list(sets),
+        ("rows", COUNT): list(map(as_count, sizes)),
+        ("share", SHARE): [size / total for size in sizes],
+    }
+    if results.predictions is not None and results.labelled.any():
+        [forecast] = results.forecasts()
+        parts = list(map(forecast.among, sets.values()))
+        if results.is_amount:
+            hidden = suppressed(np.array([part.row_weights.sum() for part in parts]))
+            means = [None if h else part.means[1] for part, h in zip(parts, hidden, strict=True)]
+            cells["mean outcome", AMOUNT] = means
+        else:
+            cells[f"rate of {forecast.label}", RATE] = [part.means[1] for part in parts]
+    return Table(title, list(cells), list(zip(*cells.values(), strict=True)), note)

@@ -82,3 +82,10 @@ def test_a_spreadsheet_has_cuts_as_numbers(models, tmp_path):
         [0.3, 0.6],
         [0.6, None],
     ]
+
+
+@pytest.mark.parametrize("name", ["Relevance", "Information value"])
+def test_a_column_may_have_the_title_of_another_table(name):
+    X, y = TRAIN.select(pl.col("purpose").alias(name)), TRAIN["outcome"]
+    changes = diff(NaiveBayesScore().fit(X, y), NaiveBayesScore().fit(X[:900], y[:900])).changes
+    assert {line[2] for line in changes.rows if line[0] == name} == {"weight"}

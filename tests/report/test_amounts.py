@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 from sklearn.base import clone
 
-from scorewright import AdditiveRegressor, load
+from scorewright import AdditiveRegressor, diff, load
 from scorewright.ranking import gini
 from scorewright.report import evaluate
 from scorewright.validation import cross_validated, quality
@@ -124,3 +124,19 @@ def test_the_first_line_has_no_mean_of_a_few_rows(rows, mean):
     amounts = np.arange(float(rows))
     [table] = AdditiveRegressor().fit(amounts[:, None], amounts).model_.description.tables
     assert table.rows[0][:4] == ("(intercept)", "", rows, pytest.approx(mean))
+
+
+def test_one_rows_amount_is_in_no_band_bin_or_set_nor_left_to_subtraction():
+    rows = pl.DataFrame({"area": ["city"] * 200 + ["town"] * 100 + ["farm"] * 150})
+    amounts = np.repeat([100.0, 200.0, 900.0], [200, 100, 150]) + np.arange(450) % 2
+    model = AdditiveRegressor().fit(rows, amounts)
+    later, outcomes = rows[:301], np.append(amounts[:300], 123456.0)
+
+    found = evaluate(model, later, outcomes)
+    assert [line[1] for line in found.amount.bands.rows] == [101, 200]
+    means = {line["bin"]: line["mean evaluated"] for line in found.columns[0].records()}
+    assert means == {"city": 100.5, "town": None, "farm": None}
+
+    changed = AdditiveRegressor().fit(rows, np.where(amounts > 800, 2, 1) * amounts)
+    [moves] = diff(model, changed, later, outcomes).swaps
+    assert [(line[1], line[3]) for line in moves.rows] == [(0, None), (300, None), (1, None)]
