@@ -264,3 +264,9 @@ def test_a_rule_that_is_too_long_for_the_terminal_gets_a_line_of_its_own(tmp_pat
     assert re.search(r"^1 +IF .{40}", shown, re.M)
     assert "guarantee:" in shown
     assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_convert_prints_its_bounds_whatever_else_is_added(tmp_path):
+    source = LOANS.with_name("lightgbm.txt")
+    options = "--class", "good", "--class", "bad", "--grades", "A=0.1,B=1"
+    assert "by at most" in run("convert", source, *options, "--out", tmp_path / "model.json").out

@@ -25,7 +25,8 @@ def convert(
     model = converted_with_card(source, rows, Naming(**naming), card).model
     model.save(out)
     print_summary(model)
-    print_table(model.description.tables[-1])
+    # A column may have given its own table that title, but those come first.
+    print_table([own for own in model.description.tables if own.title == "Conversion"][-1])
     say(f"Wrote {out}")
 
 
