@@ -135,3 +135,21 @@ def test_the_commands_write_new_models(tmp_path):
     assert all(text in shown for text in ("Grades", "Calibrations", "later_loans.csv", "5.00%"))
     assert set(sw.load(new).score(LATER)["grade"]) == {"1", "2"}
     assert run("grade", old, "--grades", "A=x", "--out", graded).status == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("A,0.05\nB,0.2\nC,1\n", "A B C"),
+        ("A\t5%\nB\t20%\nC\t100%\n", "A B C"),
+        ("grade;PD\n1;0,05\n1.10;0,2\n2;1\n", "1 1.10 2"),
+        ("grade,PD\nA,0.05\nB,0.2\nNULL,1\n", "A B NULL"),
+    ],
+)
+def test_a_master_scale_keeps_every_grade_as_it_is_written(text, names, tmp_path):
+    model, scale, out = (tmp_path / name for name in ("old.json", "year=2025.csv", "new.json"))
+    model_named("version 1").save(model)
+    scale.write_text(text)
+    assert run("grade", model, "--grades", scale, "--out", out).status == 0
+    grades = {own.name: own.high for own in sw.load(out).description.grades}
+    assert grades == dict(zip(names.split(), GRADES.values(), strict=True))

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import os
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, wraps
@@ -94,8 +95,10 @@ def _parse_grades(_: click.Context, __: click.Parameter, text: str | None) -> An
     if text is None:
         return None
     pairs: list[Sequence[Any]] = [part.split("=") for part in text.split(",")]
-    if "=" not in text:
-        pairs = resolve_name("scorewright.io:read_table")(text).rows()
+    if "=" not in text or os.path.exists(text):  # noqa: PTH110 (Path raises on a long text)
+        from scorewright.io import read_named_numbers
+
+        pairs = list(read_named_numbers(text).rows())
     try:
         grades = {str(name).strip(): float(high) for name, high in pairs}
     except (TypeError, ValueError):

@@ -12,6 +12,7 @@ from scorewright.io.reading import (
     read_as_written,
     read_cells,
     read_labels,
+    read_named_numbers,
     read_table,
 )
 from scorewright.io.source import Data, FileOptions, Weighting, name_of
@@ -34,6 +35,7 @@ __all__ = [
     "read_as_written",
     "read_cells",
     "read_labels",
+    "read_named_numbers",
     "read_table",
     "write_batches",
     "write_table",

@@ -82,6 +82,17 @@ def read_as_written(
     return TrainingFile(path, options, Columns(kinds=kinds or {}, respell=False)).whole()
 
 
+def read_named_numbers(path: FilePath) -> pl.DataFrame:
+    """A table of names, kept as they are written, and numbers. It need not have a header."""
+    options, table = NO_OPTIONS, read_as_written(path, NO_OPTIONS)
+    if holds_numbers(pl.Series(table.columns[1:], dtype=pl.String)):
+        options = FileOptions(no_header=True)
+        table = read_as_written(path, options)
+    names = table.columns[:1]
+    columns = Columns(names, names, kinds=dict.fromkeys(names, "string"), respell=False)
+    return TrainingFile(path, options, columns).whole()
+
+
 def as_data(given: Any) -> Data:
     """A path as a `Path`, and a data frame as an Arrow table."""
     if isinstance(given, str | os.PathLike):
