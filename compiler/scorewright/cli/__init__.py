@@ -21,7 +21,7 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. What the user can put right ends in one line and exit status 2."""
     # Collections would spend half a second on the objects that numba and the like import.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     try:
         with _unwinding_on_signals():

@@ -10,6 +10,8 @@ from importlib.resources import files
 from typing import Any, TypeVar
 
 from numba import config, njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from scorewright_runtime.errors import InputError
 
@@ -23,16 +25,29 @@ _ARITHMETIC = hashlib.sha256(
 ).hexdigest()
 
 
+class _KernelCache(FunctionCache):
+    """numba's cache on disk, made quick to read and aware of the links' arithmetic."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba notices an edit to the kernel's own file alone, but the links are compiled in too.
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _ARITHMETIC
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first import all that it can compile, and SciPy: a third of a command's time.
+        # Machine code needs only the symbols of numba's runtime.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, to run without the GIL, and keep the machine code on disk."""
     if config.DISABLE_JIT:  # kernels use machine instructions and integers that wrap around
         raise InputError("scorewright cannot run without numba's compiler; unset NUMBA_DISABLE_JIT")
     compiled = njit(nogil=True, **OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
-        compiled.enable_caching()
-        # numba notices an edit to the kernel's own file alone, but the links are compiled in too.
-        index = compiled._cache._cache_file
-        index._source_stamp = index._source_stamp, _ARITHMETIC
+        compiled._cache = _KernelCache(function)
     return compiled
 
 
