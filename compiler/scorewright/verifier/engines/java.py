@@ -6,8 +6,8 @@ Both run in one JVM inside this process. So no socket is opened, and nothing out
 import os
 import re
 import subprocess
-import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata, util
@@ -36,6 +36,14 @@ _JVM_OPTIONS = (
     "-Xlog:disable",
     "-Xrs",  # leaves Ctrl-C and SIGTERM to Python; JPype's own handlers can crash it
 )
+# An engine's first model costs it most of a second, in loading classes. That needs no GIL.
+_REHEARSALS = ThreadPoolExecutor(1)
+_SMALL_MODEL = b"""<PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4"><Header/>
+<DataDictionary><DataField name="x" optype="continuous" dataType="double"/></DataDictionary>
+<RegressionModel functionName="regression"><MiningSchema><MiningField name="x"/></MiningSchema>
+<Output><OutputField name="y" optype="continuous" dataType="double" feature="transformedValue">
+<Apply function="+"><FieldRef field="x"/><Constant>1</Constant></Apply></OutputField></Output>
+<RegressionTable intercept="0"/></RegressionModel></PMML>"""
 
 
 @dataclass(frozen=True)
@@ -61,13 +69,10 @@ class JavaEngine(Engine):
         return None
 
     def warm_up(self) -> None:
-        if self.package == "jpmml_evaluator" and self.why_unavailable() is None:
-            import jpype
-
+        if self.why_unavailable() is None:
             # A build scores too few rows to repay the optimising compiler.
             _start_jvm("-XX:TieredStopAtLevel=1")
-            # Reading the classes of PMML's schema takes a second, without the GIL.
-            threading.Thread(target=jpype.JClass("org.jpmml.model.JAXBUtil").getContext).start()
+            _REHEARSALS.submit(lambda: self.open_scorer(_SMALL_MODEL)(pa.table({"x": [0.0]})))
 
     def version(self) -> str:
         return metadata.version(self.package)
@@ -75,6 +80,7 @@ class JavaEngine(Engine):
     def load(self, path: Path, program: Program) -> Runner:
         omitted = omitted_outputs(path, program)
         outputs = [output for output in program.outputs if output.name not in omitted]
+        _REHEARSALS.submit(int).result()  # so that two threads never use JPype at once
         _start_jvm()
         score = self.open_scorer(path.read_bytes())
 
