@@ -1,9 +1,9 @@
 """Reads the columns of NumPy, pandas, polars and Arrow tables, without a copy where possible."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache, cached_property
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, count
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from scorewright_runtime.kernel.indexes import CategoryCoder
 
-_CELLS_IN_A_COLUMNS_TIME = 8  # pandas hands over a column as fast as so many cells of one row
 _NUMBER_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 
 
@@ -54,8 +53,6 @@ class Frame:
             self._table = table = dict(zip(names, columns, strict=True))
         elif isinstance(table, list | tuple):
             self._table = table = {name: [row.get(name) for row in table] for name in names}
-        elif hasattr(table, "iloc") and names != list(table.columns):
-            self._table = table = table.set_axis(names, axis=1)
         self.names = names
         lengths = set(map(len, table.values())) if isinstance(table, Mapping) else {len(table)}
         if len(lengths) > 1:
@@ -124,7 +121,7 @@ class Frame:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.names)}
+        return dict(zip(self.names, count()))
 
     def _column(self, name: str) -> Any:
         if name not in self._positions:
@@ -135,6 +132,8 @@ class Frame:
             raise InputError(f"there are {copies} columns named {name!r}")
         if self.matrix is not None:
             return self.matrix[:, self._positions[name]]
+        if hasattr(type(self._table), "iloc"):
+            return _pandas_column(self._table, self._positions[name])
         column = self._table[name]
         # Whatever is asked of a pandas series takes many times longer than of its values.
         return column.values if hasattr(type(column), "iloc") else column
@@ -158,7 +157,9 @@ def column_names(table: Any) -> list[str] | None:
         raise InputError(f"a {type(table).__name__} has no rows in memory; collect it first")
     if not isinstance(table, Mapping) and not hasattr(table, "columns"):
         return None
-    labels = list(table if isinstance(table, Mapping) else table.columns)
+    labels = list(table) if isinstance(table, Mapping) else _labels(table)
+    if set(map(type, labels)) == {str}:
+        return labels
     others = [label for label in labels if not isinstance(label, str)]
     if not others:
         return list(map(str, labels))
@@ -170,16 +171,32 @@ def column_names(table: Any) -> list[str] | None:
     return ["_".join(map(str, label)) if type(label) is tuple else str(label) for label in labels]
 
 
-def only_row(table: Any, needed: int) -> dict[Any, Any] | None:
-    """The row of a pandas or polars frame that has just one, if that beats `needed` columns."""
+def only_row(table: Any, needed: Iterable[str]) -> dict[str, Any] | None:
+    """The `needed` cells, if the table is a pandas or polars frame of one row that has them."""
     if type(table).__name__ != "DataFrame" or getattr(table, "shape", (0,))[0] != 1:
         return None
     if not hasattr(table, "iloc"):
         return table.row(0, named=True)
-    if table.shape[1] > _CELLS_IN_A_COLUMNS_TIME * needed:
+    positions = dict(zip(_labels(table), count()))
+    if len(positions) < table.shape[1]:
         return None
-    row = dict(zip(table.columns.tolist(), table.to_numpy(dtype=object)[0].tolist(), strict=True))
-    return row if len(row) == table.shape[1] else None
+    columns = (
+        (name, _pandas_column(table, positions[name])) for name in needed if name in positions
+    )
+    return {
+        name: cells.item(0) if type(cells) is np.ndarray else cells[0] for name, cells in columns
+    }
+
+
+def _labels(frame: Any) -> list[Any]:
+    """A data frame's column labels. pandas would take a microsecond to yield each."""
+    return np.asarray(frame.columns).tolist() if hasattr(frame, "iloc") else list(frame.columns)
+
+
+def _pandas_column(frame: Any, position: int) -> Any:
+    # Making a series takes longer than scoring a thousand of its cells.
+    stored = getattr(frame, "_get_column_array", None)
+    return stored(position) if stored else frame.iloc[:, position].array
 
 
 def _as_cells(column: Any, name: str) -> Any:
@@ -198,6 +215,8 @@ def _as_cells(column: Any, name: str) -> Any:
             column = np.where(column.mask, np.array(None), column.data)
         elif library == "pandas" and getattr(dtype, "kind", "O") in "biuf":
             column = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        elif getattr(dtype, "tz", None):  # of which NumPy would make an object for each cell
+            column = column.to_numpy(dtype=column.dtype.base)
         elif hasattr(column, "__array__"):
             column = np.asarray(column)
         else:
@@ -216,6 +235,7 @@ def _has_pyarrow() -> bool:
     return find_spec("pyarrow") is not None
 
 
+@cache
 def _arrow() -> Any:
     from scorewright_runtime import arrow
 

@@ -61,6 +61,22 @@ def test_every_kind_of_table_gives_one_result(table):
     assert scores(table) == SCORES
 
 
+@pytest.mark.parametrize("kind", [None, object, "category", {"n": "Float64", "s": "string"}])
+def test_a_pandas_frame_of_one_row_gives_the_same_result(kind):
+    table = pd.DataFrame({"s": STRINGS, "extra": 1, "n": NUMBERS})
+    table = table.astype(kind) if kind else table
+    assert [scores(table[row : row + 1])[0] for row in range(5)] == SCORES
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize(
+    "cell", [pd.Timestamp("2020-01-01"), pd.Timestamp("2020-01-01", tz="UTC"), pd.Timedelta(1), 1j]
+)
+def test_what_pandas_holds_as_numbers_inside_is_no_number(cell, rows):
+    with pytest.raises(InputError, match=r"column 'n', row 0: .* is not a number"):
+        scores(pd.DataFrame({"n": [cell] * rows, "s": "a"}))
+
+
 def test_single_rows_give_the_same_result():
     rows = [{"s": s, "n": n} for n, s in zip(NUMBERS, STRINGS, strict=True)]
     assert [MODEL.score_row(row)["score"] for row in rows] == SCORES

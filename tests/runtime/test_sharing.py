@@ -1,14 +1,16 @@
 """One model gives the same bits however it is shared."""
 
 import multiprocessing
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from scorewright import NaiveBayesScore
+from scorewright_runtime.kernel.jit import in_parallel
 from tests.samples import mixed_table, same_bits
 
-TABLE, LABELS = mixed_table(40_001, classes=3)
+TABLE, LABELS = mixed_table(100_001, classes=3)
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +49,16 @@ def test_a_forked_worker_scores_after_its_parent_has(model):
     worker.start()
     worker.join(60)
     assert worker.exitcode == 0
+
+
+def test_the_first_tasks_error_is_raised_whichever_fails_first():
+    second_has_failed = threading.Event()
+
+    def fail(task):
+        if task == "first":
+            assert second_has_failed.wait(60)
+        second_has_failed.set()
+        raise ValueError(task)
+
+    with pytest.raises(ValueError, match="first"):
+        in_parallel(fail, ["first", "second", "third"], 2)

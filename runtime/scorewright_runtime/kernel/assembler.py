@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.ir.links import Exp, Link, Logistic, Mean, Softmax
 from scorewright_runtime.ir.nodes import (
-    MISSING,
     AnyNode,
     Band,
     Cut,
@@ -28,11 +26,17 @@ from scorewright_runtime.ir.nodes import (
 )
 from scorewright_runtime.ir.program import code_sizes
 from scorewright_runtime.kernel.forests import OrderPlane, Planes
-from scorewright_runtime.kernel.indexes import guide_to
-from scorewright_runtime.kernel.kernels import EDGES_AT_ONCE, RULES_AT_ONCE, SCRATCH_REGISTERS, Op
+from scorewright_runtime.kernel.indexes import guide_to, runs_of_steps
+from scorewright_runtime.kernel.kernels import (
+    EDGES_AT_ONCE,
+    RULES_AT_ONCE,
+    SCRATCH_REGISTERS,
+    STEP_RUNS,
+    Op,
+)
 
 _SCRATCH = 0
-MAX_STEPS = 32  # of a column's tables together; past that, finding its code is faster
+MAX_STEPS = 8 * STEP_RUNS  # in a table; past that, finding its code is faster
 
 
 class Assembly(NamedTuple):
@@ -119,20 +123,17 @@ class _Assembler:
         self.code_outputs: defaultdict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(stored_codes):
             self.code_outputs[name].append(position)
-        # A cut that only its own few tables read gets no code: they are added as step functions.
+        # A cut that only its own tables read gets no code: they are added as step functions.
         self.steps_of: dict[str, list[Lookup]] = {}
         tables: defaultdict[str, list[Lookup]] = defaultdict(list)
         for node in nodes:
             if isinstance(node, Lookup) and len(node.keys) == 1:
                 tables[node.keys[0]].append(node)
         for node in nodes:
-            if (
-                isinstance(node, Cut)
-                and len(own := tables[node.name]) == self.readers_left[node.name]
-            ):
+            if isinstance(node, Cut) and node.size <= MAX_STEPS:
                 has_code = self.code_outputs[node.name] or self.planes.of_key[node.name]
-                if not has_code and len(own) * len(node.edges) <= MAX_STEPS:
-                    self.steps_of[node.name] = own
+                if not has_code and len(tables[node.name]) == self.readers_left[node.name]:
+                    self.steps_of[node.name] = tables[node.name]
         self.kept_values = set(kept_values)
         self.sums_reading: defaultdict[str, list[int]] = defaultdict(list)
         for node in nodes:
@@ -184,10 +185,10 @@ class _Assembler:
     def add_steps(self, node: Cut) -> None:
         self.emit(Op.LOAD_VALUE, _SCRATCH, self.number_sources[node.column])
         for weights in self.steps_of[node.name]:
-            pairs = zip((-math.inf, *node.edges), weights.table[1:], strict=True)
-            steps = self.pool_reals((weights.table[MISSING], *chain.from_iterable(pairs)))
+            lines, length = runs_of_steps(node.edges, weights.table, STEP_RUNS)
+            steps = self.pool_reals(lines.ravel().tolist())
             for total in self.totals_of(weights):
-                self.emit(Op.ADD_STEPS, total, _SCRATCH, steps, len(node.edges) + 1)
+                self.emit(Op.ADD_STEPS, total, _SCRATCH, steps, length)
 
     def totals_of(self, node: Lookup) -> list[int]:
         """The registers that a look-up is added to, its own among them if its value is kept."""

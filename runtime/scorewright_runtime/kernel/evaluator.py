@@ -30,7 +30,10 @@ from scorewright_runtime.kernel.assembler import Assembly, assemble
 from scorewright_runtime.kernel.indexes import CategoryCoder
 from scorewright_runtime.kernel.jit import in_parallel, thread_count
 
-_MIN_CELLS_FOR_A_THREAD = 65_536  # less work than this does not repay waking a thread
+# Work is counted in instructions on one row.
+_WORK_OF_A_TREE, _WORK_OF_A_STRING = 3, 12
+_MIN_WORK_OF_A_SHARE = 250_000  # less does not repay waking a thread
+_SHARES_OF_A_THREAD = 4  # so that one that starts late, or is interrupted, takes fewer
 _ELEMENTS = {
     np.dtype(np.float64): kernels.Element.FLOAT64,
     np.dtype(np.float32): kernels.Element.FLOAT32,
@@ -59,17 +62,23 @@ class Evaluator:
         named = {column.name: column for column in inputs}
         self._coders = [CategoryCoder(node, named[node.column]) for node in self._assembly.matches]
         self._input_names = list(named)
+        self._used_names = [*self._assembly.number_columns, *(c.column for c in self._coders)]
+        self._work_of_a_row = (
+            len(self._assembly.instructions)
+            + _WORK_OF_A_TREE * self._assembly.trees
+            + _WORK_OF_A_STRING * len(self._coders)
+        )
         self._one_row = None if self._coders else (1, len(named))
 
     def run(self, frame: Frame, threads: int | None = None) -> tuple[Codes, Floats]:
         assembly, rows = self._assembly, frame.rows
-        # A string costs several times what a number does.
-        work = rows * (len(assembly.number_columns) + 3 * len(self._coders) + assembly.trees)
-        shares = min(thread_count(threads), work // _MIN_CELLS_FOR_A_THREAD) or 1
+        work = rows * self._work_of_a_row
+        shares = min(work // _MIN_WORK_OF_A_SHARE, _SHARES_OF_A_THREAD * thread_count(threads)) or 1
+        threads = threads if shares > 1 else 1
         if frame.matrix is not None and not self._coders and frame.names == self._input_names:
             sources = self._matrix_sources(frame.matrix)
         else:
-            columns = self._columns(frame, shares)  # which must outlive their addresses
+            columns = self._columns(frame, threads)  # which must outlive their addresses
             sources = _sources(columns)
         codes = np.empty((assembly.code_outputs, rows), dtype=np.uint16)
         values = np.empty((assembly.value_outputs, rows))
@@ -79,7 +88,7 @@ class Evaluator:
             span = rows * share // shares, rows * (share + 1) // shares
             kernels.run(*_arguments(assembly, sources, block_rows), values, codes, *span)
 
-        in_parallel(run_share, range(shares), shares)
+        in_parallel(run_share, range(shares), threads)
         return codes, values
 
     def run_table(self, table: Any, program: Program, threads: int | None) -> tuple[Codes, Floats]:
@@ -90,7 +99,7 @@ class Evaluator:
                 buffers = self._row
                 buffers.cells[:] = table.take(self._number_positions)
                 kernels.run(*buffers.arguments)
-        elif (row := only_row(table, len(program.used_inputs))) is not None:
+        elif (row := only_row(table, self._used_names)) is not None:
             with suppress(InputError):  # the long way names the cause
                 buffers = self._run_row(row)
         if buffers is None:
@@ -124,7 +133,7 @@ class Evaluator:
         for coder in self._coders:
             coder.look_up(0, 8, 0, 0, np.empty(0, dtype=np.uint16))
 
-    def _columns(self, frame: Frame, threads: int) -> list[Array]:
+    def _columns(self, frame: Frame, threads: int | None) -> list[Array]:
         numbers = [frame.numbers(column) for column in self._assembly.number_columns]
         return numbers + in_parallel(frame.codes, self._coders, threads)
 
@@ -187,12 +196,13 @@ def _arguments(
 ) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array]:
     """The kernel's constants and sources, and new registers for blocks of `rows` rows."""
     may_sweep = rows >= kernels.MIN_SWEPT_ROWS
+    width = rows + -rows % kernels.STEP_ROWS
     return (
         assembly.instructions,
         assembly.reals,
         assembly.integers,
         sources,
-        np.empty((assembly.value_registers, rows)),
+        np.zeros((assembly.value_registers, width)),
         np.empty((assembly.code_registers, rows), dtype=np.int64),
         np.empty((assembly.planes, kernels.BLOCK_ROWS if may_sweep else rows), dtype=np.uint8),
         np.empty((2, kernels.WALKS_AT_ONCE), dtype=np.int64),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorewright_runtime.arrays import Array, Codes, Integers
+from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.cells import as_text, converted
 from scorewright_runtime.ir.nodes import MISSING, UNSEEN, Match
 from scorewright_runtime.ir.program import Input
@@ -62,6 +62,28 @@ def guide_to(edges: Sequence[float]) -> Guide:
     in_cell = np.bincount(cells - ((start >> shift) - 1))
     stride = 1 << int(in_cell.max()).bit_length() - 1
     return Guide(offset, low, high, shift, stride, np.cumsum(in_cell) - in_cell)
+
+
+def runs_of_steps(
+    edges: Sequence[float], weights: Sequence[float], runs: int
+) -> tuple[Floats, int]:
+    """A cut's weights in equally long `runs`, as lines with a place for each; and that length.
+
+    The lines are the edges that bisection tests at each level, the first weights, and then the
+    edges and the weights of each further step. No number reaches NaN, which pads the last runs.
+
+    >>> lines, length = runs_of_steps([1.0, 2.0], [0.0, 10.0, 20.0, 30.0], 2)
+    >>> lines.tolist(), length
+    ([[1.0, 1.0], [0.0, 20.0], [-inf, 2.0], [10.0, 30.0]], 2)
+    """
+    length = -(-len(weights) // runs)
+    steps = np.full((2, runs * length), np.nan)
+    # Only a missing value fails to reach minus infinity.
+    steps[0, 1 : len(weights)], steps[1, : len(weights)] = (-np.inf, *edges), weights
+    first_edges, *lines = steps.reshape(2, runs, length).transpose(2, 0, 1).reshape(-1, runs)
+    strides = (runs >> level for level in range(1, runs.bit_length()))
+    pivots = [first_edges[np.arange(runs) | stride] for stride in strides]
+    return np.array([*pivots, *lines]), length
 
 
 _SLOTS_FOR_A_TEXT = 8  # a sparse table seldom needs a second probe, which is a missed branch

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 from numba import config, njit
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 
 from scorewright_runtime.errors import InputError
@@ -23,6 +25,12 @@ OPTIONS = {"error_model": "numpy", "_nrt": False}
 _ARITHMETIC = hashlib.sha256(
     files("scorewright_runtime.ir").joinpath("arithmetic.py").read_bytes()
 ).hexdigest()
+
+
+def has_avx512() -> bool:
+    """Whether kernels are compiled for AVX-512. numba keeps a cache for each set of features."""
+    features = config.CPU_FEATURES
+    return "+avx512f" in (get_host_cpu_features() if features is None else features).split(",")
 
 
 class _KernelCache(FunctionCache):
@@ -69,11 +77,38 @@ def thread_count(requested: int | None) -> int:
 def in_parallel(
     work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None
 ) -> list[Result]:
-    """Do `work` on each task and give the results in task order. Calls must not nest."""
-    workers = thread_count(threads)
-    if workers == 1 or len(tasks) < 2:
+    """Do `work` on each task and give the results in task order, or the first task's error."""
+    workers = min(thread_count(threads), len(tasks))
+    if workers < 2:
         return list(map(work, tasks))
-    return list(_pool(workers, os.getpid()).map(work, tasks))
+    results: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
+    waiting = deque(enumerate(tasks))
+
+    def take_tasks() -> None:
+        while not errors:
+            try:
+                number, task = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[number] = work(task)
+            except Exception as error:
+                errors[number] = error
+
+    # The caller works too, since a thread can take longer to wake than a task does.
+    pool = _pool(thread_count(threads) - 1, os.getpid())
+    others = [pool.submit(take_tasks) for _ in range(workers - 1)]
+    try:
+        take_tasks()
+    finally:
+        waiting.clear()
+        for other in others:
+            if not other.cancel():
+                other.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(tasks))]
 
 
 @cache

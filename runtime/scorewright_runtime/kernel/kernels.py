@@ -20,14 +20,15 @@ from scorewright_runtime.arrays import Array, Codes, Floats, Integers
 from scorewright_runtime.ir import arithmetic
 from scorewright_runtime.ir.arithmetic import exponential, logistic, ramp, softmax_term
 from scorewright_runtime.ir.nodes import UNSEEN
-from scorewright_runtime.kernel.jit import OPTIONS, kernel
+from scorewright_runtime.kernel.jit import OPTIONS, has_avx512, kernel
 
 BLOCK_ROWS = 256
 EDGES_AT_ONCE = 8
 RULES_AT_ONCE = 62
 SCRATCH_REGISTERS = 2  # the first value and code registers hold nothing between instructions
 SLOT_WIDTH = 5
-STEP_ROWS = 64  # a block of this many rows' numbers and weights fits the vector registers
+STEP_ROWS = 32  # this many rows' numbers, runs and weights fit the vector registers
+STEP_RUNS = 8 if has_avx512() else 1  # as many numbers as one instruction chooses among
 MAX_SWEPT_LEAVES = 256  # a leaf's number is a byte
 MIN_SWEPT_ROWS = 24  # a sweep costs as much for one row as for a block
 CODES_IN_A_PLANE = 254
@@ -62,7 +63,7 @@ class Op(IntEnum):
     ORDER_PLANE = 20  # plane `out` = C[a] - b, clamped to a byte; for code 0 it is c
     SET_PLANE = 21  # plane `out` = integers[b + C[a]]
     FOREST = 22  # run the b trees that are listed from integers[a]: see `_forest`
-    ADD_STEPS = 23  # V[out] += the step function of V[a] whose c steps start at reals[b]
+    ADD_STEPS = 23  # V[out] += the step function of V[a] from reals[b], in runs of c steps
 
 
 class Element(IntEnum):
@@ -155,49 +156,48 @@ def _sweep(
 
 
 @intrinsic
-def _add_steps_at(
-    _context: Any, total: Any, x: Any, steps: Any, count: Any
+def _add_steps(
+    _context: Any, total: Any, x: Any, steps: Any, length: Any
 ) -> tuple[Any, Callable[..., Any]]:
-    """As `_add_steps`, for `STEP_ROWS` rows in vector registers. The first three are addresses."""
+    """Add a step function of `STEP_ROWS` numbers to their totals, with no code and no gather.
+
+    The first three arguments are addresses. `steps` is laid out by `indexes.runs_of_steps`, in
+    runs of `length` steps. Each row finds its run by bisection, and then tests that run's edges.
+    """
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        totals, numbers, steps, count = arguments
+        totals, numbers, steps, length = arguments
         real = ir.DoubleType()
-        rows = ir.VectorType(real, STEP_ROWS)
+        reals, words = ir.VectorType(real, 8), ir.VectorType(_WORD, 8)
 
-        def constant(place: Any) -> Any:
-            return _spread(builder, builder.load(_at(builder, steps, place, real, 8)), STEP_ROWS)
+        def of_run(line: Any, run: Any) -> Any:
+            if STEP_RUNS == 1:
+                return _spread(builder, builder.load(_at(builder, steps, line, real, 8)), 8)
+            kind = ir.FunctionType(reals, [reals, words])
+            choose = builder.module.declare_intrinsic("llvm.x86.avx512.permvar.df.512", fnty=kind)
+            choices = builder.load(_at(builder, steps, line, reals, 64), align=8)
+            return builder.call(choose, [choices, run])
 
-        x = builder.load(_at(builder, numbers, 0, rows), align=8)
-        weight = cgutils.alloca_once_value(builder, constant(0))
-        with cgutils.for_range(builder, count) as loop:
-            place = builder.add(builder.add(loop.index, loop.index), _WORD(1))
-            has_reached = builder.fcmp_ordered(">=", x, constant(place))
-            after = constant(builder.add(place, _WORD(1)))
-            builder.store(builder.select(has_reached, after, builder.load(weight)), weight)
-        total = _at(builder, totals, 0, rows)
-        builder.store(
-            builder.fadd(builder.load(total, align=8), builder.load(weight)), total, align=8
-        )
+        levels, vectors = STEP_RUNS.bit_length() - 1, []
+        for vector in range(STEP_ROWS // 8):
+            x, run = builder.load(_at(builder, numbers, vector, reals, 64), align=8), words(None)
+            for level in range(levels):
+                later = builder.or_(run, words([STEP_RUNS >> level + 1] * 8))
+                run = builder.select(builder.fcmp_ordered(">=", x, of_run(level, run)), later, run)
+            vectors.append((x, run, cgutils.alloca_once_value(builder, of_run(levels, run))))
+        with cgutils.for_range(builder, length, start=_WORD(1)) as loop:
+            weights = builder.add(builder.add(loop.index, loop.index), _WORD(levels))
+            edges = builder.sub(weights, _WORD(1))
+            for x, run, weight in vectors:
+                has_reached = builder.fcmp_ordered(">=", x, of_run(edges, run))
+                after = builder.select(has_reached, of_run(weights, run), builder.load(weight))
+                builder.store(after, weight)
+        for vector, (_, _, weight) in enumerate(vectors):
+            total = _at(builder, totals, vector, reals, 64)
+            added = builder.fadd(builder.load(total, align=8), builder.load(weight))
+            builder.store(added, total, align=8)
 
     return types.void(*[types.int64] * 4), generate
-
-
-@_step
-def _add_steps(total: Floats, x: Floats, steps: Floats, count: int) -> None:
-    """Add the weight after the last edge that a number has reached, with no code and no gather.
-
-    `steps` has the weight of a missing value, then `count` pairs of an edge and a weight.
-    """
-    whole = len(x) // STEP_ROWS * STEP_ROWS
-    addresses = np.int64(total.ctypes.data), np.int64(x.ctypes.data), np.int64(steps.ctypes.data)
-    for row in range(0, whole, STEP_ROWS):
-        _add_steps_at(addresses[0] + 8 * row, addresses[1] + 8 * row, addresses[2], count)
-    for row in range(whole, len(x)):
-        reached = 0
-        for step in range(count):
-            reached += x[row] >= steps[2 * step + 1]
-        total[row] += steps[uint64(2 * reached)]
 
 
 @_step
@@ -395,7 +395,10 @@ def run(
     first_row: int,
     end_row: int,
 ) -> None:
-    """Run the instructions over the given rows. The registers' width sets the block size."""
+    """Run the instructions over the given rows.
+
+    The registers' width, a multiple of `STEP_ROWS`, sets the block size.
+    """
     for start in range(first_row, end_row, values.shape[1]):
         rows = min(values.shape[1], end_row - start)
         for i in range(len(instructions)):
@@ -404,7 +407,9 @@ def run(
             if op == Op.LOAD_VALUE:
                 _load_value(values[out, :rows], sources[a], start)
             elif op == Op.ADD_STEPS:
-                _add_steps(values[out], values[a, :rows], reals[b:], c)
+                totals, numbers = values[out].ctypes.data, values[a].ctypes.data
+                for at in range(0, 8 * rows, 8 * STEP_ROWS):
+                    _add_steps(totals + at, numbers + at, reals.ctypes.data + 8 * b, c)
             elif op == Op.COUNT_EDGES:
                 _count_edges(codes[out, :rows], values[a], reals[b:])
             elif op == Op.ADD_LOOKUP:
@@ -517,6 +522,7 @@ def probe(
 
     A slot is (length, first word, last word, position among the `listed`, code), or is all -1.
     Two words settle a string of up to 16 bytes without a loop, whose end would be mispredicted.
+    A `range` with a step would cost every string a division.
     """
     end, mask = text + text_length, len(slots) - 1
     for row in range(len(codes)):
@@ -527,17 +533,17 @@ def probe(
             start, stop = np.int64(_read(at, np.int32)), np.int64(_read(at + 4, np.int32))
         address, length = text + start, stop - start
         first, last = _word(address, length, end), _word(address + max(length - 8, 0), length, end)
-        mixed = (first + length) * _MIXER + last
-        for inner in range(8, length - 8, 8):
+        mixed, inner = (first + length) * _MIXER + last, 8
+        while inner < length - 8:
             mixed = (mixed ^ (mixed >> 29)) * _MIXER + _read(address + inner, np.int64)
+            inner += 8
         position = ((mixed ^ (mixed >> 29)) * _MIXER) >> 40
         while True:
-            slot = slots[uint64(position & mask)]
+            slot, inner = slots[uint64(position & mask)], 8
             same = (slot[0] == length) & (slot[1] == first) & (slot[2] == last)
-            for inner in range(8, length - 8 if same else 0, 8):
-                same &= _read(address + inner, np.int64) == _read(
-                    listed + slot[3] + inner, np.int64
-                )
+            while inner < length - 8 and same:
+                same = _read(address + inner, np.int64) == _read(listed + slot[3] + inner, np.int64)
+                inner += 8
             if same or slot[0] < 0:
                 break
             position += 1
