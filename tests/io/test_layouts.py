@@ -18,7 +18,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scorewright.io import Columns, FileOptions, TrainingFile, delimited
+from scorewright.io import Columns, FileOptions, TrainingFile, delimited, read_table
 from scorewright_runtime.errors import InputError
 from tests.io.samples import (
     NUMBER,
@@ -296,3 +296,11 @@ def test_another_columns_decimal_comma_makes_a_point_a_mark_of_thousands(tmp_pat
         assert scored(path, {"x": NUMBER, "y": NUMBER}).rows() == [(27_000, 17_500.5)]
     with pytest.raises(InputError, match="--decimal"):
         scored(workbook(tmp_path, rows=rows), {"x": NUMBER})
+
+
+@pytest.mark.parametrize("title", ["", "Rates, 2024\n"])
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_decimal_commas_in_every_cell_are_not_taken_for_separators(title, separator, tmp_path):
+    text = title + "a;b;c\n0,5;1,5;2,5\n3,5;4,5;5,5\n6,5;7,5;8,5\n".replace(";", separator)
+    (path := tmp_path / "a.csv").write_text(text)
+    assert read_table(path).row(0, named=True) == {"a": 0.5, "b": 1.5, "c": 2.5}

@@ -214,7 +214,7 @@ def _find_separator(
 
     separators = _SEPARATORS if options.separator is None else _separator(options.separator)
     headers = {separator: header(separator) for separator in separators}
-    best = max(headers, key=lambda s: (headers[s].known_names, headers[s].width))
+    best = max(headers, key=lambda separator: headers[separator].likelihood)
     # Blanks come last, as they stand inside cells too.
     if options.separator is None and headers[best].width == 1:
         blanks = header(" ")

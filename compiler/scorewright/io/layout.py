@@ -21,11 +21,16 @@ _NAMED_TOTAL = rf"(?i)^\s*{_TOTAL}(\s|$)|\s{_TOTAL}\s*$"  # also "Total 2024" an
 
 
 class Header(NamedTuple):
-    """A row that may be the header. The greatest is the likeliest."""
+    """A row that may be the header."""
 
     known_names: int
     width: int
     row: int
+
+    @property
+    def likelihood(self) -> tuple[int, ...]:
+        """Ranks separators. Decimal commas give more cells, but make a title of the header."""
+        return self.known_names, self.width > 1, -self.row if self.width > 1 else 0, self.width
 
 
 def find_header(head: Sequence[Sequence[str]], wanted: Sequence[str], given: int | None) -> Header:
