@@ -1,4 +1,4 @@
-"""Puts a suite's results in the manual: all of them as a CSV, and a chart and a short table."""
+"""Puts results in the manual: a short table whole, a long one as a CSV, a chart and a summary."""
 
 import re
 from pathlib import Path
@@ -11,21 +11,29 @@ from benchmarks.results import Results, duration, times
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
-_TABLE = re.compile(r"(?<=<!-- results -->\n).*?(?=<!-- end -->)", re.DOTALL)
 _OURS, _PEERS = "#0b62a4", "#8a8a8a"
 _PEER_MODELS = ("scikit-learn", "optbinning", "EBM", "LightGBM")
 
 
 def publish(suite: str, results: Results, docs: Path = DOCS) -> None:
-    """Write `figures/<suite>.csv` and `.svg`, and the table between the marks on its page."""
+    """Rewrite the table between the marks that bear its title, and a suite's own figures."""
     rows = pd.DataFrame(results.lines, columns=results.header)
+    if suite not in PAGES:
+        figures = rows.drop(columns="goal", errors="ignore").replace(", missed$", "", regex=True)
+        table = Results(results.title, list(figures), figures.itertuples(index=False))
+        _rewrite(docs / "benchmarks.md", table)
+        return
     rows.to_csv(docs / "figures" / f"{suite}.csv", index=False)
     draw, summarise = PAGES[suite]
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": suite}):
         draw(rows).savefig(docs / "figures" / f"{suite}.svg", metadata={"Date": None})
-    _, *table = summarise(rows).markdown()
-    page = docs / f"{suite}.md"
-    text = _TABLE.sub(lambda _: "\n".join(["", *table, "", ""]), page.read_text(encoding="utf-8"))
+    _rewrite(docs / f"{suite}.md", summarise(rows)._replace(title="results"))
+
+
+def _rewrite(page: Path, table: Results) -> None:
+    _, *lines = table.markdown()
+    marked = re.compile(rf"(?<=<!-- {re.escape(table.title)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    text = marked.sub(lambda _: "\n".join(["", *lines, "", ""]), page.read_text(encoding="utf-8"))
     page.write_text(text, encoding="utf-8")
 
 

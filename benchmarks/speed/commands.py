@@ -1,5 +1,6 @@
 """The commands of a scorecard's year on a small and a large CSV, start-up included."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,11 +11,12 @@ from optbinning import BinningProcess
 
 from benchmarks.data import customers, string_columns
 from benchmarks.results import Comparison, Results, against_goals, compare
-from benchmarks.timing import command_cost
+from benchmarks.timing import command_cost, process_cost
 from scorewright import profile
 
 ROWS = (5_000, 500_000)
 COLUMNS, STRINGS = 20, 5
+_WITHOUT_JAVA = "import sys; sys.modules['jpype'] = None; from scorewright.cli import main; main()"
 
 
 def results() -> Iterator[Results]:
@@ -30,16 +32,22 @@ def _commands(rows: int, folder: Path) -> Iterator[tuple]:
         table, outcomes = customers(rows, COLUMNS, STRINGS, seed)
         pl.from_pandas(table.assign(bad=outcomes[:, 0])).write_csv(path)
     model, calibrated, target = folder / "model.json", folder / "calibrated.json", "--target=bad"
-    for command, *arguments in (
-        ("profile", first, target),
-        ("build", first, target, "--points=600", "--reasons=4", "--out", folder),
-        ("report", model, later, "--out", folder / "later.html"),
-        ("drift", model, later),
-        ("calibrate", model, later, "--out", calibrated),
-        ("diff", model, calibrated, "--data", later),
-    ):
-        spent = command_cost(command, *arguments, runs=2 if rows == ROWS[0] else 1)
-        yield command, f"{rows:,}", f"{spent.seconds:.1f}", f"{spent.megabytes:,.0f}"
+    build = "build", first, target, "--points=600", "--reasons=4", "--out", folder
+    jobs = {
+        arguments[0]: partial(command_cost, *arguments)
+        for arguments in (
+            ("profile", first, target),
+            build,
+            ("report", model, later, "--out", folder / "later.html"),
+            ("drift", model, later),
+            ("calibrate", model, later, "--out", calibrated),
+            ("diff", model, calibrated, "--data", later),
+        )
+    }
+    jobs["build, without Java"] = partial(process_cost, sys.executable, "-c", _WITHOUT_JAVA, *build)
+    for name, job in jobs.items():
+        spent = job(runs=3 if rows == ROWS[0] else 1)
+        yield name, f"{rows:,}", f"{spent.seconds:.1f}", f"{spent.megabytes:,.0f}"
 
 
 def _profiles(rows: int) -> Comparison:

@@ -59,7 +59,8 @@ def _scoring(source, shape: str, goals: tuple, folder: Path) -> Iterator[Compari
         }
         if engines.LLEAVES_PYTHON and isinstance(source, LGBMClassifier):
             peers["lleaves"] = engines.lleaves_cost([source.booster_], tables[0], folder).seconds
-        job, fastest = f"score {len(tables[0]):,} row(s): {shape}", min(peers, key=peers.get)
+        size = f"{len(rows):,} rows" if len(tables) == 1 else "one row"
+        job, fastest = f"score {size}: {shape}", min(peers, key=peers.get)
         yield Comparison(job, fastest, _seconds_each(model.score, tables), peers[fastest], goal)
         if len(tables) == 1:
             exact, inexact = cost(ours.job(rows)).seconds, peers["onnxruntime"]
@@ -78,9 +79,8 @@ def _compiling(folder: Path) -> Iterator[Comparison]:
         yield Comparison(f"convert 1,000 trees, {export.__name__}", "onnxmltools", ours, inexact)
     model = convert(source)
     (path := folder / "model.onnx").write_bytes(to_onnx(model).SerializeToString())
-    yield Comparison(
-        "verify them in onnxruntime", "a minute", cost(partial(verify, model, path)).seconds, 60, 1
-    )
+    verifying = cost(partial(verify, model, path)).seconds
+    yield Comparison("verify them in onnxruntime", "onnxmltools, converting", verifying, inexact)
 
 
 def inexact_graph(source):
