@@ -6,11 +6,4 @@ from scorewright.cards.characteristics import Characteristic
 from scorewright.cards.design import Design, Scale
 from scorewright.cards.grades import with_grades
 
-__all__ = [
-    "Card",
-    "Characteristic",
-    "Design",
-    "Scale",
-    "bin_settings",
-    "with_grades",
-]
+__all__ = ["Card", "Characteristic", "Design", "Scale", "bin_settings", "with_grades"]

@@ -31,7 +31,7 @@ def bin_settings(model: Any) -> dict[str, dict[str, Any]]:
     counted = {c.bins.column: c for c in (*description.columns, *description.fitted_columns)}
     is_monotone = bool(description.settings.get("monotone"))
     positive = getattr(program.targets[0], "positive", None)
-    found = {name: _settings(counted[name], is_monotone, positive) for name in counted}
+    found = {name: _settings(own, is_monotone, positive) for name, own in counted.items()}
     unused = {name: {"use": False} for name in description.left_out if name not in found}
     return {name: found[name] for name in program.input_names if name in found} | unused
 

@@ -29,8 +29,9 @@ class Card:
             # The intercept makes up for the rounding, so that the mean score stays.
             errors = (t.weights - own * scale.step for t, own in zip(tables, entries, strict=True))
             self.base = scale.points_at(intercept + sum(map(Characteristic.mean, tables, errors)))
-        overridden = zip(tables, map(self._overridden, tables, entries), strict=True)
-        self.entries = [(table, own) for table, own in overridden if own.any()]
+        for table, own in zip(tables, entries, strict=True):
+            self._override(table, own)
+        self.entries = [(t, own) for t, own in zip(tables, entries, strict=True) if own.any()]
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -88,7 +89,8 @@ class Card:
                 baseline = better * table.mean(entries)
             yield table, on_grid(baseline) - better * entries
 
-    def _overridden(self, table: Characteristic, entries: Floats) -> Floats:
+    def _override(self, table: Characteristic, entries: Floats) -> None:
+        """Put the modeller's own points in `entries`, and note what they replace."""
         scale = self.design.scale
         for label, given in table.points.items():
             if scale is None:
@@ -100,4 +102,3 @@ class Card:
             cell = table.cell(label)
             self._overrides.append(Override(table.title, label, float(entries[cell]), given))
             entries[cell] = given
-        return entries

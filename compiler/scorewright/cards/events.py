@@ -33,9 +33,11 @@ def evident_event(target: str, labels: Sequence[Label], *, is_bad: bool) -> Labe
         return by_text[texts[1]] if texts in _TRUTHS + _ANSWERS else None
     if texts in _TRUTHS:
         return None if _FAVOURABLE.search(name) else by_text[texts[1]]
+    if len(texts) < 2:
+        return None
     bad = [label for text, label in by_text.items() if _BAD.fullmatch(text)]
     not_good = [label for text, label in by_text.items() if not _GOOD.fullmatch(text)]
-    return next((found[0] for found in (bad, not_good) if len(found) == 1 < len(texts)), None)
+    return next((found[0] for found in (bad, not_good) if len(found) == 1), None)
 
 
 def question(target: str, labels: Sequence[Label], *, is_bad: bool) -> str:

@@ -1,5 +1,7 @@
 """The methods. A trainer's only product is a model; it knows no output format."""
 
+from typing import Literal
+
 # The methods by the names that the command line and model files use. Classes are named and not
 # imported, so that the command line starts without any numeric library.
 ESTIMATOR_NAMES = {
@@ -11,4 +13,11 @@ ESTIMATOR_NAMES = {
 }
 
 REGRESSION = "additive"  # the one method for amounts, which a loss chooses
-LOSSES = ("squared", "poisson", "gamma", "tweedie", "fraction")
+LINK_OF_LOSS: dict[str, Literal["identity", "log", "logit"]] = {
+    "squared": "identity",
+    "poisson": "log",
+    "gamma": "log",
+    "tweedie": "log",
+    "fraction": "logit",
+}
+LOSSES = tuple(LINK_OF_LOSS)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from scorewright.ir.builder import Outcome
-from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.data import TrainingSet, require_target
 from scorewright_runtime.arrays import Array, Flags, Floats
 from scorewright_runtime.errors import CellError, InputError
 from scorewright_runtime.frames import Frame
@@ -30,8 +30,7 @@ class Amounts(NamedTuple):
 
 def checked_amounts(y: Any, exposure: Any, loss: str, name: str, exposure_name: str) -> Amounts:
     """Refuse, by its row, a target or exposure that the loss cannot have."""
-    if y is None:
-        raise InputError("fitting requires y to be passed, but the target y is None")
+    require_target(y)
     totals = _numbers(y, name)
     exposures = np.ones(len(totals)) if exposure is None else _numbers(exposure, exposure_name)
     if len(exposures) != len(totals):
@@ -53,8 +52,10 @@ def _numbers(values: Any, name: str) -> Floats:
     if type(values).__name__ not in ("Series", "ChunkedArray"):
         values = column_or_1d(np.asarray(values), warn=True)
     numbers = np.asarray(Frame({name: values}).numbers(name), dtype=np.float64)
-    for row in np.flatnonzero(np.isnan(numbers))[:1]:
-        raise CellError(name, int(row), "the amount is missing (empty, None or NaN)")
+    if (is_missing := np.isnan(numbers)).any():
+        raise CellError(
+            name, int(is_missing.argmax()), "the amount is missing (empty, None or NaN)"
+        )
     _refuse(np.abs(numbers) > _MAX_AMOUNT, numbers, name, "is infinite or too large")
     return numbers
 
@@ -81,10 +82,10 @@ class Moments:
 
     @classmethod
     def of(cls, amounts: Amounts, weights: Floats) -> Self:
-        counts = weights * amounts.exposures > 0
-        if not counts.any():
+        is_counted = weights * amounts.exposures > 0
+        if not is_counted.any():
             return cls()
-        totals, exposures, weights = (values[counts] for values in (*amounts, weights))
+        totals, exposures, weights = (values[is_counted] for values in (*amounts, weights))
         rates, sizes = totals / exposures, weights * exposures
         mean = float((sizes * rates).sum() / sizes.sum())
         squares = (sizes * (rates - mean) ** 2).sum()
@@ -108,9 +109,10 @@ class Moments:
 
     @property
     def deviation(self) -> float:
-        return (
-            float(np.sqrt(self.squares / self.exposure)) if self.varies else abs(self.mean) or 1.0
-        )
+        """The standard deviation or, of a constant target, some other size above 0."""
+        if not self.varies:
+            return abs(self.mean) or 1.0
+        return float(np.sqrt(self.squares / self.exposure))
 
     @property
     def trials(self) -> float:
@@ -120,6 +122,7 @@ class Moments:
         return (self.mean - self.lowest) * (self.highest - self.mean) / self.squares * self.rows
 
     def shares(self, rates: Any) -> Any:
+        """How far the rates lie from the lowest toward the highest, from 0 to 1."""
         return (rates - self.lowest) / (self.highest - self.lowest or 1.0)
 
     @property

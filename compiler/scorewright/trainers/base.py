@@ -187,14 +187,15 @@ def _with_score_facts(model: Model, rows: Source, threads: int | None) -> Model:
     checks_auc = rows.outcome.scores == 1 and not (model.is_amount or description.warnings)
 
     def sketched(data: TrainingSet) -> _ScoreSketches:
+        results, uneven = model.scorer.score_coded(data.table, threads), data.uneven_weights
+        if description.class_factors:
+            uneven = data.weights * np.take(description.class_factors, data.labels)
+
         def sketch(name: str, chosen: Any = slice(None)) -> NumberSketch:
             weights = None if uneven is None else uneven[chosen]
             whole = NumberSketch.of(data.own_rows(results[name])[chosen], weights)
             return whole if is_whole else whole.shortened()
 
-        results, uneven = model.scorer.score_coded(data.table, threads), data.uneven_weights
-        if description.class_factors:
-            uneven = data.weights * np.take(description.class_factors, data.labels)
         positives = [sketch(names[0], data.labels == data.outcome.positive)] if checks_auc else []
         return _ScoreSketches(list(map(sketch, names)), positives)
 

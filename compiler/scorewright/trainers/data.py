@@ -27,10 +27,14 @@ MAX_TOTAL_WEIGHT = 1e15
 _MIN_ROWS_FOR_THREADS = 20_000
 
 
+def require_target(y: Any) -> None:
+    if y is None:  # scikit-learn's checks look for these words
+        raise InputError("fitting requires y to be passed, but the target y is None")
+
+
 def encode_labels(y: Any, name: str, classes: Array | None = None) -> tuple[Array, Integers]:
     """The classes in sorted order, unless they are given, and each row's class number."""
-    if y is None:
-        raise InputError("fitting requires y to be passed, but the target y is None")
+    require_target(y)
     if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         y = np.array(y, dtype=object)  # NumPy would turn a NaN among strings into "nan"
     try:

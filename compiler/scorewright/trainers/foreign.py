@@ -54,7 +54,7 @@ class ForeignClassifier(Classifier):
         model = converted(_fitted(self.estimator, rows, labels, data.uneven_weights), rows).model
 
         builder, outcome = ProgramBuilder(data.inputs), data.outcome
-        constant, tables = log_scores(builder, model.program)
+        constant, tables = _log_scores(builder, model.program)
         lanes = np.eye(len(outcome.classes))[present]
         absent = _SCORE_OF_ABSENT_CLASS * ~lanes.any(axis=0)
         tables = [own._replace(table=as_scores(own.table @ lanes)) for own in tables]
@@ -81,21 +81,21 @@ def _fitted(estimator: Any, rows: Any, labels: Any, weights: Floats | None) -> A
         raise InputError(f"{type(estimator).__name__} could not be fitted: {reason}") from error
 
 
-def log_scores(builder: ProgramBuilder, program: Program) -> tuple[Floats, list[Weights]]:
+def _log_scores(builder: ProgramBuilder, program: Program) -> tuple[Floats, list[Weights]]:
     """Include a model of classes, and give each class's log probability, up to a common term.
 
     The result is a constant and tables, with a column for each class.
     """
     names, [target] = builder.include(program), program.class_targets
     link, lanes = target.link, np.eye(len(target.classes))
-    if isinstance(link, Logistic):
-        lanes = lanes[[link.positive]]
     if sums := log_odds_tables(program):
-        lanes = np.eye(len(target.classes))[-len(link.scores) :]
+        lanes = lanes[-len(link.scores) :]  # of two classes, these are log odds of the second
         return sums.constant @ lanes, [
             Weights(" & ".join(keys), tuple(map(names.__getitem__, keys)), table @ lanes)
             for keys, table in sums.tables.items()
         ]
+    if isinstance(link, Logistic):
+        lanes = lanes[[link.positive]]
     tables = []
     for score, lane in zip(map(names.__getitem__, link.scores), lanes, strict=True):
         if isinstance(link, Mean):

@@ -18,7 +18,7 @@ from scorewright.ir.bins import (
 )
 from scorewright.ir.spellings import NULL_TEXTS
 from scorewright.trainers import screening
-from scorewright.trainers.binning.controls import NO_CONTROL, Control
+from scorewright.trainers.binning.controls import Control, Controls
 from scorewright.trainers.binning.quantiles import edges_before, quantile_starts
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.screening import LeftOut
@@ -31,6 +31,8 @@ from scorewright_runtime.ir.program import Input
 from scorewright_runtime.kernel.jit import in_parallel
 
 Result = TypeVar("Result")
+
+MAX_BINS = 1_024  # the most that `max_bins` may ask for
 _DATES = "holds dates"
 _OTHER_KIND = "holds dates, times or other values that are not numbers or strings"
 
@@ -45,10 +47,7 @@ class Binning:
 
     quantiles: int
     merge: Callable[[Floats], Integers] | None = None
-    controls: Mapping[str, Control] = field(default_factory=dict)
-
-    def control(self, column: str) -> Control:
-        return self.controls.get(column, NO_CONTROL)
+    controls: Controls = field(default_factory=Controls)
 
 
 class Grid(NamedTuple):
@@ -106,7 +105,7 @@ def bin_sketched_columns(
 
 def sketch_of(data: TrainingSet, column: Input, binning: Binning, frame: Frame) -> Sketch:
     """Sketch a column of `frame`, which has the rows of `data`'s table."""
-    name, control = column.name, binning.control(column.name)
+    name, control = column.name, binning.controls[column.name]
     listed = list(chain(*control.listed_groups(column)))
     if column.kind == "string":
         pinned = {*listed, *NULL_TEXTS}
@@ -135,7 +134,7 @@ class _FineBins(NamedTuple):
 
 
 def _fine_bins(column: Input, sketch: Sketch, binning: Binning, columns: int) -> _FineBins:
-    name, control = column.name, binning.control(column.name)
+    name, control = column.name, binning.controls[column.name]
     if isinstance(sketch, CategorySketch):
         return _FineBins(_category_bins(column, sketch, control))
     if control.unseen is not None or control.unseen_like is not None:

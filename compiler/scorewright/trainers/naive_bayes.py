@@ -28,7 +28,7 @@ from scorewright.trainers.binning.statistics import (
 from scorewright.trainers.binning.supervised import following, supervised_codes
 from scorewright.trainers.data import TrainingSet, encode_labels, training_set
 from scorewright.trainers.folds import NO_FOLDS, Folds
-from scorewright.trainers.grid import Binning, Grid
+from scorewright.trainers.grid import MAX_BINS, Binning, Grid
 from scorewright.trainers.screening import FEW_CATEGORIES
 from scorewright.trainers.source import InMemory, OnePiece, Source, Summable
 from scorewright_runtime.arrays import Array, Codes, Flags, Floats, Integers
@@ -350,7 +350,7 @@ class NaiveBayesScore(AdditiveClassifier):
 
     def _fit_tables(self, source: Source) -> AdditiveFit:
         self._require("selection", lambda value: value in ("forward", None), "'forward' or None")
-        self._require_count("max_bins", 2, 1_024)
+        self._require_count("max_bins", 2, MAX_BINS)
         if self.bins is not None:
             listed = {bins.column for bins in self.bins}
             unlisted = {c.name: "is not in `bins`" for c in source.inputs if c.name not in listed}
@@ -360,7 +360,7 @@ class NaiveBayesScore(AdditiveClassifier):
             binning = Binning(self.max_bins, controls=controls)
             columns, left_out = source.grid(source.inputs, binning)
             grid = Grid(
-                [_with_merged_intervals(c, binning.control(c.name)) for c in columns], left_out
+                [_with_merged_intervals(c, binning.controls[c.name]) for c in columns], left_out
             )
         fit = self._tables_of(self._tally_of(source, grid))
         if not isinstance(source, InMemory):  # such rows may lie in other processes

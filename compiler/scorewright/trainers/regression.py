@@ -6,27 +6,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, Self
 
-import msgspec
 import numpy as np
+from msgspec import structs
 from scipy.special import logit
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from scorewright.ir.description import Counts, LossFacts
 from scorewright.ir.model import Model
+from scorewright.trainers import LINK_OF_LOSS, LOSSES, REGRESSION
 from scorewright.trainers.additive import AdditiveFit, ColumnRules, Source
 from scorewright.trainers.additive.estimator import AdditiveEstimator
 from scorewright.trainers.additive.fitting import Fitted, TableFitter
 from scorewright.trainers.additive.losses import LogisticLoss, Loss, SquaredLoss, TweedieLoss
 from scorewright.trainers.additive.terms import column_terms
-from scorewright.trainers.amounts import (
-    AmountSet,
-    Moments,
-    amount_outcome,
-    checked_amounts,
-)
+from scorewright.trainers.amounts import AmountSet, Moments, amount_outcome, checked_amounts
 from scorewright.trainers.data import TrainingSet, series_name, training_set
-from scorewright.trainers.describe import as_json, described
+from scorewright.trainers.describe import described
+from scorewright.trainers.grid import MAX_BINS
 from scorewright.trainers.source import InMemory
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
@@ -34,16 +31,9 @@ from scorewright_runtime.ir.nodes import Bins, Lookup
 from scorewright_runtime.ir.program import Program
 from scorewright_runtime.kernel.evaluator import Evaluator
 
-LINKS: dict[str, Literal["identity", "log", "logit"]] = {
-    "squared": "identity",
-    "poisson": "log",
-    "gamma": "log",
-    "tweedie": "log",
-    "fraction": "logit",
-}
 _MAX_INTERCEPT = 2.0**16  # in units of the scale, which leaves room on the grid for the weights
 _MIN_FRACTION = 1e-9
-_MONOTONE_LIMITS = {"min_bin_size": 0.0, "max_bins": 1_024}
+_MONOTONE_LIMITS = {"min_bin_size": 0.0, "max_bins": MAX_BINS}
 
 
 class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
@@ -76,7 +66,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
     pairs_ : the interactions that were found, as pairs of column names, best first.
     """
 
-    method = "additive"
+    method = REGRESSION
 
     def __init__(
         self,
@@ -133,7 +123,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
         return prediction
 
     def _check_settings(self) -> None:
-        self._require("loss", lambda loss: loss in list(LINKS), f"one of {', '.join(LINKS)}")
+        self._require("loss", LOSSES.__contains__, f"one of {', '.join(LOSSES)}")
         self._require_number("power", lambda power: 1 < power < 2, "between 1 and 2")
         self._require_number(
             "penalty", lambda x: x == 0 or 1e-6 <= x <= 1e6, "from 1e-6 to 1e6, or 0"
@@ -144,44 +134,21 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
         """What makes the target free of its units, which the smoothness prior needs."""
         if not moments.exposure:
             raise InputError("every row has a weight or an exposure of 0")
-        if LINKS[self.loss] == "log" and not moments.mean:
+        if self._link == "identity":
+            return moments.mean, moments.deviation
+        if self._link == "logit":
+            return 0.0, 1.0
+        if not moments.mean:
             raise InputError(f"every target is 0, so the loss {self.loss!r} has no finite fit")
-        units = {"identity": moments.deviation, "log": moments.mean, "logit": 1.0}
-        return moments.mean * (self.loss == "squared"), units[LINKS[self.loss]]
+        return 0.0, moments.mean
 
     def _fit_amounts(self, source: Source, moments: Moments, *, has_exposure: bool) -> Self:
         return self._fit(lambda: self._train_on(source, moments, has_exposure), source)
 
     def _train_on(self, source: Source, moments: Moments, has_exposure: bool) -> Model:
-        settings = self._rules(source.inputs, source.outcome)
-        rules, link = _in_trials(settings, moments.trials), LINKS[self.loss]
-        terms, left_out = column_terms(
-            source, [c.name for c in source.inputs], rules, self.max_bins
-        )
-        folds = source.given_folds(self.cv)
-        fitter = TableFitter(
-            source, self._loss(), rules, folds, self.n_jobs, (), self.penalty, moments.rows
-        )
-        start = logit(np.clip(moments.mean, _MIN_FRACTION, 1 - _MIN_FRACTION)) * (link == "logit")
-        kept = () if self.penalty or self.max_columns else terms
-        fitted = fitter.fit([*terms.values()], Fitted(np.array([start]), {}, []), self.pairs, kept)
-        self.pairs_ = fitted.pair_names
-        left_out |= rules.beyond_limit(terms, [term.item for term in fitted.weights])
-
-        origin, unit = self._origin_and_unit(moments)
-        if link == "identity":
-            scale = 2.0 ** math.ceil(math.log2(max(unit, abs(origin) / _MAX_INTERCEPT)))
-            shift, factor = origin / scale, unit / scale
-        else:
-            scale, shift, factor = 1.0, math.log(unit), 1.0
-        tables = [replace(table, weights=factor * table.weights) for table in fitted.tables()]
-        intercept = shift + factor * fitted.intercept
-        fit = AdditiveFit(rules, source.class_weights, intercept, tables, left_out, {}).settled()
-        builder, weights = fit.started_program()
-        (score,) = builder.additive_scores(source.outcome, intercept, weights)
-        program = builder.finish([builder.regression(source.outcome.name, link, score, scale)])
-
-        used = {column.name for column in program.used_inputs}
+        rules = self._rules(source.inputs, source.outcome)
+        found = self._fit_tables(source, _in_trials(rules, moments.trials), moments)
+        program = self._program(found, *self._origin_and_unit(moments))
         power = self.power if self.loss == "tweedie" else None
         exposure = float(moments.exposure) if has_exposure else None
         return described(
@@ -190,14 +157,49 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
             self.get_params(deep=False),
             moments.rows,
             (),
-            left_out,
+            found.left_out,
             counts=_counted(program, source, has_exposure),
-            column_settings=as_json({n: c for n, c in settings.controls.items() if n in used}),
+            column_settings=rules.column_settings(program),
             loss=LossFacts(self.loss, moments.mean, power, exposure),
         )
 
+    def _fit_tables(self, source: Source, rules: ColumnRules, moments: Moments) -> AdditiveFit:
+        """The tables for the target less its origin and divided by its unit."""
+        names = [column.name for column in source.inputs]
+        terms, left_out = column_terms(source, names, rules, self.max_bins)
+        folds = source.given_folds(self.cv)
+        fitter = TableFitter(
+            source, self._loss(), rules, folds, self.n_jobs, (), self.penalty, moments.rows
+        )
+        start = np.zeros(1)
+        if self._link == "logit":
+            start += logit(np.clip(moments.mean, _MIN_FRACTION, 1 - _MIN_FRACTION))
+        kept = () if self.penalty or self.max_columns else terms
+        fitted = fitter.fit([*terms.values()], Fitted(start, {}, []), self.pairs, kept)
+        self.pairs_ = fitted.pair_names
+        left_out |= rules.beyond_limit(terms, [term.item for term in fitted.weights])
+        totals = source.class_weights
+        return AdditiveFit(rules, totals, fitted.intercept, fitted.tables(), left_out, {})
+
+    def _program(self, found: AdditiveFit, origin: float, unit: float) -> Program:
+        """The program that predicts in the target's own units."""
+        if self._link == "identity":
+            scale = 2.0 ** math.ceil(math.log2(max(unit, abs(origin) / _MAX_INTERCEPT)))
+            shift, factor = origin / scale, unit / scale
+        else:
+            scale, shift, factor = 1.0, math.log(unit), 1.0
+        tables = [replace(table, weights=factor * table.weights) for table in found.tables]
+        builder, weights = replace(found, tables=tables).settled().started_program()
+        outcome = found.rules.outcome
+        (score,) = builder.additive_scores(outcome, shift + factor * found.constant, weights)
+        return builder.finish([builder.regression(outcome.name, self._link, score, scale)])
+
+    @property
+    def _link(self) -> Literal["identity", "log", "logit"]:
+        return LINK_OF_LOSS[self.loss]
+
     def _loss(self) -> Loss:
-        if LINKS[self.loss] == "log":
+        if self._link == "log":
             return TweedieLoss({"poisson": 1.0, "gamma": 2.0}.get(self.loss, self.power))
         return SquaredLoss() if self.loss == "squared" else LogisticLoss()
 
@@ -210,16 +212,17 @@ def _in_trials(rules: ColumnRules, trials: float) -> ColumnRules:
     """
     controls = copy.copy(rules.controls)
     for name in (column.name for column in rules.inputs):
-        control = controls[name] = rules.control(name)
+        control = controls[name]
         if control.min_bads is not None or control.points is not None:
             setting = "points" if control.min_bads is None else "min_bads"
             raise InputError(f"column {name!r} has `{setting}`, which needs two classes")
         if (rows := control.min_bin_size or 0) >= 1:
             size = max(rows * trials * (1 - 1e-9), 1)
-            controls[name] = msgspec.structs.replace(control, min_bin_size=size)
+            control = structs.replace(control, min_bin_size=size)
         if rules.monotone and not control.is_manual:
             unset = {k: v for k, v in _MONOTONE_LIMITS.items() if getattr(control, k) is None}
-            controls[name] = msgspec.structs.replace(controls[name], **unset)
+            control = structs.replace(control, **unset)
+        controls[name] = control
     return replace(rules, controls=controls)
 
 
@@ -237,7 +240,9 @@ def _counted(program: Program, source: Source, has_exposure: bool) -> tuple[Coun
         assert isinstance(data, AmountSet)
         codes, _ = Evaluator(inputs, nodes, codes=names).run(data.frame, 1)
         by_name = dict(zip(names, map(data.own_rows, codes), strict=True))
-        values = [data.weights, *(data.weights * own for own in data.amounts[: 1 + has_exposure])]
+        values = [data.weights, data.weights * data.amounts.totals]
+        if has_exposure:
+            values.append(data.weights * data.amounts.exposures)
         tables = []
         for keys, shape in shapes.items():
             cells = np.ravel_multi_index([by_name[key] for key in keys], shape)

@@ -132,9 +132,9 @@ class Scorecard(SourceClassifier):
         return self.model_.description.tables[0]
 
     def _positive(self, target: str, classes: Array) -> Label | None:
-        given = (
-            getattr(self.estimator, "positive", None) if self.positive is None else self.positive
-        )
+        given = self.positive
+        if given is None:
+            given = getattr(self.estimator, "positive", None)
         has_direction = self.points is not None or self.reasons or self.grades
         if given is not None or len(classes) != 2 or not has_direction:
             return given
@@ -195,11 +195,13 @@ def _in_stated_bins(found: AdditiveFit, source: Source) -> AdditiveFit:
     """The settled fit. A column whose bins the modeller names has every cut that was given."""
     fit, rules = found.settled(), found.rules
     tables = {table.title: table for table in fit.tables}
-    flat = {table.title: table for table in found.tables}
+    with_flat = {table.title: table for table in found.tables}
     for name, control in rules.controls.items():
         if not (control.points or control.reasons):
             continue
-        if (table := tables.get(name, flat.get(name))) is None or not (bins := table.column_bins):
+        if (table := tables.get(name, with_flat.get(name))) is None or not (
+            bins := table.column_bins
+        ):
             if control.points and control.use is not False:
                 raise InputError(f"column {name!r} has `points`, but is left out of the model")
             continue
@@ -214,7 +216,7 @@ def _in_stated_bins(found: AdditiveFit, source: Source) -> AdditiveFit:
 def _card(design: Design, fit: AdditiveFit, class_factors: Floats) -> Card:
     sign = 1.0 if fit.rules.outcome.positive else -1.0
     tables = [
-        _characteristic(table, keyed.keys, sign, class_factors, fit.rules.control(table.title))
+        _characteristic(table, keyed.keys, sign, class_factors, fit.rules.controls[table.title])
         for table, keyed in zip(fit.tables, fit.started_program()[1], strict=True)
     ]
     # Sampling by class shifts the log odds of every row alike, so only the intercept moves.
@@ -227,13 +229,14 @@ def _characteristic(
 ) -> Characteristic:
     weights, bins = sign * table.weights[:, 0], table.column_bins
     rows = table.counts @ class_factors
-    by_bin = control.reasons or {}, control.points or {}
+    reasons, points = control.reasons or {}, control.points or {}
     own = Characteristic(
-        table.title, keys, weights, rows, bins, control.specials, control.reason, *by_bin
+        table.title, keys, weights, rows, bins, control.specials, control.reason, reasons, points
     )
     if bins and not control.is_manual:
-        fixed = own.labels[: ordinary_codes(bins).start] + own.labels[ordinary_codes(bins).stop :]
-        if loose := {*own.reasons, *own.points}.difference(fixed):
+        fixed = own.labels
+        del fixed[ordinary_codes(bins)]
+        if loose := {*reasons, *points}.difference(fixed):
             raise InputError(
                 f"column {table.title!r} needs `cuts` or `groups` to have the bin {min(loose)!r}"
             )

@@ -27,6 +27,8 @@ from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import Match
 
+_SAMPLE = 200  # of a column's values, to tell what they are
+
 
 class LeftOut(Exception):
     """Carries the reason why a column must stay out of the model. It quotes no cell."""
@@ -135,7 +137,6 @@ def is_identifier(name: str, sketch: NumberSketch, is_only_column: bool) -> bool
 
 # Dates
 
-_SAMPLE = 200
 _MIN_DATE_SHARE = 0.95
 _DATE = re.compile(
     r"""(
@@ -256,7 +257,6 @@ def _lone_nines(values: Floats, weights: Floats, min_weight: float) -> list[floa
 _MAX_STRAY_SHARE = 1e-3
 _MIN_ROWS_TO_TELL_A_STRAY = 200
 _FEW_CLASSES, _MAX_NUMERIC_CLASSES = 20, 100
-_IF_CLASSES = "make the target categorical, or give --kind {}=string"
 
 
 def check_classes(outcome: Outcome, rows: Array, weights: Floats) -> None:
@@ -266,7 +266,7 @@ def check_classes(outcome: Outcome, rows: Array, weights: Floats) -> None:
     """
     name, classes = outcome.name, outcome.classes
     sizes = np.maximum(rows, weights) if rows.sum() <= _MAX_ROWS_OF_COUNT_TABLE else rows
-    way_out = _IF_CLASSES.format(name)
+    way_out = f"make the target categorical, or give --kind {name}=string"
     if len(classes) > _FEW_CLASSES and not isinstance(classes[0], str):
         mostly_rare = np.quantile(sizes, 0.25) < _MIN_CATEGORY_ROWS
         if mostly_rare or len(classes) > _MAX_NUMERIC_CLASSES:
@@ -317,8 +317,8 @@ def leak_warnings(column: str, counts: Floats, target: str = "the target") -> li
 
 
 def auc_warnings(auc: float, columns: Sequence[BinnedColumn]) -> list[str]:
-    """A warning, if a training AUC is too good to be true and a few columns account for it."""
-    if auc < SUSPICIOUS_AUC or not columns or columns[0].counts.sum(axis=0).min() < _MIN_PURE_ROWS:
+    """A warning of a training AUC from `SUSPICIOUS_AUC` up, if a few columns account for it."""
+    if not columns or columns[0].counts.sum(axis=0).min() < _MIN_PURE_ROWS:
         return []
     gains = {column.name: mutual_information(column.counts) for column in columns}
     best = sorted(gains, key=lambda name: -gains[name])[:_MAX_SUSPECTS]

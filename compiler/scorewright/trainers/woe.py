@@ -1,7 +1,6 @@
 """A scorecard's bins as a scikit-learn transformer that gives each column's weight of evidence."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +12,8 @@ from scorewright.ir.bins import BinnedColumn, information_value, weighted_codes,
 from scorewright.ir.builder import ProgramBuilder
 from scorewright.ir.model import Model
 from scorewright.trainers.additive import ColumnRules
-from scorewright.trainers.base import Estimator
-from scorewright.trainers.binning.controls import checked_controls
+from scorewright.trainers.additive.estimator import AdditiveEstimator
 from scorewright.trainers.binning.statistics import class_prior
-from scorewright.trainers.binning.supervised import quantiles_and_steps
 from scorewright.trainers.data import (
     check_class_weights,
     encode_labels,
@@ -25,17 +22,17 @@ from scorewright.trainers.data import (
     training_set,
 )
 from scorewright.trainers.describe import as_json, described
-from scorewright.trainers.grid import Binning, bin_columns
+from scorewright.trainers.source import InMemory
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import on_grid
 from scorewright_runtime.ir.nodes import Bins
 from scorewright_runtime.ir.program import Label, ValueOutput
 
-_BINS, _FINE_BINS = 32, 256  # those from which a scorecard starts
+_MAX_BINS = 32  # those from which a scorecard starts
 
 
-class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, AdditiveEstimator):
     """Replaces each value by the weight of evidence (WoE) of its bin, for a target of two classes.
 
     The bins are those of a scorecard. WoE is ln(share of the positive class / share of the other),
@@ -94,9 +91,7 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Bin a table of numbers, strings and missing values. Weights count rows."""
-        self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
         self._require("monotone", lambda value: value in (True, False), "true or false")
-        self._require_number("min_iv", lambda value: value >= 0, "from 0")
         table, name = self._training_table(X), series_name(y)
         self.classes_, labels = encode_labels(y, name)
         positive = self.positive
@@ -107,13 +102,9 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
             raise InputError(f"WoE needs two classes, but {name!r} has {len(outcome.classes)}")
         data = training_set(table, outcome, labels, sample_weight)
         check_class_weights(data.class_weights)
-        controls = checked_controls(self.columns, data.inputs)
-        rules = ColumnRules(data.inputs, outcome, controls, self.monotone, self.min_iv, None)
-        binning = Binning(_FINE_BINS, partial(quantiles_and_steps, max_bins=_BINS), controls)
-        grid = bin_columns(data, data.inputs, binning, self.n_jobs)
-        self.left_out_ = grid.left_out | rules.weak_columns(grid.columns)
-        kept = [column for column in grid.columns if column.name not in self.left_out_]
-        binned = [column.joined(rules.shape(*column).codes) for column in kept]
+        rules = self._rules(data.inputs, outcome)
+        columns, self.left_out_ = rules.grid(InMemory(data, self.n_jobs), data.inputs, _MAX_BINS)
+        binned = [column.joined(rules.shape(*column).codes) for column in columns]
         self.bins_: dict[str, Bins] = {column.name: column.bins for column in binned}
         self.counts_ = {column.name: column.counts for column in binned}
         self.woe_ = {column.name: _woe(column, rules) for column in binned}

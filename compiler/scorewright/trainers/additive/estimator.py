@@ -10,6 +10,7 @@ from scorewright.trainers.additive.fit import AdditiveFit, ColumnRules
 from scorewright.trainers.base import Classifier, Estimator
 from scorewright.trainers.binning.controls import checked_controls
 from scorewright.trainers.data import TrainingSet
+from scorewright.trainers.grid import MAX_BINS
 from scorewright.trainers.source import InMemory, Source
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import MAX_COLUMNS
@@ -29,7 +30,7 @@ class AdditiveEstimator(Estimator):
     columns: Mapping[str, Any] | None
     monotone: bool | None
     min_iv: float = 0.0
-    max_columns: int | None
+    max_columns: int | None = None
 
     def _rules(self, inputs: tuple[Input, ...], outcome: Outcome) -> ColumnRules:
         self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
@@ -38,14 +39,14 @@ class AdditiveEstimator(Estimator):
         if self.max_columns is not None:
             self._require_count("max_columns", 1, MAX_COLUMNS)
         controls = checked_controls(self.columns, inputs)
-        limits = self.min_iv, self.max_columns
-        return ColumnRules(inputs, outcome, controls, bool(self.monotone), *limits)
+        monotone = bool(self.monotone)
+        return ColumnRules(inputs, outcome, controls, monotone, self.min_iv, self.max_columns)
 
     def _check_tables(self, pairs: int) -> None:
         """Check the parameters of a method that fits its tables together."""
         self._require_count("pairs", 0, 1_000)
-        self._require_count("max_bins", 2, 1_024)
-        self._require("cv", lambda cv: not isinstance(cv, Real) or not cv < 2, "at least 2 folds")
+        self._require_count("max_bins", 2, MAX_BINS)
+        self._require("cv", lambda cv: not (isinstance(cv, Real) and cv < 2), "at least 2 folds")
         if pairs and self.monotone:
             raise InputError("`pairs` would undo a monotone model's trends; set monotone to false")
 

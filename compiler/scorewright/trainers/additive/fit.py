@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,22 +19,24 @@ from scorewright.ir.builder import Outcome, ProgramBuilder, Weights
 from scorewright.ir.description import ColumnCounts, Counts
 from scorewright.ir.model import Model
 from scorewright.table import as_count
-from scorewright.trainers.binning.controls import NO_CONTROL, Control, Controls, as_category
+from scorewright.trainers.binning.controls import Controls, as_category
 from scorewright.trainers.binning.shaping import Shape, is_thin, shape
-from scorewright.trainers.binning.supervised import supervised_codes
+from scorewright.trainers.binning.supervised import quantiles_and_steps, supervised_codes
 from scorewright.trainers.describe import as_json, described, moved
+from scorewright.trainers.grid import Binning, Grid
 from scorewright.trainers.source import Source
 from scorewright_runtime.arrays import Floats, Integers
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import MISSING, UNSEEN, AnyNode, Bins, Cut, Lookup, Match, Recode
+from scorewright_runtime.ir.nodes import MISSING, UNSEEN, AnyNode, Bins, Lookup, Match, Recode
 from scorewright_runtime.ir.program import Input, Program
 
+_FINE_BINS_IN_A_BIN = 8
 _GROUPS_FOR_INFORMATION = 20
 
 
 @dataclass(frozen=True)
 class ColumnRules:
-    """The checked settings of an `AdditiveClassifier`, with the table that they are for."""
+    """The checked settings of an `AdditiveEstimator`, with the table that they are for."""
 
     inputs: tuple[Input, ...]
     outcome: Outcome
@@ -42,21 +45,22 @@ class ColumnRules:
     min_iv: float
     max_columns: int | None
 
-    def control(self, column: str) -> Control:
-        return self.controls.get(column, NO_CONTROL)
-
-    def is_ordered(self, bins: Bins) -> bool:
-        return isinstance(bins, Cut) or self.control(bins.column).order is not None
+    def grid(self, source: Source, inputs: Sequence[Input], max_bins: int) -> Grid:
+        """The columns that may be used, in up to `max_bins` intervals that have no trend yet."""
+        merge = partial(quantiles_and_steps, max_bins=max_bins)
+        grid = source.grid(inputs, Binning(_FINE_BINS_IN_A_BIN * max_bins, merge, self.controls))
+        weak = self.weak_columns(grid.columns)
+        return Grid([c for c in grid.columns if c.name not in weak], grid.left_out | weak)
 
     def shape(self, bins: Bins, counts: Floats) -> Shape:
-        control, positive = self.control(bins.column), self.outcome.positive
+        control, positive = self.controls[bins.column], self.outcome.positive
         return shape(bins, counts, control, monotone=self.monotone, positive=positive)
 
     def weak_columns(self, columns: Sequence[BinnedColumn]) -> dict[str, str]:
         """The columns that their settings or information value keep out, each with the reason."""
         reasons = {}
         for column in columns:
-            if self.control(column.name).use is False:
+            if self.controls[column.name].use is False:
                 reasons[column.name] = "has `use = false` in its settings"
             elif self.min_iv and (value := self._information(*column)) < self.min_iv:
                 said = f"has information value {value:.4f}"
@@ -75,7 +79,7 @@ class ColumnRules:
 
     def settled_weights(self, bins: Bins, counts: Floats, weights: Floats) -> Floats:
         """The weights, with those of missing, special and unseen values as the rules ask."""
-        control, settled = self.control(bins.column), weights.copy()
+        control, settled = self.controls[bins.column], weights.copy()
         if self.monotone and control.trend != "none":
             # Such a bin has no neighbour to join, so a thin one is kept within the others' range.
             is_doubtful = is_thin(counts, counts.sum(axis=0)) & counts.any(axis=1)
@@ -97,6 +101,11 @@ class ColumnRules:
             settled[UNSEEN] = weights[code]
         return settled
 
+    def column_settings(self, program: Program) -> dict[str, Any]:
+        """The settings of the columns that a program uses, for its `Description`."""
+        used = {column.name for column in program.used_inputs}
+        return as_json({name: own for name, own in self.controls.items() if name in used})
+
     def _worst(self, bins: Bins, weights: Floats) -> float:
         if self.outcome.scores > 1:
             raise InputError(f"column {bins.column!r} has no worst bin among many classes")
@@ -105,7 +114,7 @@ class ColumnRules:
 
     def _information(self, bins: Bins, counts: Floats) -> float:
         codes, chain = self.shape(bins, counts)
-        if not (len(chain) or self.control(bins.column).is_manual):
+        if not (len(chain) or self.controls[bins.column].is_manual):
             codes = supervised_codes(bins, counts, _GROUPS_FOR_INFORMATION)
         return information_value(joined_counts(counts, codes))
 
@@ -150,14 +159,13 @@ class AdditiveFit:
             if (bins := table.column_bins) is None:
                 return table
             weights = self.rules.settled_weights(bins, table.counts, table.weights)
-            if not self.rules.control(bins.column).is_manual:
-                bins, counts, weights = without_equal_neighbours(bins, table.counts, weights)
-                return ScoreTable(table.title, (bins,), counts, weights)
-            return replace(table, weights=weights)
+            if self.rules.controls[bins.column].is_manual:
+                return replace(table, weights=weights)
+            bins, counts, weights = without_equal_neighbours(bins, table.counts, weights)
+            return ScoreTable(table.title, (bins,), counts, weights)
 
         tables = [table for table in self.tables if table.weights.any()]
-        as_fitted = [BinnedColumn(bins, t.counts) for t in self.tables if (bins := t.column_bins)]
-        return replace(self, tables=list(map(settle, tables)), as_fitted=as_fitted)
+        return replace(self, tables=list(map(settle, tables)), as_fitted=self._columns)
 
     def started_program(self) -> tuple[ProgramBuilder, list[Weights]]:
         """A builder that holds every table's keys, and the tables by those keys."""
@@ -173,11 +181,7 @@ class AdditiveFit:
         self, program: Program, method: str, settings: Mapping[str, Any], rows: Source, **facts: Any
     ) -> Model:
         """The model of the finished program. `rows` are counted only in bins that it has split."""
-        own = {
-            bins.column: BinnedColumn(bins, t.counts)
-            for t in self.tables
-            if (bins := t.column_bins)
-        }
+        own = {column.name: column for column in self._columns}
         split = [
             node
             for node in program.nodes
@@ -185,7 +189,6 @@ class AdditiveFit:
             and (node.column not in own or codes_in(own[node.column].bins, node) is None)
         ]
         own |= {column.name: column for column in (rows.counted(split) if split else ())}
-        used = {column.name for column in program.used_inputs}
         return described(
             program,
             method,
@@ -195,11 +198,15 @@ class AdditiveFit:
             self.left_out,
             counts=tuple(self._other_counts(program)),
             class_weights=tuple(self.totals.tolist()),
-            column_settings=as_json({n: c for n, c in self.rules.controls.items() if n in used}),
+            column_settings=self.rules.column_settings(program),
             fitted_columns=tuple(self._joined_since(program)) if "scorecard" in facts else (),
             **self.facts,
             **facts,
         )
+
+    @property
+    def _columns(self) -> list[BinnedColumn]:
+        return [BinnedColumn(bins, t.counts) for t in self.tables if (bins := t.column_bins)]
 
     def _joined_since(self, program: Program) -> Iterator[ColumnCounts]:
         """The fit's bins that the program lacks, without which it cannot be repeated."""
@@ -207,7 +214,7 @@ class AdditiveFit:
         for bins, counts in self.as_fitted:
             if bins not in kept:
                 cells = tuple(tuple(map(as_count, own)) for own in counts.tolist())
-                yield ColumnCounts(bins, cells, as_json(self.rules.control(bins.column)))
+                yield ColumnCounts(bins, cells, as_json(self.rules.controls[bins.column]))
 
     def _other_counts(self, program: Program) -> Iterator[Counts]:
         """The counts of interactions and of inner models' tables, by the program's keys."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import logsumexp
 
-from scorewright.trainers.additive.prior import probabilities
+from scorewright.trainers.additive.prior import inclusion_probabilities
 from scorewright.trainers.additive.smoothing import Tables
 from scorewright.trainers.additive.sums import CodedRows
 from scorewright.trainers.additive.terms import Term, coarse_codes, line_along
@@ -36,8 +36,8 @@ def best_interactions(
     if len(screened) < 2:
         return []
     coarse = {j: coarse_codes(columns[j].column).astype(np.uint16) for j in screened}
-    size, weights = 1 + int(max(map(np.max, coarse.values()))), model.weights
-    dispersion = model.dispersion
+    size = 1 + int(max(map(np.max, coarse.values())))
+    weights, dispersion = model.weights, model.dispersion
     lines = np.zeros((len(screened), size))
     for line, (j, codes) in zip(lines, coarse.items(), strict=True):
         bins, counts = columns[j].column.joined(codes.astype(np.int64))
@@ -48,7 +48,7 @@ def best_interactions(
     best = np.argsort(-factors.round(6), kind="stable")[:limit]
     if factors[best[0]] < _MIN_LOG_BAYES_FACTOR + entry_cost(len(factors), 0):
         return []
-    repays = probabilities(factors, 0, len(factors))[best] > _MIN_PROBABILITY
+    repays = inclusion_probabilities(factors, 0, len(factors))[best] > _MIN_PROBABILITY
     return [(columns[screened[left[k]]], columns[screened[right[k]]]) for k in best[repays]]
 
 

@@ -54,7 +54,8 @@ class Forms:
     def information(self, curvatures: Floats) -> Floats:
         """For each table, the curvature along its line and, twice, that of a typical cell."""
         whole = np.tile(curvatures[0].mean(), len(self.starts) - 1)
-        return np.column_stack([whole, *[whole / np.diff(self.starts)] * 2])
+        of_a_cell = whole / np.diff(self.starts)
+        return np.column_stack([whole, of_a_cell, of_a_cell])
 
     def log_bayes_factors(
         self, x: Floats, slopes: Floats, curvatures: Floats, dispersion: float
@@ -80,7 +81,7 @@ def entry_log_bayes_factors(factors: Floats) -> Floats:
     return logsumexp(factors + np.log(_OF_A_NEWCOMER), axis=1)
 
 
-def probabilities(factors: Floats, known: int, candidates: int) -> Floats:
+def inclusion_probabilities(factors: Floats, known: int, candidates: int) -> Floats:
     """That each table is more than noise, given its log Bayes factor.
 
     The share of such tables among the `candidates` is fitted too; `known` others are such.
@@ -120,19 +121,19 @@ class Prior:
     """The `Penalty` of tables of given forms and variances."""
 
     def __init__(self, forms: Forms, variances: Floats) -> None:
-        self._given = forms.cells, forms.starts, variances
+        self._tables = forms.cells, forms.starts, variances
         self._work = np.empty((len(forms.cells), 4))
 
     def times(self, x: Floats) -> Floats:
         product = np.zeros_like(x)
-        _times(*self._given, x, product)
+        _times(*self._tables, x, product)
         return product
 
     def step(self, curvatures: Floats, gradient: Floats) -> Floats:
         """Each table's own Newton step, without the part that the intercept's step covers."""
         step = np.empty_like(gradient)
         step[0] = gradient[0] / (curvatures[0] + _MIN_CURVATURE)
-        _steps(*self._given, curvatures, gradient, self._work, step)
+        _steps(*self._tables, curvatures, gradient, self._work, step)
         return step
 
 

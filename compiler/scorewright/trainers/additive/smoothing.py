@@ -10,8 +10,8 @@ from scorewright.trainers.additive.prior import (
     Forms,
     Prior,
     entry_log_bayes_factors,
+    inclusion_probabilities,
     likely_variances,
-    probabilities,
 )
 from scorewright.trainers.additive.solver import Descent, Design
 from scorewright.trainers.additive.sums import CodedRows
@@ -53,8 +53,8 @@ class Smoother:
         rows: CodedRows,
         offset: Floats,
         fixed: Collection[str],
-        penalty: float = 1.0,
-        observations: float | None = None,
+        penalty: float,
+        observations: float | None,
     ) -> None:
         self._rows, self._offset, self._fixed = rows, offset, fixed
         self._penalty, self._observations = penalty, observations
@@ -99,26 +99,27 @@ class Smoother:
         Each round chooses the variances given the other tables, minimises, and ties any
         weights that break a chain.
         """
-        tied, rounds, penalised, variances = dict(terms), 0, 0.0, np.zeros(0)
+        tied, penalised, variances = dict(terms), 0.0, np.zeros(0)
+        rounds, has_converged = 0, False
         forms, descent = self._descent(tied, self._offset if start is None else start)
         while True:
-            if rounds < _MAX_ROUNDS:
+            if not has_converged:
                 dispersion, rounds = self._dispersion(descent.pearson + penalised), rounds + 1
                 found = self._variances(list(terms.values()), forms, descent, dispersion, dropped)
                 # Whole steps can swing between too tight and too loose.
                 variances = found if rounds <= 2 else np.sqrt(variances * found)
             prior, size = Prior(forms, variances / dispersion), descent.x.size * dispersion
-            if not descent.minimise(prior, _ROUGH * size) or rounds == _MAX_ROUNDS:
-                rounds = _MAX_ROUNDS
-                if precise:
-                    descent.minimise(prior, (_FINE if self._penalty else _EXACT) * size)
+            has_moved = descent.minimise(prior, _ROUGH * size)
+            has_converged |= not has_moved or rounds == _MAX_ROUNDS
+            if has_converged and precise:
+                descent.minimise(prior, (_FINE if self._penalty else _EXACT) * size)
             penalised = float(np.vdot(descent.x, prior.times(descent.x)))
             # A tie is final, so it waits for a dispersion, which is far too high at first.
-            may_tie = self._observations is None or rounds == _MAX_ROUNDS
+            may_tie = self._observations is None or has_converged
             if may_tie and (broken := dict(_ties(tied, forms, descent))):
                 tied |= broken
                 forms, descent = self._descent(tied, descent.tables)
-            elif rounds == _MAX_ROUNDS:
+            elif has_converged:
                 return Tables(dict(terms), descent.tables, dispersion, dropped)
 
     def _variances(
@@ -175,8 +176,8 @@ class Smoother:
         )
         # Rounding lets the first of two equal columns win, in whatever order the rows came.
         best = np.argsort(-factors.round(6), kind="stable")[:room]
-        repays = probabilities(factors, len(model.terms), columns)[best] > _MIN_PROBABILITY
-        repays &= factors[best] > _MIN_LOG_BAYES_FACTOR
+        probabilities = inclusion_probabilities(factors, len(model.terms), columns)[best]
+        repays = (probabilities > _MIN_PROBABILITY) & (factors[best] > _MIN_LOG_BAYES_FACTOR)
         return np.array(list(waiting))[best[repays]].tolist()
 
     def _settled(self, model: Tables, *, is_rough: bool = False) -> Tables:
@@ -217,8 +218,8 @@ class Smoother:
             cells = rows.cells_of(j)
             parameters[cells], factors[cells] = first + term.groups, 1
             sizes[cells, 0] += term.counts.sum(axis=1)
-        is_read = None if self._offset[1:].any() else np.array(list(terms), dtype=np.int64)
-        design = Design(parameters, factors, self._offset, is_read)
+        read = None if self._offset[1:].any() else np.array(list(terms), dtype=np.int64)
+        design = Design(parameters, factors, self._offset, read)
         x = design.by_parameter(sizes * (start - self._offset)) / design.by_parameter(sizes)
         return forms, Descent(rows, design, x)
 
@@ -245,7 +246,9 @@ def _allowance(term: Term) -> float:
     Judging tables one at a time underrates those that overlap others, as an interaction overlaps
     its columns. It overrates a chain, whose bins and order the target has chosen.
     """
-    return 4.0 if len(term.bins) > 1 else 0.4 if len(term.chain) else 1.5
+    if len(term.bins) > 1:
+        return 4.0
+    return 0.4 if len(term.chain) else 1.5
 
 
 def _gains(forms: Forms, at: Descent) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +20,12 @@ from scorewright.ir.builder import as_scores
 from scorewright.trainers.additive.fit import ColumnRules, ScoreTable
 from scorewright.trainers.binning.quantiles import quantile_groups
 from scorewright.trainers.binning.statistics import PRIOR_WEIGHT, class_prior
-from scorewright.trainers.binning.supervised import category_groups, following, quantiles_and_steps
+from scorewright.trainers.binning.supervised import category_groups, following
 from scorewright.trainers.data import TrainingSet
-from scorewright.trainers.grid import Binning
 from scorewright.trainers.source import Source
 from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.ir.nodes import Bins, Cut
 
-_FINE_BINS_IN_A_BIN = 8
 _BINS_IN_AN_INTERACTION = 12
 _PULL_TO_THE_LINE = 0.5
 _PULL_OF_UNSEEN = 100.0
@@ -110,14 +108,14 @@ class Term:
     @cached_property
     def form(self) -> Form:
         sizes = self.bin_counts.sum(axis=1)
-        form = line, links, ridges, lone = Form(*np.zeros((4, len(sizes))))
+        line, links, ridges, lone = np.zeros((4, len(sizes)))
         if len(self.bins) > 1:
             grid = sizes.reshape(self.bins[0].size, -1)
             line[:] = np.outer(*map(line_along, self.bins, (grid.sum(1), grid.sum(0)))).ravel()
             ridges[:] = 1
         elif len(self.chain):
             evidence = rate_evidence(self.bin_counts)[self.chain, 0]
-            line[self.chain], ridges[self.chain] = _standard(evidence, sizes[self.chain]), 1
+            line[self.chain], ridges[self.chain] = _standardised(evidence, sizes[self.chain]), 1
         elif self.is_ordered:
             run = self.ordinary
             length = run.stop - run.start
@@ -125,7 +123,7 @@ class Term:
             links[run.start : run.stop - 1] = length / 4
         lone[ridges == 0] = 1
         lone[self.groups[~self.weighted]] = _PULL_OF_UNSEEN
-        return form
+        return Form(line, links, ridges, lone)
 
     def table(self, weights: Floats) -> ScoreTable:
         """The finished table, given the weights of the cells."""
@@ -153,20 +151,17 @@ def column_terms(
     source: Source, names: Collection[str], rules: ColumnRules, max_bins: int
 ) -> tuple[dict[str, Term], dict[str, str]]:
     """A term for each of the named columns that may be used, and why each other may not."""
-    merge = partial(quantiles_and_steps, max_bins=max_bins)
-    binning = Binning(_FINE_BINS_IN_A_BIN * max_bins, merge, rules.controls)
-    grid = source.grid([column for column in source.inputs if column.name in names], binning)
-    weak = rules.weak_columns(grid.columns)
+    grid = rules.grid(source, [c for c in source.inputs if c.name in names], max_bins)
 
     def term(column: BinnedColumn) -> Term:
         codes, chain = rules.shape(*column)
-        is_ordered = rules.is_ordered(column.bins)
+        is_ordered = rules.controls[column.name].is_ordered(column.bins)
         if len(chain):
             return Term(column.name, (column.bins,), column.counts, codes, chain, is_ordered)
         is_joined = codes.max() + 1 < len(codes)
         return Term.of(column.joined(codes) if is_joined else column, is_ordered=is_ordered)
 
-    return {c.name: term(c) for c in grid.columns if c.name not in weak}, grid.left_out | weak
+    return {column.name: term(column) for column in grid.columns}, grid.left_out
 
 
 def coarse_codes(column: BinnedColumn) -> Integers:
@@ -215,10 +210,10 @@ def line_along(bins: Bins, sizes: Floats) -> Floats:
 
 def _normal_scores(sizes: Floats) -> Floats:
     middles = (sizes.cumsum() - sizes / 2 + 0.5) / (sizes.sum() + 1)
-    return _standard(ndtri(middles), sizes)
+    return _standardised(ndtri(middles), sizes)
 
 
-def _standard(values: Floats, sizes: Floats) -> Floats:
+def _standardised(values: Floats, sizes: Floats) -> Floats:
     shares = sizes / max(sizes.sum(), 1e-300)
     centred = values - shares @ values
     return centred / np.sqrt(shares @ centred**2 + 1e-4)

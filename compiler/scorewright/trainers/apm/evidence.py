@@ -53,9 +53,10 @@ class Evidence:
         groups = term.groups
         if len(term.bins) == 1 and not len(term.chain):
             own = counts[ordinary_codes(term.bins[0])]
-            merged = (
-                interval_groups(own) if term.is_ordered else category_groups(own, self.max_bins)
-            )
+            if term.is_ordered:
+                merged = interval_groups(own)
+            else:
+                merged = category_groups(own, self.max_bins)
             groups = code_map(term.bins[0], merged)
         counts = joined_counts(counts, groups)
         table = following(term.chain, rate_evidence(counts, self.smoothing), counts)
@@ -151,14 +152,15 @@ def _model_terms(
 def _scaled(
     model: Model, scores: AdditiveScores, item: str, data: TrainingSet, builder: ProgramBuilder
 ) -> dict[Term, Floats | None]:
-    new_names, terms = builder.include(model.program), {}
+    new_names = builder.include(model.program)
+    terms: dict[Term, Floats | None] = {}
     for old_keys, table in scores.tables.items():
         keys, cells = tuple(new_names[key] for key in old_keys), np.arange(len(table))
         cell = builder.recode("cell", keys, cells)
         (codes,), _ = Evaluator(builder.inputs, builder.nodes, codes=[cell]).run(data.frame, 1)
         counts = data.counts(data.own_rows(codes), len(table))
         terms[Term(item, (), counts, cells, keys=keys)] = table
-    return dict(terms)
+    return terms
 
 
 def _binned(

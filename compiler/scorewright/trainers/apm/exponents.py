@@ -83,16 +83,18 @@ class Exponents:
         strength, so Newton's method finds it in a few steps (Moré and Sorensen).
         """
         low, high = _NO_RIDGE, math.inf
-        self._ridge = _NO_RIDGE if math.isinf(norm) else max(self._ridge, 1.0 * (not self.norm))
+        if math.isinf(norm):
+            self._ridge = _NO_RIDGE
+        elif not self.norm:  # there is no earlier fit whose ridge could be the first guess
+            self._ridge = max(self._ridge, 1.0)
         for _ in range(_MAX_RIDGES):
             self._minimise(tolerance)
             excess = math.sqrt(self.norm / norm) - 1
-            if abs(excess) < 0.1 * math.sqrt(tolerance) or (
-                excess < 0 and self._ridge <= _NO_RIDGE
-            ):
+            is_slack = excess < 0 and self._ridge <= _NO_RIDGE
+            if is_slack or abs(excess) < 0.1 * math.sqrt(tolerance):
                 break
             low, high = (self._ridge, high) if excess > 0 else (low, self._ridge)
-            exponents = _Ridge(0.5).times(self._descent.x)
+            exponents = _Ridge(0.5).times(self._descent.x)  # with 0 for the intercept
             give = np.vdot(exponents, self._descent.solve(_Ridge(self._ridge), exponents))
             ridge = max(self._ridge + excess * self.norm / (2 * give + 1e-300), _NO_RIDGE)
             self._ridge = ridge if low <= ridge < high else math.sqrt(low * min(high, 100 * low))

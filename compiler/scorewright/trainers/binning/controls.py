@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from scorewright.ir.bins import value_text
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import are_distinct
+from scorewright_runtime.ir.nodes import Bins, Cut, are_distinct
 from scorewright_runtime.ir.program import Input
 
 Category = str | float
@@ -77,6 +77,10 @@ class Control(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     def is_manual(self) -> bool:
         return bool(self._given("cuts", "groups"))
 
+    def is_ordered(self, bins: Bins) -> bool:
+        """Whether the column's bins have neighbours: intervals, or categories in an `order`."""
+        return isinstance(bins, Cut) or self.order is not None
+
     def listed_groups(self, column: Input) -> list[tuple[Category, ...]]:
         """The categories that `groups` or `order` name, a tuple for each bin."""
         given = self.groups or [(category,) for category in self.order or ()]
@@ -103,6 +107,9 @@ class Controls(dict[str, Control]):
     """Each column's settings. The modeller has `named` some; the others have those for all."""
 
     named: frozenset[str] = frozenset()
+
+    def __missing__(self, column: str) -> Control:
+        return NO_CONTROL
 
 
 def checked_controls(columns: Mapping[str, Any] | None, inputs: Iterable[Input]) -> Controls:

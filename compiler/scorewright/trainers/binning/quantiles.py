@@ -35,8 +35,7 @@ def quantile_starts(weights: Floats, bins: int) -> Integers:
     """
     if len(weights) <= bins:
         return np.arange(1, len(weights))
-    cap, total = np.inf, weights.sum()
-    if weights.max() > total / bins:
+    if weights.max() > weights.sum() / bins:
         ordered = np.sort(weights)
         # With the i heaviest items capped, the others share the remaining runs.
         caps = np.cumsum(ordered)[::-1][:bins] / np.arange(bins, 0, -1)

@@ -19,7 +19,7 @@ from scorewright.trainers.binning.supervised import (
 )
 from scorewright_runtime.arrays import Flags, Floats, Integers
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import Bins, Cut
+from scorewright_runtime.ir.nodes import Bins
 
 # What a monotone model's columns get unless their own settings say otherwise.
 _MAX_BINS = 12
@@ -46,7 +46,7 @@ def shape(bins: Bins, counts: Floats, control: Control, *, monotone: bool, posit
     The chain follows the second class's rate. It holds the bins that have a trend or, in a
     `monotone` model, every bin with enough rows to have a rate worth following.
     """
-    is_ordered = isinstance(bins, Cut) or control.order is not None
+    is_ordered = control.is_ordered(bins)
     has_trend = control.trend not in (None, "none")
     monotone = monotone and control.trend != "none"
     if has_trend and not is_ordered:
@@ -116,16 +116,14 @@ class _Limits:
 def _limits(control: Control, monotone: bool, totals: Floats) -> _Limits:
     limits = _Limits(totals, min_bads=control.min_bads or 0, min_gain=_gain(control.significance))
     is_automatic = monotone and not control.is_manual
+    if_small = _gain(_SMALL_BIN_SIGNIFICANCE)
     if (size := control.min_bin_size) is not None:
         limits = replace(limits, min_rows=size * totals.sum() if size < 1 else size)
     elif is_automatic:
-        usual, if_small = (
-            _gain(control.significance or _SIGNIFICANCE),
-            _gain(_SMALL_BIN_SIGNIFICANCE),
-        )
+        usual = _gain(control.significance or _SIGNIFICANCE)
         limits = replace(limits, min_gain=usual, min_gain_if_small=if_small, joins_thin=True)
     elif control.max_bins:  # or the few bins would go to narrow bumps that chance made
-        limits = replace(limits, min_gain_if_small=_gain(_SMALL_BIN_SIGNIFICANCE))
+        limits = replace(limits, min_gain_if_small=if_small)
     return replace(limits, max_bins=control.max_bins or (_MAX_BINS if is_automatic else math.inf))
 
 

@@ -43,10 +43,10 @@ def quantiles_and_steps(counts: Floats, max_bins: int) -> Integers:
     """
     if len(counts) <= max_bins:
         return np.arange(len(counts))
-    before = np.vstack([np.zeros(counts.shape[1]), np.cumsum(counts, axis=0)])
+    before = _counts_before(counts)
     quantiles = quantile_starts(counts.sum(axis=1), max(2, round(max_bins * _QUANTILE_SHARE)))
     bounds = np.concatenate([[0], quantiles, [len(counts)]])
-    min_gain = counts.shape[1] - 1 + math.log(len(counts))
+    min_gain = _cost_of_a_cut(counts)
     while len(bounds) <= max_bins:
         run = np.searchsorted(bounds, np.arange(len(counts)), "right")
         low, at, high = before[bounds[run - 1]], before[:-1], before[bounds[run]]
@@ -78,9 +78,9 @@ def category_order(counts: Floats) -> Integers:
 
 
 def _likeliest_runs(counts: Floats) -> Integers:
-    """The best split into runs of bins when each costs its parameters and the choice of its cut."""
-    cost = counts.shape[1] - 1 + math.log(len(counts))
-    before = np.vstack([np.zeros(counts.shape[1]), np.cumsum(counts, axis=0)])
+    """The split into runs of bins with the highest log likelihood, less the cost of its cuts."""
+    cost = _cost_of_a_cut(counts)
+    before = _counts_before(counts)
     best, last_start = np.zeros(len(before)), np.zeros(len(before), dtype=np.int64)
     for end in range(1, len(before)):
         totals = best[:end] + log_likelihood(before[end] - before[:end]) - cost
@@ -90,6 +90,16 @@ def _likeliest_runs(counts: Floats) -> Integers:
     while end := last_start[end]:
         starts_run[end] = 1
     return np.cumsum(starts_run)
+
+
+def _counts_before(counts: Floats) -> Floats:
+    """Row i adds up the first i bins."""
+    return np.vstack([np.zeros(counts.shape[1]), np.cumsum(counts, axis=0)])
+
+
+def _cost_of_a_cut(counts: Floats) -> float:
+    """In nats: one for each rate that it adds, and the choice of its place."""
+    return counts.shape[1] - 1 + math.log(len(counts))
 
 
 def likeliest_trend(counts: Floats, *, may_turn: bool = True) -> Trend:

@@ -32,7 +32,7 @@ from scorewright.trainers.cascade.rules import (
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import described
 from scorewright.trainers.foreign import ForeignClassifier, is_foreign
-from scorewright.trainers.grid import Binning, bin_columns
+from scorewright.trainers.grid import MAX_BINS, Binning, bin_columns
 from scorewright.trainers.naive_bayes import NaiveBayesScore
 from scorewright.trainers.resampling import ProbabilityResampling
 from scorewright_runtime.arrays import Floats
@@ -264,7 +264,7 @@ class CascadeBoosting(Classifier):
         for name, limit in (("max_depth", 10), ("max_stages", 100)):
             if getattr(self, name) is not None:
                 self._require_count(name, 1, limit)
-        self._require_count("max_bins", 2, 1_024)
+        self._require_count("max_bins", 2, MAX_BINS)
         self._require("simplify", lambda value: isinstance(value, bool | np.bool_), "True or False")
         if self.penalty not in ("auto", "cv"):
             self._require_number("penalty", lambda x: 0 <= x < math.inf, "from 0, 'auto' or 'cv'")

@@ -22,7 +22,7 @@ from scorewright.trainers.cascade.rules import (
     lower_bound,
 )
 from scorewright.trainers.data import TrainingSet
-from scorewright_runtime.arrays import Flags, Floats, Integers
+from scorewright_runtime.arrays import Codes, Flags, Floats, Integers
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import on_grid
 from scorewright_runtime.ir.nodes import Bins, Condition, FirstMatch, Lookup, operands
@@ -203,15 +203,7 @@ def list_facts(
     nodes = [operands(program.outputs[-1])[0], program.class_targets[0].decision]
     codes = Evaluator(program.inputs, program.nodes, codes=nodes).run(data.frame, threads)[0]
     fired, decisions = map(data.own_rows, codes)
-    is_right, making = decisions == data.labels, data.weights - held_out
-    is_event, has_event = data.labels == data.outcome.positive, data.outcome.scores == 1
-
-    def total(weights: Floats) -> Floats:
-        return np.bincount(fired, weights, len(made.rules)).astype(np.float64)
-
-    def hits(weights: Floats) -> Hits:
-        counted = [weights, weights * is_right] + [weights * is_event] * has_event
-        return Hits(*(tuple(map(as_count, total(own))) for own in counted))
+    making = data.weights - held_out
 
     def inner_facts(inner: InnerModel) -> InnerModelFacts:
         own, weights = inner.model.description, making * np.isin(fired, inner.rules)
@@ -228,28 +220,49 @@ def list_facts(
             relevance=own.relevance,
         )
 
-    rules = RuleFacts(hits(making))
-    if held_out.any():
-        worth = np.ones(len(made.rules))
-        if not are_counts(data.weights):
-            # Such weights cannot count rows, so Kish's effective number of rows stands in.
-            squares = total(held_out**2)
-            np.divide(total(held_out), squares, out=worth, where=squares > 0)
-            rules = replace(rules, weights="fractional")
-        elif data.uneven_weights is not None:
-            rules = replace(rules, weights="whole")
-
-        def thousandths(holds: Flags, confidence: float) -> Floats:
-            """A lower bound on each rule's share of such rows, which rounding does not raise."""
-            found, rows = worth * total(held_out * holds), worth * total(held_out)
-            return np.floor(1_000 * lower_bound(found, rows, confidence))
-
-        bounds = tuple((thousandths(is_right, confidence) / 1_000).tolist())
-        rules = replace(
-            rules, held_out=hits(held_out), guarantees=bounds, confidence=float(confidence)
-        )
-        if has_event:
-            low, of_others = (thousandths(e, (1 + confidence) / 2) for e in (is_event, ~is_event))
-            ends = np.column_stack([low, 1_000 - of_others]) / 1_000
-            rules = replace(rules, intervals=tuple(map(tuple, ends.tolist())))
+    rules = _rule_facts(len(made.rules), fired, decisions, data, held_out, confidence)
     return {"rules": rules, "inner_models": tuple(map(inner_facts, made.models))}
+
+
+def _rule_facts(
+    count: int,
+    fired: Codes,
+    decisions: Codes,
+    data: TrainingSet,
+    held_out: Floats,
+    confidence: float,
+) -> RuleFacts:
+    """The hits of each of `count` rules, and the guarantees that any held-out rows give."""
+    is_right, is_event = decisions == data.labels, data.labels == data.outcome.positive
+    has_event = data.outcome.scores == 1
+
+    def total(weights: Floats) -> Floats:
+        return np.bincount(fired, weights, count).astype(np.float64)
+
+    def hits(weights: Floats) -> Hits:
+        counted = [weights, weights * is_right] + [weights * is_event] * has_event
+        return Hits(*(tuple(map(as_count, total(own))) for own in counted))
+
+    facts = RuleFacts(hits(data.weights - held_out))
+    if not held_out.any():
+        return facts
+    worth = np.ones(count)
+    if not are_counts(data.weights):
+        # Such weights cannot count rows, so Kish's effective number of rows stands in.
+        squares = total(held_out**2)
+        np.divide(total(held_out), squares, out=worth, where=squares > 0)
+        facts = replace(facts, weights="fractional")
+    elif data.uneven_weights is not None:
+        facts = replace(facts, weights="whole")
+
+    def thousandths(holds: Flags, confidence: float) -> Floats:
+        """A lower bound on each rule's share of such rows, which rounding does not raise."""
+        found, rows = worth * total(held_out * holds), worth * total(held_out)
+        return np.floor(1_000 * lower_bound(found, rows, confidence))
+
+    if has_event:
+        low, of_others = (thousandths(e, (1 + confidence) / 2) for e in (is_event, ~is_event))
+        ends = np.column_stack([low, 1_000 - of_others]) / 1_000
+        facts = replace(facts, intervals=tuple(map(tuple, ends.tolist())))
+    bounds = tuple((thousandths(is_right, confidence) / 1_000).tolist())
+    return replace(facts, held_out=hits(held_out), guarantees=bounds, confidence=float(confidence))

@@ -127,9 +127,8 @@ class Trees:
         has_missing = sizes[self.starts + MISSING] > 0
         if len(with_missing := numbers[has_missing[self.column_of[numbers]]]):
             columns = self.column_of[with_missing]
-            yield with_missing[
-                np.lexsort((with_missing == self.starts[columns] + MISSING, columns))
-            ]
+            is_missing = with_missing == self.starts[columns] + MISSING
+            yield with_missing[np.lexsort((is_missing, columns))]
         present = np.flatnonzero(totals)
         if len(categories):
             for label in present[:1] if len(present) == 2 else present:

@@ -136,26 +136,25 @@ class ProbabilityResampling(Classifier):
         is_bagged = self.bags > 1
         columns = list(map(Column, bins, data.codes(bins, self.n_jobs)))
 
+        def grower(event: int, weights: Floats) -> Grower:
+            variant = VARIANTS[self.variant](priors[event], probability_bins, is_bagged)
+            return Grower(variant, data.labels == event, weights)
+
         def offered(event: int) -> list[Column]:
             # Each bag would give every column of noise another chance.
-            if not is_bagged or self.variant == "literal":
-                return columns
-            variant = VARIANTS[self.variant](priors[event], probability_bins, is_bagged)
-            return Grower(variant, data.labels == event, data.weights).screened(columns)
+            screens = is_bagged and self.variant != "literal"
+            return grower(event, data.weights).screened(columns) if screens else columns
 
         candidates = {event: offered(event) for event in events if isinstance(self.tree, str)}
 
         def grow(task: tuple[int, int]) -> Tree:
             bag, event = task
             weights = _subset(data, self.subsample, seeds[bag]) if is_bagged else data.weights
-            variant = VARIANTS[self.variant](priors[event], probability_bins, is_bagged)
-            grower = Grower(variant, data.labels == event, weights)
             if isinstance(self.tree, str):
-                root = grower.chain(candidates[event], self.tree)
+                root = grower(event, weights).chain(candidates[event], self.tree)
             else:
-                root = grower.given({column.bins.column: column for column in columns}, self.tree)
-            suffix = "" if outcome.scores == 1 else f" for {outcome.classes[event]}"
-            return Tree(f"Tree {bag + 1}{suffix}", event, root)
+                root = grower(event, weights).given(columns, self.tree)
+            return Tree(f"Tree {bag + 1}{_suffix(outcome, event)}", event, root)
 
         tasks = list(product(range(self.bags), events))
         trees = in_parallel(grow, tasks, data.threads(self.n_jobs))
@@ -189,6 +188,10 @@ def _subset(data: TrainingSet, share: float, seed: int) -> Floats:
     return weights if weights.any() else data.weights
 
 
+def _suffix(outcome: Outcome, event: int) -> str:
+    return "" if outcome.scores == 1 else f" for {outcome.classes[event]}"
+
+
 def _program(data: TrainingSet, columns: Sequence[Bins], bags: Sequence[Sequence[Tree]]) -> Program:
     """Compile the trees: a root becomes a `Lookup` of weights, and any other node a `Recode`."""
     outcome, builder = data.outcome, ProgramBuilder(data.inputs)
@@ -210,8 +213,7 @@ def _program(data: TrainingSet, columns: Sequence[Bins], bags: Sequence[Sequence
                     terms.append(builder.lookup(tree.title, keys, weights))
                 else:
                     constant += weights[0]
-        suffix = "" if outcome.scores == 1 else f" for {outcome.classes[trees[0].event]}"
-        scores.append(builder.sum(f"score{suffix}", terms, constant))
+        scores.append(builder.sum(f"score{_suffix(outcome, trees[0].event)}", terms, constant))
     return builder.finish([builder.target(outcome, scores)])
 
 

@@ -1,7 +1,7 @@
 """Grows one tree of rate tables, in one of three variants, for one class against the others."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeAlias
@@ -280,7 +280,8 @@ class Grower:
         gains = np.array([of_prior - self._leaf(column).node.loss for column in columns])
         ranked = np.argsort(-gains, kind="stable")
         for chosen, gain in enumerate(gains[ranked]):
-            if gain < entry_cost(len(columns), chosen) > 0:
+            cost = entry_cost(len(columns), chosen)
+            if cost > 0 and gain < cost:
                 return [columns[number] for number in sorted(ranked[:chosen])]
         return list(columns)
 
@@ -306,12 +307,13 @@ class Grower:
                 break
         return chain.node
 
-    def given(self, columns: Mapping[str, Column], layout: Layout) -> Node:
+    def given(self, columns: Sequence[Column], layout: Layout) -> Node:
         """Make every join of `layout`, passing over the names that `columns` lacks."""
+        by_name = {column.bins.column: column for column in columns}
 
         def grow(part: Layout) -> _Branch | None:
             if isinstance(part, str):
-                return self._leaf(columns[part]) if part in columns else None
+                return self._leaf(by_name[part]) if part in by_name else None
             children = list(filter(None, map(grow, part)))
             return self._join(children) if len(children) > 1 else next(iter(children), None)
 
@@ -338,9 +340,8 @@ class Grower:
         children = tuple(branch.node for branch in branches)
         logits = [child.bin_logits for child in children]
         counts = self._counts(cells, math.prod(map(len, logits)))
-        return _Branch(
-            self._node(None, children, counts, self._variant.join(logits, counts)), cells
-        )
+        estimate = self._variant.join(logits, counts)
+        return _Branch(self._node(None, children, counts, estimate), cells)
 
     def _counts(self, cells: Codes, size: int) -> Floats:
         return class_counts(cells, size, self._events, 2, self._weights)
@@ -358,8 +359,8 @@ class Grower:
         logits = logit(means) - logit(self._variant.prior)
         loss = log_loss(counts, rates) + estimate.optimism
         leaves = sum(child.leaves for child in children) or 1
-        parts = counts, rates, bin_of_cell, logits, estimate.optimism, loss, leaves
-        return Node(bins, children, *parts)
+        optimism = estimate.optimism
+        return Node(bins, children, counts, rates, bin_of_cell, logits, optimism, loss, leaves)
 
 
 @kernel

@@ -17,7 +17,7 @@ from scorewright.trainers.base import Estimator
 from scorewright.trainers.data import TrainingSet, checked_weights, outcome_of, training_set
 from scorewright.trainers.describe import column_counts, described
 from scorewright.trainers.folds import make_folds
-from scorewright.trainers.grid import Binning, Grid, bin_columns
+from scorewright.trainers.grid import MAX_BINS, Binning, Grid, bin_columns
 from scorewright.trainers.screening import leak_warnings
 from scorewright.trainers.sequence.boosting import Settings
 from scorewright.trainers.sequence.chain import Chain, Earlier, Position
@@ -119,8 +119,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             for name, classes in zip(targets.names, targets.classes, strict=True)
         ]
         data = _training_set(table, targets, sample_weight)
-        labels = targets.labels[0].take(data.rows).astype(np.int64)
-        first = InMemory(replace(data, outcome=outcomes[0], labels=labels), self.n_jobs)
+        first = InMemory(_of_position(data, outcomes[0], targets.labels[0, data.rows]), self.n_jobs)
         return self._fit(lambda: self._train(data, targets, outcomes), first)
 
     def _train(self, data: TrainingSet, targets: Targets, outcomes: Sequence[Outcome]) -> Model:
@@ -180,7 +179,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         chains = ("predicted", "observed", None)
         self._require("chain", chains.__contains__, "'predicted', 'observed' or None")
         self._require("known_outcomes", (True, False).__contains__, "True or False")
-        self._require_count("max_bins", 2, 1_024)
+        self._require_count("max_bins", 2, MAX_BINS)
         if self.known_outcomes and self.chain is None:
             raise InputError("known_outcomes needs a chain: with chain=None nothing reads them")
 
@@ -196,9 +195,8 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             train, test = (data.weights * side[folds.part_of_row] for side in shares)
             tested += chain.present @ test
             for number, xi in enumerate(XI_GRID):
-                log_odds = np.array(
-                    [odds for _, odds in chain.fit(train, settings._replace(xi=xi))]
-                )
+                fits = chain.fit(train, settings._replace(xi=xi))
+                log_odds = np.array([own for _, own in fits])
                 loss = np.logaddexp(0, np.where(chain.labels, -log_odds, log_odds))
                 losses[number] += (loss * chain.present).sum(axis=0) @ test
                 wrong[:, number] += (((log_odds > 0) != chain.labels) * chain.present) @ test
@@ -219,7 +217,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
             inputs |= {outcome.name: _outcome_input(outcome) for outcome in outcomes[:-1]}
         bins = grid.bins
         program = _program([*inputs.values()], bins, outcomes, positions, self.known_outcomes)
-        first = replace(data, outcome=outcomes[0], labels=chain.labels[0].astype(np.int64))
+        first = _of_position(data, outcomes[0], chain.labels[0])
         columns = [
             BinnedColumn(b, first.counts(c, b.size)) for b, c in zip(bins, chain.codes, strict=True)
         ]
@@ -248,11 +246,10 @@ def _position_facts(
     nodes, known = {node.name: node for node in program.nodes}, ""
     labels: list[str] = []
     for target, position, by_xi in zip(program.class_targets, positions, errors, strict=True):
-        own = position.counts.items()
-        counts = list(
-            column_counts(program, (BinnedColumn(bins[j], c) for j, c in own if j < len(bins)))
-        )
-        for key, cells in ((labels[j - len(bins)], c) for j, c in own if j >= len(bins)):
+        columns = [BinnedColumn(bins[j], c) for j, c in position.counts.items() if j < len(bins)]
+        earlier = [(labels[j - len(bins)], c) for j, c in position.counts.items() if j >= len(bins)]
+        counts = list(column_counts(program, columns))
+        for key, cells in earlier:
             if isinstance(node := nodes[key], Recode) and not node.keys[1:]:  # which is folded
                 key, cells = node.keys[0], cells[list(node.table)]
             counts.append(Counts.of((key,), cells))
@@ -274,7 +271,11 @@ def _training_set(table: Any, targets: Targets, sample_weight: Any) -> TrainingS
     data = training_set(table, _OVERVIEW, thirds.round().astype(np.int64), sample_weight)
     if not (kept := lengths[data.rows] > 0).any():
         raise InputError("no row that weighs more than 0 has an outcome")
-    return replace(data, rows=data.rows[kept], labels=data.labels[kept], weights=data.weights[kept])
+    return data.reweighted(data.weights * kept)
+
+
+def _of_position(data: TrainingSet, outcome: Outcome, labels: Array) -> TrainingSet:
+    return replace(data, outcome=outcome, labels=labels.astype(np.int64))
 
 
 def _is_xi(xi: object) -> bool:

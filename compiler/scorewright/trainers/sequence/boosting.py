@@ -233,10 +233,8 @@ def _best_splits(
                 lead += cells[code, 1] - cells[code, 0]
                 weight += cells[code, 1] + cells[code, 0]
                 for missing in range(2 if missing_weight else 1):
-                    side_lead, side_weight = (
-                        lead + missing * missing_lead,
-                        weight + missing * missing_weight,
-                    )
+                    side_lead = lead + missing * missing_lead
+                    side_weight = weight + missing * missing_weight
                     gain = _gain(side_lead, side_weight, all_lead, all_weight, real)
                     if gain > best * (1 + _TIE):
                         best, chosen, with_missing = gain, code, missing
@@ -252,9 +250,8 @@ def _best_splits(
                 categories += own_weight > 0
                 side[code] = own_lead > _TIE * own_weight
                 lead, weight = lead + side[code] * own_lead, weight + side[code] * own_weight
-            gain = _gain(lead, weight, all_lead, all_weight, real) - category_cost * (
-                categories - 2
-            )
+            gain = _gain(lead, weight, all_lead, all_weight, real)
+            gain -= category_cost * (categories - 2)
             if categories > 2 and gain > best * (1 + _TIE):
                 best = gain
             else:

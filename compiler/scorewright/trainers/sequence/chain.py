@@ -74,9 +74,8 @@ class Chain:
                 margins[own] / max(number, 1),
             )
             # A predicted label is a coarse copy of the columns, and would crowd them out.
-            boosted = boost(
-                rows, settings, len(bins) if settings.real and trains_on_predictions else 0
-            )
+            first_columns = len(bins) if settings.real and trains_on_predictions else 0
+            boosted = boost(rows, settings, first_columns)
             position = _centred(boosted, rows, bins)
             tables = position.tables()
             of_columns = position.intercept + _votes(tables, codes[: len(bins)], 0)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorewright.trainers.data import encode_labels, series_name
+from scorewright.trainers.data import encode_labels, require_target, series_name
 from scorewright_runtime.arrays import Array, Flags
 from scorewright_runtime.arrow import chunked, decoded, kind_of
 from scorewright_runtime.errors import CellError, InputError
@@ -76,8 +76,7 @@ def with_two_classes(targets: Targets) -> Targets:
 
 
 def _columns(y: Any) -> list[tuple[str, Any]]:
-    if y is None:
-        raise InputError("fitting requires y to be passed, but the target y is None")
+    require_target(y)
     if (names := column_names(y)) is not None:
         return [(name, y[name]) for name in names]
     if isinstance(y, list | tuple) and all(np.ndim(row) == 1 for row in y):
