@@ -24,6 +24,8 @@ from scorewright_runtime.model import Model
 
 Form: TypeAlias = Literal["auto", "regression", "scorecard", "tree", "ruleset", "points"]
 
+_VERIFICATION_ROWS = 32
+
 
 def export_pmml(model: Model, *, version: Version = "4.4", form: Form = "auto") -> str:
     """Write a model as PMML, to be saved as UTF-8.
@@ -37,7 +39,7 @@ def export_pmml(model: Model, *, version: Version = "4.4", form: Form = "auto") 
             raise InputError(f"the PMML {name} must be one of {choices}, not {given!r}")
     document = Document(model.program, version, form)
     body = _model_element(document, form)
-    body.append(model_verification(model, document.outputs))
+    body.append(_model_verification(model, document.outputs))
     provenance = Provenance.of(model, version=version, form=form)
     header = element(
         "Header",
@@ -92,12 +94,9 @@ def _model_element(document: Document, form: Form) -> Element:
     return tree_model(document, rules) if form == "tree" else rule_set_model(document, rules)
 
 
-_ROWS = 32
-
-
-def model_verification(model: Model, outputs: Sequence[Output]) -> Element:
+def _model_verification(model: Model, outputs: Sequence[Output]) -> Element:
     """The rows with which a file checks the engine that loads it. None is the user's."""
-    inputs, scored = sample_rows(model, _ROWS)
+    inputs, scored = sample_rows(model, _VERIFICATION_ROWS)
     columns = {**inputs, **{output.name: scored[output.name] for output in outputs}}
     tags = [f"field{number}" for number in range(1, len(columns) + 1)]
     fields = (

@@ -14,8 +14,9 @@ import numpy as np
 
 from scorewright.backends.pmml.document import Document, beyond_4_0, output_field
 from scorewright.backends.pmml.markup import Element, element
-from scorewright.backends.pmml.predicates import Predicates
-from scorewright.backends.pmml.scorecard import CardWriter
+from scorewright.backends.pmml.predicates import in_turn
+from scorewright.backends.pmml.scorecard import column_of, constant_characteristic, flattened
+from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.arithmetic import GRID_STEP
 from scorewright_runtime.ir.nodes import AnyNode, Lookup, Namespace, Rank, Recode, Sum, needed_for
@@ -61,11 +62,10 @@ class _Card:
     """A program's points, as a table for the bins of each column."""
 
     def __init__(self, document: Document, total: str) -> None:
-        self._document, self._writer = document, CardWriter(document)
-        self._predicates = Predicates(document)
+        self._document = document
         self._columns: dict[str, str] = {}
-        self._points: dict[str, np.ndarray] = {}
-        self.initial, terms = self._writer.flattened(total)
+        self._points: dict[str, Floats] = {}
+        self.initial, terms = flattened(document, total)
         for bins, cells in map(self._by_bins, terms):
             self._points[bins] = self._points.get(bins, 0.0) + cells
 
@@ -113,7 +113,7 @@ class _Card:
         names, offset = Namespace(), GRID_STEP / 2 ** (len(reasons) + 1).bit_length()
         order = {bins: number for number, bins in enumerate(reasons, 1)}
         for bins, points in self._points.items():
-            codes, tests = zip(*self._predicates.in_turn(bins), strict=True)
+            codes, tests = zip(*in_turn(self._document, bins), strict=True)
             attributes = [
                 element("Attribute", test, partialScore=float(points[code]))
                 for code, test in zip(codes, tests, strict=True)
@@ -128,16 +128,15 @@ class _Card:
                     for attribute, code in zip(attributes, codes, strict=True):
                         attribute.set("reasonCode", str(wordings[code]))
             yield made
-        # The schema asks for a characteristic. This one also has the least shortfall, and so ends
-        # every list of reasons: pypmml fills the places that are left with the last code.
+        # This one has the least shortfall, and so ends every list of reasons: pypmml fills the
+        # places that are left with the last code.
         if reasons or not self._points:
-            always = element("Attribute", element("True"), partialScore=0.0)
             last = {"reasonCode": _NO_REASON, "baselineScore": offset} if reasons else {}
-            yield element("Characteristic", always, name=names.claim("no_reason"), **last)
+            yield constant_characteristic(name=names.claim("no_reason"), **last)
 
-    def _by_bins(self, table: AnyNode) -> tuple[str, np.ndarray]:
+    def _by_bins(self, table: AnyNode) -> tuple[str, Floats]:
         """The node that bins a table's column, and the table's cell for each of its codes."""
-        if not isinstance(table, Lookup) or (column := self._writer.column_of(table)) is None:
+        if not isinstance(table, Lookup) or (column := column_of(self._document, table)) is None:
             raise _refusal(f"{table.name!r}, which is not a table of one column")
         bins, codes = self._document.traced(table.keys[0])
         self._columns[bins.name] = column
@@ -175,7 +174,7 @@ class _Card:
                     raise _refusal(f"the reason {wording!r} for more than one column")
 
 
-def _lowered(baseline: float, offset: float, points: np.ndarray) -> float:
+def _lowered(baseline: float, offset: float, points: Floats) -> float:
     """A baseline less its offset, from which an engine subtracts any of the points exactly."""
     lowered = baseline - offset
     for cell in (0.0, *points.tolist()):

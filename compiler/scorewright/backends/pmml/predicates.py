@@ -3,63 +3,83 @@
 A comparison with a missing value is unknown, which `and` and `or` never turn into true.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from scorewright.backends.pmml.document import Document
-from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, Span, element, spans
 from scorewright_runtime.ir.intervals import as_intervals
-from scorewright_runtime.ir.nodes import FIRST_GROUP, MISSING, UNSEEN, Bins, Condition, Match
+from scorewright_runtime.ir.nodes import (
+    FIRST_GROUP,
+    MISSING,
+    UNSEEN,
+    AnyNode,
+    Bins,
+    Condition,
+    Match,
+)
 from scorewright_runtime.ir.program import Input, Label
 
 
-class Predicates:
-    """The predicates of one program."""
-
-    def __init__(self, document: Document) -> None:
-        self._document = document
-
-    def rule(self, tests: Iterable[Condition], fields: Fields) -> Element:
-        return _joined("and", [self.test(test.key, test.codes, fields) for test in tests])
-
-    def in_turn(self, bins: str) -> list[tuple[int, Element]]:
-        """Codes of a column's node, each with a test that decides if no earlier one has held.
-
-        An engine runs these several times as fast as tests of both ends.
-        """
-        node = self._document.nodes[bins]
-        assert isinstance(node, Bins)
-        tests = [(MISSING, _simple(node.column, "isMissing"))]
-        if isinstance(node, Match) and node.column in self._document.program.string_columns:
-            known = self._document.program.input_named[node.column].codes(node).items()
-            for code in range(FIRST_GROUP, node.size):
-                equal = [_simple(node.column, "equal", text) for text, own in known if own == code]
-                tests.append((code, _joined("or", equal)))
-            return [*tests, (UNSEEN, element("True"))]
-        *bounded, last = spans(*as_intervals(node))
-        for span in bounded:
-            operator = "lessOrEqual" if span.holds_high else "lessThan"
-            tests.append((int(span.cell), _simple(node.column, operator, span.high)))
-        return [*tests, (int(last.cell), element("True"))]
-
-    def test(self, key: str, codes: Collection[int], fields: Fields) -> Element:
-        """True where the code of node `key` is one of `codes`."""
-        node, renumbered = self._document.traced(key)
-        wanted = set(codes)
-        accepted = {code for code, new in enumerate(renumbered) if new in wanted}
-        if not isinstance(node, Bins):
-            field = fields.name_of(node.name)
-            return _joined("or", [_simple(field, "equal", code) for code in sorted(accepted)])
-        if isinstance(node, Match) and node.column in self._document.program.string_columns:
-            present = _of_categories(
-                node, self._document.program.input_named[node.column], accepted
-            )
+def of_rule(
+    document: Document, conditions: Iterable[Condition], field_of: Callable[[str], str]
+) -> Element:
+    """True where every condition holds. `field_of` names the field of a node that is no bins."""
+    parts = []
+    for condition in conditions:
+        node, accepted = _accepted(document, condition.key, condition.codes)
+        if isinstance(node, Bins):
+            parts.append(_of_bins(document, node, accepted))
         else:
-            edges, bins = as_intervals(node)
-            parts = spans(edges, [code in accepted for code in bins])
-            present = [_within(node.column, span) for span in parts if span.cell]
-        missing = [_simple(node.column, "isMissing")] if MISSING in accepted else []
-        return _joined("or", missing + present)
+            equal = [_simple(field_of(node.name), "equal", code) for code in sorted(accepted)]
+            parts.append(_joined("or", equal))
+    return _joined("and", parts)
+
+
+def of_code(document: Document, key: str, code: int) -> Element:
+    """True where a node whose source is a column's bins gives a code."""
+    node, accepted = _accepted(document, key, [code])
+    assert isinstance(node, Bins)
+    return _of_bins(document, node, accepted)
+
+
+def in_turn(document: Document, bins: str) -> list[tuple[int, Element]]:
+    """Codes of a column's node, each with a test that decides if no earlier one has held.
+
+    An engine runs these several times as fast as tests of both ends.
+    """
+    node = document.nodes[bins]
+    assert isinstance(node, Bins)
+    column = document.program.input_named[node.column]
+    tests = [(MISSING, _simple(node.column, "isMissing"))]
+    if isinstance(node, Match) and column.kind == "string":
+        known = column.codes(node).items()
+        for code in range(FIRST_GROUP, node.size):
+            equal = [_simple(node.column, "equal", text) for text, own in known if own == code]
+            tests.append((code, _joined("or", equal)))
+        return [*tests, (UNSEEN, element("True"))]
+    *bounded, last = spans(*as_intervals(node))
+    for span in bounded:
+        operator = "lessOrEqual" if span.holds_high else "lessThan"
+        tests.append((int(span.cell), _simple(node.column, operator, span.high)))
+    return [*tests, (int(last.cell), element("True"))]
+
+
+def _accepted(document: Document, key: str, codes: Collection[int]) -> tuple[AnyNode, set[int]]:
+    """The source of `key`, and those of its codes that make `key` give one of `codes`."""
+    (node, renumbered), wanted = document.traced(key), set(codes)
+    return node, {code for code, new in enumerate(renumbered) if new in wanted}
+
+
+def _of_bins(document: Document, node: Bins, accepted: set[int]) -> Element:
+    column = document.program.input_named[node.column]
+    if isinstance(node, Match) and column.kind == "string":
+        present = _of_categories(node, column, accepted)
+    else:
+        edges, codes = as_intervals(node)
+        parts = spans(edges, [code in accepted for code in codes])
+        present = [_within(node.column, span) for span in parts if span.cell]
+    missing = [_simple(node.column, "isMissing")] if MISSING in accepted else []
+    return _joined("or", missing + present)
 
 
 def _of_categories(node: Match, column: Input, accepted: set[int]) -> list[Element]:

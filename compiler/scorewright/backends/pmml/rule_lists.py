@@ -7,7 +7,7 @@ import numpy as np
 from scorewright.backends.pmml.document import Document, beyond_4_0, output_field
 from scorewright.backends.pmml.fields import Fields
 from scorewright.backends.pmml.markup import Element, element, label_type, map_values
-from scorewright.backends.pmml.predicates import Predicates
+from scorewright.backends.pmml.predicates import of_rule
 from scorewright.backends.pmml.regression import normalises, regression_model
 from scorewright_runtime.frames import Frame
 from scorewright_runtime.ir.links import Arithmetic
@@ -137,11 +137,11 @@ def _tree_outputs(document: Document, results: dict[str, list[float]]) -> list[E
 
 def _predicates(document: Document, rules: FirstMatch) -> tuple[list[Element], list[Element]]:
     """A predicate for each rule and for the default, and the transformations that they read."""
-    predicates = Predicates(document)
     sources = map(document.source, operands(rules))
     computed = [node.name for node in sources if not isinstance(node, Bins)]
     fields = Fields(document.program, document.names, computed)
-    return [predicates.rule(rule, fields) for rule in (*rules.rules, ())], fields.transformations()
+    predicates = [of_rule(document, rule, fields.name_of) for rule in (*rules.rules, ())]
+    return predicates, fields.transformations()
 
 
 def _nodes_after(document: Document, rules: FirstMatch) -> list[AnyNode]:
