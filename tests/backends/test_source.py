@@ -87,6 +87,27 @@ def test_a_forest_agrees(engine):
     assert_same(run(engine, model, rows), run_model(model.program, rows))
 
 
+def test_a_column_may_be_named_after_a_forest():
+    program = forest(3, 5).program
+    *nodes, both = program.nodes
+    nodes += [Cut("forest one", "x", (9.0,)), Lookup("own", ("forest one",), (1.0, 2.0, 4.0))]
+    nodes.append(Sum("both", (*both.terms, "own")))
+    model = Model(Program.of(program.inputs, nodes, program.targets))
+    rows = rows_for(model.program)
+    assert_same(run(ENGINES["Python"], model, rows), run_model(model.program, rows))
+
+
+@pytest.mark.parametrize("is_spelt", [False, True])
+@pytest.mark.parametrize("categories", [("false", "true"), ("no", "false"), ("false",)])
+def test_booleans_are_taken_wherever_the_model_takes_them(categories, is_spelt, tmp_path):
+    model = of_bins(Match("owner bin", "owner", tuple((text,) for text in categories)))
+    model = Model(with_spellings(model.program)) if is_spelt else model
+    cells, texts = pa.table({"owner": [False, None]}), pa.table({"owner": ["false", None]})
+    assert_same(run(ENGINES["Python"], model, cells), run_model(model.program, texts))
+    (tmp_path / "model.py").write_text(to_code(model))
+    assert verify(model, tmp_path / "model.py", data=cells).passed
+
+
 def test_python_walks_a_forest_that_is_too_large_for_masks(monkeypatch):
     monkeypatch.setattr("scorewright.backends.source.languages._MAX_MASK_BITS", 0)
     test_a_forest_agrees(ENGINES["Python"])

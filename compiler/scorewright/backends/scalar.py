@@ -1,4 +1,4 @@
-"""The lowering that PMML and SQL share: a program as named expressions on one row.
+"""The lowering that PMML, SQL and source code share: a program as named expressions on one row.
 
 age_weight   = -0.25 if age < 30 else 0.5     a code that one table reads has no name
 score        = 0.125 + age_weight + ...
@@ -24,6 +24,7 @@ from scorewright_runtime.ir.nodes import (
     Band,
     Bins,
     CodeNode,
+    Condition,
     Cut,
     FirstMatch,
     Lookup,
@@ -39,6 +40,7 @@ from scorewright_runtime.ir.nodes import (
 from scorewright_runtime.ir.program import Label, LabelOutput, LinkOutput, Output, Program
 
 Operator: TypeAlias = Literal["+", "-", "*", "/", "min", "max", "sum"]
+Comparison: TypeAlias = Literal["==", ">=", "<="]
 Expression = TypeVar("Expression")
 Range: TypeAlias = tuple[int | None, int | None]  # of codes, ends included; None is no bound
 
@@ -157,11 +159,16 @@ class ScalarLowering(ABC, Generic[Expression]):
 
     def lookup(self, keys: tuple[str, ...], cells: Sequence[Label]) -> Expression:
         """The cell of a dense table that the codes of the nodes `keys` pick."""
-        while len(keys) == 1 and isinstance(key := self._unnamed.get(keys[0]), CodeNode):
-            if not isinstance(key, Recode):
-                return self._decided(key, cells)
-            keys, cells = key.keys, [cells[code] for code in key.table]
+        keys, cells = self._past_recodes(keys, cells)
+        key = self._unnamed.get(keys[0]) if len(keys) == 1 else None
+        if isinstance(key, CodeNode) and not isinstance(key, Recode):
+            return self._decided(key, cells)
         return self.table(keys, cells)
+
+    def meets(self, condition: Condition) -> Expression:
+        """A test: whether a rule's condition holds."""
+        flags = condition.meets(self.program.sizes[condition.key])
+        return self.in_ranges(self.name_of(condition.key), _code_ranges(flags))
 
     def link_results(
         self, link: Link, titles: Mapping[int, str], *, shares_only: bool = False
@@ -229,6 +236,14 @@ class ScalarLowering(ABC, Generic[Expression]):
             self._cell_numbers[keys] = self.define(title, self.apply("sum", terms))
         return self._cell_numbers[keys]
 
+    def _past_recodes(
+        self, keys: tuple[str, ...], cells: Sequence[Label]
+    ) -> tuple[tuple[str, ...], Sequence[Label]]:
+        """The same table, keyed by what any `Recode` without a name reads."""
+        while len(keys) == 1 and isinstance(key := self._unnamed.get(keys[0]), Recode):
+            keys, cells = key.keys, [cells[code] for code in key.table]
+        return keys, cells
+
     def _expression(self, node: AnyNode) -> Expression:
         match node:
             case Lookup():
@@ -257,12 +272,10 @@ class ScalarLowering(ABC, Generic[Expression]):
                 return self.first_match(node, cells)
             case Rank():
                 return self.first_equal(*self._ranking(node), cells)
+            case Tree() if not node.tests:
+                return self.constant(cells[0])
             case Tree():
-                return (
-                    self._subtree(node, node.spans(), 0, cells)
-                    if node.tests
-                    else self.constant(cells[0])
-                )
+                return self._subtree(node, node.spans(), 0, cells)
             case _:
                 assert_never(node)
 
@@ -273,22 +286,18 @@ class ScalarLowering(ABC, Generic[Expression]):
         branches = []
         while True:
             first, middle, end = spans[split]
-            sides = [
-                (middle - first, first, split + 1),
-                (end - middle, middle, split + middle - first),
-            ]
-            is_left = sides[0][0] <= sides[1][0]
-            (leaves, leaf, inner), larger = sides if is_left else sides[::-1]
+            # Of each side: its number of leaves, its first leaf and its first split.
+            left = middle - first, first, split + 1
+            right = end - middle, middle, split + middle - first
+            is_left = left[0] <= right[0]
+            (leaves, leaf, inner), larger = (left, right) if is_left else (right, left)
             key = tree.keys[tree.split_keys[split]]
-            test = self.in_ranges(
-                self.name_of(key), _ranges(tree, split, self.program.sizes[key], is_left)
-            )
-            smaller = (
-                self._subtree(tree, spans, inner, cells)
-                if leaves > 1
-                else self.constant(cells[leaf])
-            )
-            branches.append((test, smaller))
+            ranges = _ranges(tree, split, self.program.sizes[key], is_left)
+            test = self.in_ranges(self.name_of(key), ranges)
+            if leaves > 1:
+                branches.append((test, self._subtree(tree, spans, inner, cells)))
+            else:
+                branches.append((test, self.constant(cells[leaf])))
             leaves, leaf, split = larger
             if leaves == 1:
                 return self.choose(branches, self.constant(cells[leaf]))
@@ -361,6 +370,13 @@ class ScalarLowering(ABC, Generic[Expression]):
         """The result beside the first test that holds."""
 
 
+def comparisons(low: int | None, high: int | None) -> list[tuple[Comparison, int]]:
+    """The one or two comparisons that a code meets if it is in a range."""
+    ends: list[tuple[Comparison, int | None]]
+    ends = [("==", low)] if low == high else [(">=", low), ("<=", high)]
+    return [(sign, code) for sign, code in ends if code is not None]
+
+
 def _ranges(tree: Tree, split: int, size: int, left: bool) -> list[Range]:
     """The codes that go to one side of a split, as one or more ranges with a bound."""
     test, has_missing = tree.tests[split], tree.missing_left[split] == left
@@ -368,13 +384,13 @@ def _ranges(tree: Tree, split: int, size: int, left: bool) -> list[Range]:
         if left:
             return [(None if has_missing else 1, test)]
         return [(None, 0)] * has_missing + [(test + 1, None)]
-    return code_ranges(tree.goes_left(split, size) == left)
+    return _code_ranges(tree.goes_left(split, size) == left)
 
 
-def code_ranges(flags: Flags) -> list[Range]:
+def _code_ranges(flags: Flags) -> list[Range]:
     """The runs of flagged codes. There is at least one, and each has a bound.
 
-    >>> code_ranges(np.array([True, True, False, True]))
+    >>> _code_ranges(np.array([True, True, False, True]))
     [(None, 1), (3, None)]
     """
     if flags.all() or not flags.any():

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from scorewright.backends.columns import takes_booleans
 from scorewright.io import Data, FileOptions, ScoringFile
 from scorewright.io.delimited import Delimited
 from scorewright.io.typed import Parquet, ParquetFolder
@@ -42,7 +43,7 @@ class UserRows:
     def of(cls, program: Program, table: object, cells: pl.DataFrame | None = None) -> "UserRows":
         """The rows of any table that the model scores, which may have been read from `cells`."""
         frame = Frame.for_program(program, table)
-        values = {column.name: _values(frame, column) for column in program.used_inputs}
+        values = {column.name: _values(frame, program, column) for column in program.used_inputs}
         texts = {
             column.name: column.to_arrow().cast(pa.string())
             for column in (() if cells is None else cells)
@@ -71,8 +72,10 @@ class UserRows:
     @cached_property
     def in_duckdb(self) -> pa.Table | None:
         """The columns as DuckDB loads them, unless it refuses the file or finds other rows."""
-        table = loaded_by_duckdb(*self.file[:2]) if self.file else None
-        if self.file is None or table is None or table.num_rows != self.values.num_rows:
+        if self.file is None:
+            return None
+        table = loaded_by_duckdb(self.file.path, self.file.options)
+        if table is None or table.num_rows != self.values.num_rows:
             return None
         if max(self.file.positions.values(), default=0) >= table.num_columns:
             return None
@@ -134,10 +137,10 @@ def _example(column: Input) -> str:
     return ", with 1.234,5 as 1234.5" if column.decimal == "," else ", and a missing one as null"
 
 
-def _values(frame: Frame, column: Input) -> pa.ChunkedArray:
+def _values(frame: Frame, program: Program, column: Input) -> pa.ChunkedArray:
     if column.kind == "number":
         return pa.array(frame.numbers(column.name)).cast(pa.float64(), safe=False)
-    if frame.kind(column.name) == "number" and any(text == "true" for text, _ in column.spellings):
+    if frame.kind(column.name) == "number" and takes_booleans(program, column):
         flags = pa.array(frame.numbers(column.name), from_pandas=True).cast(pa.bool_())
         return flags.cast(pa.string())
     return frame.strings(column.name).cast(pa.string())

@@ -6,7 +6,7 @@ from itertools import product
 
 from scorewright.backends.pmml import markup
 from scorewright.backends.pmml.markup import Element, discretize, element, label_type, map_values
-from scorewright.backends.scalar import Operator, Range, ScalarLowering
+from scorewright.backends.scalar import Operator, Range, ScalarLowering, comparisons
 from scorewright_runtime.ir.intervals import as_intervals
 from scorewright_runtime.ir.nodes import (
     MISSING,
@@ -26,6 +26,7 @@ from scorewright_runtime.ir.program import Label, Program
 # MapValues shows a table's keys, but pypmml searches its rows far more slowly than intervals.
 _MAX_LISTED_CELLS = 32
 _MAX_NESTED_CHOICES = 12  # XML parsers limit the depth of elements
+_COMPARISONS = {"==": "equal", ">=": "greaterOrEqual", "<=": "lessOrEqual"}
 
 
 class Fields(ScalarLowering[Element]):
@@ -42,7 +43,7 @@ class Fields(ScalarLowering[Element]):
         self,
         program: Program,
         names: Namespace,
-        wanted: Iterable[str] = (),
+        wanted: Iterable[str],
         given: Mapping[str, str] | None = None,
     ) -> None:
         self._namespace = names
@@ -132,15 +133,9 @@ class Fields(ScalarLowering[Element]):
 
     def in_ranges(self, name: str, ranges: Sequence[Range]) -> Element:
         def within(low: int | None, high: int | None) -> Element:
-            tests = (
-                [("equal", low)]
-                if low == high
-                else [("greaterOrEqual", low), ("lessOrEqual", high)]
-            )
             bounds = [
-                _call(test, self.reference(name), self.constant(code))
-                for test, code in tests
-                if code is not None
+                _call(_COMPARISONS[sign], self.reference(name), self.constant(code))
+                for sign, code in comparisons(low, high)
             ]
             return _call("and", *bounds) if len(bounds) > 1 else bounds[0]
 

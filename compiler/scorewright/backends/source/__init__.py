@@ -1,7 +1,6 @@
 """The source back end: one file with no dependency that scores a row. See specs/source.md."""
 
 import re
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,7 +73,7 @@ def read_provenance(contents: bytes) -> Provenance:
 def _listed(syntax: Language, columns: Iterator[tuple[str, str]]) -> Iterator[str]:
     words = {"float": "number", "int": "integer", "bool": "boolean", "str": "string"}
     for name, kind in columns:
-        yield textwrap.indent(f"{words.get(kind, kind):8}{syntax.string(name)}", "  ")
+        yield f"  {words.get(kind, kind):8}{syntax.string(name)}"
 
 
 def _self_test_cases(model: Model) -> list[tuple[list[Label | None], list[Label]]]:

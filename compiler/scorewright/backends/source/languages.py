@@ -39,8 +39,9 @@ class Identifiers:
     def claim(self, title: str) -> str:
         words = re.findall("[a-z0-9]+", title.lower()) or ["column"]
         # The last word says what kind of thing is named, so a long title loses its middle.
-        stem = "_".join([*"_".join(words[:-1])[:48].split("_"), words[-1][:48]])
-        stem = re.sub("_+", "_", "n" * stem.lstrip("_")[0].isdigit() + stem.lstrip("_"))
+        start = "_".join(words[:-1])[:48].rstrip("_")
+        stem = f"{start}_{words[-1][:48]}".lstrip("_")
+        stem = "n" * stem[0].isdigit() + stem
         self._copies[stem] += 1
         return stem if self._copies[stem] == 1 else f"{stem}__{self._copies[stem]}"
 
@@ -53,6 +54,10 @@ class Language:
     both, either = " && ", " || "
     choice = "{test} ? {then} : {otherwise}"
     null = "null"
+    # The arguments, of which a language may leave some out:
+    #   cut, band   a number, its edges, their count
+    #   walk        a forest, its tables, the keys' codes, the count of trees
+    #   total       the leaves, their weights, the count of trees, the weights by tree
     calls: ClassVar[dict[str, str]] = {
         "min": "Math.min({}, {})",
         "max": "Math.max({}, {})",
@@ -90,11 +95,14 @@ class Language:
         """How code refers to each of some columns."""
         return list(map(self.string, names))
 
-    def read(self, column: Input, field: str, is_optional: bool) -> str:
+    def read(self, column: Input, field: str, is_optional: bool, takes_booleans: bool) -> str:
         """The expression for a column's cell: a number or NaN, or else a text or ""."""
         cell = f"cell(row, {field}, {self.constant(is_optional)})"
+        return self._converted(cell, column, field, takes_booleans)
+
+    def _converted(self, cell: str, column: Input, field: str, takes_booleans: bool) -> str:
         if column.kind == "string":
-            return f"text({cell}, {field}, {self.constant(_takes_booleans(column))})"
+            return f"text({cell}, {field}, {self.constant(takes_booleans)})"
         return f"number({', '.join([cell, field, *map(self.string, column.missing)])})"
 
     def checked_name(self, name: str) -> str:
@@ -122,7 +130,7 @@ class _Python(Language):
         "match": "{1}.get({0}, 1)",
         "position": "[{1}].index({0})",
         "walk": "{0}({2})",
-        "total": "sum(map(getitem, {3}_{1}, {0}))",
+        "total": "sum(map(getitem, {3}, {0}))",
     }
 
     def constant(self, value: Label | None) -> str:
@@ -137,15 +145,10 @@ class _Python(Language):
         bits = sum(leaves * others for leaves, others in shapes)
         return max(shapes)[0] <= _MAX_MASKED_LEAVES and bits <= _MAX_MASK_BITS
 
-    def read(self, column: Input, field: str, is_optional: bool) -> str:
+    def read(self, column: Input, field: str, is_optional: bool, takes_booleans: bool) -> str:
         cell = f"row.get({field})" if is_optional else f"row[{field}]"
-        if column.kind == "string":
-            kind, slow = "str", f"text(cell, {field}, {_takes_booleans(column)})"
-        else:
-            kind, slow = (
-                "float",
-                f"number({', '.join(['cell', field, *map(self.string, column.missing)])})",
-            )
+        kind = "str" if column.kind == "string" else "float"
+        slow = self._converted("cell", column, field, takes_booleans)
         return f"cell if type(cell := {cell}) is {kind} else {slow}"
 
 
@@ -196,11 +199,9 @@ class _C(Language):
 
     def constant(self, value: Label | None) -> str:
         # The least integer has no literal: its sign is an operator.
-        return (
-            f"({value + 1} - 1)"
-            if type(value) is int and value == -(2**63)
-            else super().constant(value)
-        )
+        if type(value) is int and value == -(2**63):
+            return f"({value + 1} - 1)"
+        return super().constant(value)
 
     def string(self, text: str) -> str:
         # An octal escape has a fixed length. A question mark may begin a trigraph.
@@ -215,7 +216,7 @@ class _C(Language):
     def fields(self, names: Iterable[str]) -> list[str]:
         return list(map(Identifiers(self._RESERVED.split()).claim, names))
 
-    def read(self, column: Input, field: str, is_optional: bool) -> str:
+    def read(self, column: Input, field: str, is_optional: bool, takes_booleans: bool) -> str:
         return f"row->{field}"
 
     def checked_name(self, name: str) -> str:
@@ -255,10 +256,6 @@ class _Java(Language):
         sums = (lines[start : start + 128] for start in range(0, len(lines), 128))
         constants = ("\n        + ".join(map(self.string, part)) for part in sums)
         return ",\n        ".join([self.string(separator), *constants])
-
-
-def _takes_booleans(column: Input) -> bool:
-    return any(text in ("true", "True", "false", "False") for text, _ in column.spellings)
 
 
 def _lines(words: Iterable[str]) -> list[str]:

@@ -1,15 +1,16 @@
 """Spells the scalar lowering as statements and constant tables, in any of the languages.
 
-x_age = number(row, "age", ())
+x_age = number(cell(row, "age", false), "age")
 c_age = cut(x_age, AGE_EDGES)
-v_score = 0.125 + AGE_TABLE[c_age] + ...
+v_score = 0.125 + AGE_WEIGHTS[c_age] + ...
 """
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from scorewright.backends.scalar import Operator, Range, ScalarLowering, code_ranges
+from scorewright.backends.columns import takes_booleans
+from scorewright.backends.scalar import Operator, Range, ScalarLowering, comparisons
 from scorewright.backends.source.forests import Forest
 from scorewright.backends.source.languages import Identifiers, Language, Leaves, Type
 from scorewright_runtime.ir.intervals import as_intervals
@@ -45,11 +46,14 @@ class Term(NamedTuple):
 
 
 class WrittenForest(NamedTuple):
-    """A forest, its tables as arguments, and the names of the tables of weights for its leaves."""
+    """A forest and its tables as arguments.
+
+    `by_tree` has the name of each table of weights for its leaves, and of a copy divided by tree.
+    """
 
     forest: Forest
     tables: str
-    weights: list[str]
+    by_tree: dict[str, str]
 
 
 class Lowering(ScalarLowering[Term]):
@@ -74,7 +78,7 @@ class Lowering(ScalarLowering[Term]):
         fields = syntax.fields(column.name for column in program.used_inputs)
         for column, field in zip(program.used_inputs, fields, strict=True):
             is_optional = column.name in program.optional_inputs
-            text = syntax.read(column, field, is_optional)
+            text = syntax.read(column, field, is_optional, takes_booleans(program, column))
             name = self._columns[column.name] = self._identifiers.claim(f"x {column.name}")
             self.steps[name] = Term(text, str if column.kind == "string" else float)
             self.helpers.add(column.kind)
@@ -130,9 +134,7 @@ class Lowering(ScalarLowering[Term]):
 
     def lookup(self, keys: tuple[str, ...], cells: Sequence[Label]) -> Term:
         # A tree in no forest is named, so that its leaves are codes as any other node's cells are.
-        while len(keys) == 1 and isinstance(key := self._unnamed.get(keys[0]), Recode):
-            keys, cells = key.keys, [cells[code] for code in key.table]
-        return self.table(keys, cells)
+        return self.table(*self._past_recodes(keys, cells))
 
     def addends(self, node: Sum) -> list[Term]:
         """The tables of a sum's trees are one table, and the trees one forest."""
@@ -151,17 +153,16 @@ class Lowering(ScalarLowering[Term]):
             return addends
         forest, leaves = self._walked(trees)
         weights = self._table(f"{node.name} weights", float, list(chain(*tables)))
-        self.forests[forest].weights.append(weights)
-        return [self._call("total", float, leaves, weights, str(len(trees)), forest), *addends]
+        by_tree = self.forests[forest].by_tree
+        if weights not in by_tree:
+            by_tree[weights] = self._identifiers.claim(f"{forest} {weights}").upper()
+        total = self._call("total", float, leaves, weights, str(len(trees)), by_tree[weights])
+        return [total, *addends]
 
     def first_match(self, node: FirstMatch, cells: Sequence[Label]) -> Term:
-        sizes, branches = self.program.sizes, []
+        branches = []
         for rule, cell in zip(node.rules, cells, strict=False):
-            tests = (
-                self.in_ranges(self.name_of(test.key), code_ranges(test.meets(sizes[test.key])))
-                for test in rule
-            )
-            holds = self._syntax.both.join(test.operand for test in tests)
+            holds = self._syntax.both.join(self.meets(condition).operand for condition in rule)
             branches.append((Term(holds or self._syntax.constant(True), bool), self.constant(cell)))
         return self.choose(branches, self.constant(cells[-1]))
 
@@ -175,8 +176,7 @@ class Lowering(ScalarLowering[Term]):
 
     def in_ranges(self, name: str, ranges: Sequence[Range]) -> Term:
         def within(low: int | None, high: int | None) -> str:
-            tests = [("==", low)] if low == high else [(">=", low), ("<=", high)]
-            bounds = [f"{name} {sign} {code}" for sign, code in tests if code is not None]
+            bounds = [f"{name} {sign} {code}" for sign, code in comparisons(low, high)]
             return bounds[0] if len(bounds) == 1 else f"({self._syntax.both.join(bounds)})"
 
         if len(ranges) <= _MAX_RANGES:
@@ -209,7 +209,7 @@ class Lowering(ScalarLowering[Term]):
             name = self._identifiers.claim("forest").upper()
             parts = {"roots": forest.roots, "nodes": forest.nodes, "sets": forest.sets}
             tables = ", ".join(self._table(f"{name} {part}", int, parts[part]) for part in parts)
-            self.forests[name] = WrittenForest(forest, tables, [])
+            self.forests[name] = WrittenForest(forest, tables, {})
             codes = ", ".join(map(self.name_of, forest.keys))
             leaves = self._call("walk", Leaves, name, tables, codes, str(len(trees)))
             self._leaves[names] = name, self.define("leaves", leaves)

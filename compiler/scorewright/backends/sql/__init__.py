@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from sqlglot import exp
 
+from scorewright.backends.columns import type_of
 from scorewright.backends.provenance import VERSION, Provenance
 from scorewright.backends.sql.cases import Cases, differing_rows
 from scorewright.backends.sql.dialects import SYNTAX, Dialect, Syntax
@@ -19,7 +20,7 @@ from scorewright.backends.sql.layers import Layers
 from scorewright.backends.sql.lowering import Lowering
 from scorewright_runtime import InputError, Model
 from scorewright_runtime.ir.nodes import is_portable
-from scorewright_runtime.ir.program import LabelOutput, Program
+from scorewright_runtime.ir.program import Program
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -28,6 +29,7 @@ _PREFIX = "-- scorewright "
 _OTHER_NAMES = {"postgresql": "postgres", "databricks": "spark", "mssql": "sqlserver"}
 _SOURCE = "\0"  # stands for the table that is read, and is in no name or text
 _JINJA_BRACE = "{{ '{' }}"
+_QUOTED_OR_THEN = re.compile(r"""('(?:[^'\\]|\\.)*'|"[^"]*"|`[^`]*`)|\n +(?=THEN )""")
 
 
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -57,9 +59,6 @@ def read_header(query: str) -> Header:
         ) from None
 
 
-_QUOTED_OR_THEN = re.compile(r"""('(?:[^'\\]|\\.)*'|"[^"]*"|`[^`]*`)|\n +(?=THEN )""")
-
-
 def export_sql(
     model: Model,
     *,
@@ -75,13 +74,13 @@ def export_sql(
     the statement creates that view. With `dbt`, it is a dbt model, and `table` goes in `ref()`.
     A name or a size that the engine cannot take raises `InputError`.
     """
-    dialect, syntax = _syntax_of(dialect)
+    known_as, syntax = _syntax_of(dialect)
     kept = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
     view_parts = _table_parts(view, syntax) if view else ()
     parts = _table_parts(table, syntax)
     if dbt and (view or len(parts) > 2):
         raise InputError("a dbt model reads a model or package.model, and dbt makes its view")
-    header = Header(dialect, parts, kept, model.sha256, VERSION, view_parts, bool(dbt))
+    header = Header(known_as, parts, kept, model.sha256, VERSION, view_parts, bool(dbt))
     query = _spelt(_select(model.program, header), syntax)
     text = f"{header.line()}\n{_creation(header)}{query}\n"
     if dbt:
@@ -138,7 +137,8 @@ def read_provenance(contents: bytes) -> Provenance:
     )
 
 
-def _syntax_of(dialect: str) -> tuple[Any, Syntax]:
+def _syntax_of(dialect: str) -> tuple[str, Syntax]:
+    """The usual name of a dialect, and its syntax."""
     known_as = _OTHER_NAMES.get(dialect, dialect)
     if known_as not in SYNTAX:
         choices = ", ".join(map(repr, SYNTAX))
@@ -147,16 +147,15 @@ def _syntax_of(dialect: str) -> tuple[Any, Syntax]:
 
 
 def _select(program: Program, header: Header) -> exp.Select:
+    """The query, with a placeholder for its table that `_reading` fills."""
     syntax = SYNTAX[header.dialect]
     _check_names(program, header, syntax)
     layers = Layers(syntax)
     query = layers.select(header.table, header.keep, dict(_outputs(program, layers, syntax)))
-    if (
-        syntax.max_case_depth < math.inf
-        and max(map(_depth, query.find_all(exp.Case)), default=0) > syntax.max_case_depth
+    if (limit := syntax.max_case_depth) < math.inf and any(
+        _depth(case) > limit for case in query.find_all(exp.Case)
     ):
-        need = f"over {syntax.max_case_depth} CASEs within each other"
-        raise InputError(f"the model is too large for {syntax.title}: it needs {need}")
+        raise syntax.too_large(f"over {limit} CASEs within each other")
     source = next(table for table in query.find_all(exp.Table) if table.alias)
     source.replace(exp.Table(this=exp.var(_SOURCE), alias=source.args["alias"]))
     return query
@@ -176,6 +175,7 @@ def _spelt(expression: Expression, syntax: Syntax) -> str:
 
 
 def _reading(source: str, query: str, syntax: Syntax) -> str:
+    """The query with `source` as the table that it reads."""
     query = query.replace(_SOURCE, source)
     if len(query) > syntax.max_query_length:
         raise InputError(
@@ -198,8 +198,7 @@ def _ref(header: Header) -> str:
 def _outputs(program: Program, layers: Layers, syntax: Syntax) -> Iterator[tuple[str, Expression]]:
     expressions = Lowering(program, layers, syntax).output_expressions(program.outputs)
     for output, expression in zip(program.outputs, expressions, strict=True):
-        is_integer = isinstance(output, LabelOutput) and type(output.labels[0]) is int
-        yield output.name, cast(expression, "BIGINT") if is_integer else expression
+        yield output.name, cast(expression, "BIGINT") if type_of(output) is int else expression
 
 
 def _table_parts(table: str, syntax: Syntax) -> tuple[str, ...]:

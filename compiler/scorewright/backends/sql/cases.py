@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from sqlglot import Dialect, exp
 
+from scorewright.backends.columns import type_of
 from scorewright.backends.sql.dialects import Syntax
 from scorewright.backends.sql.expressions import Expression, case, cast, identifier, joined, number
 from scorewright.backends.sql.layers import reference
 from scorewright_runtime import Model
 from scorewright_runtime.ir.nodes import Namespace
-from scorewright_runtime.ir.program import Label, LabelOutput, Output, Program
+from scorewright_runtime.ir.program import Label, Output, Program
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -88,7 +89,7 @@ def differing_rows(
     """The rows of `query` in which some output is not what the column that names it holds."""
 
     def compared(name: str, output: Output) -> Expression:
-        is_text = isinstance(output, LabelOutput) and isinstance(output.labels[0], str)
+        is_text = type_of(output) is str
         return syntax.read_string(reference(name), [""]) if is_text else reference(name)
 
     tests = [
@@ -97,7 +98,7 @@ def differing_rows(
     ]
     # NOT would lose a row whose output is NULL.
     differs = case([(joined(exp.And, tests), number(0))], number(1))
-    shown = [key, *(name for pair in expected.items() for name in (pair[1].name, pair[0]))]
+    shown = [key, *(own for name, output in expected.items() for own in (output.name, name))]
     steps = query.args["with_"].pop()
     steps.append(
         "expressions", exp.CTE(this=query, alias=exp.TableAlias(this=identifier("scored")))

@@ -9,7 +9,15 @@ from typing import Literal, TypeAlias
 
 from sqlglot import exp
 
-from scorewright.backends.sql.expressions import Expression, call, case, cast, joined, number
+from scorewright.backends.sql.expressions import (
+    Expression,
+    call,
+    case,
+    cast,
+    cast_as_spelt,
+    joined,
+    number,
+)
 from scorewright_runtime import InputError
 from scorewright_runtime.ir.program import Label
 
@@ -48,6 +56,8 @@ class Syntax:
     unsafe_in_a_string = re.compile(f"({_UNSAFE_IN_A_STRING})")
     first_index: int | None = 1  # None where there are no arrays
     least, greatest = "LEAST", "GREATEST"
+    concatenation: type[exp.Binary] = exp.DPipe
+    folds_only_ascii = False  # whether the case of other letters tells two names apart
     refuses_underflow = False  # whether a quotient that rounds to 0 is an error
 
     def constant(self, value: Label) -> Expression:
@@ -58,12 +68,13 @@ class Syntax:
         return number(value) if isinstance(value, int) else self.real(value)
 
     def string(self, text: str) -> Expression:
+        """A text, joined from literals and the code of each character that none holds safely."""
         pieces = [
-            exp.Chr(expressions=[number(ord(piece))]) if position % 2 else exp.Literal.string(piece)
+            self._character(ord(piece)) if position % 2 else self._literal(piece)
             for position, piece in enumerate(self.unsafe_in_a_string.split(text))
             if piece or not text
         ]
-        return exp.Paren(this=joined(exp.DPipe, pieces)) if len(pieces) > 1 else pieces[0]
+        return exp.Paren(this=joined(self.concatenation, pieces)) if len(pieces) > 1 else pieces[0]
 
     def category(self, text: str) -> Expression:
         """A constant to compare with the result of `read_string`."""
@@ -75,11 +86,18 @@ class Syntax:
         return number(digits if "e" in digits else digits + "e0")
 
     def infinity(self) -> Expression:
+        """A number that no other exceeds."""
+        if not self.has_infinity:
+            return self.real(sys.float_info.max)
         return cast(self.string("Infinity"), "DOUBLE")
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         """A column of any numeric type as the nearest float64."""
-        return cast(column, "DOUBLE")
+        if not may_be_boolean:
+            return cast(column, "DOUBLE")
+        # Text is the only type that both booleans and fractions can be cast to.
+        flags = [(self.string("false"), number(0)), (self.string("true"), number(1))]
+        return case(flags, cast(cast(column, "TEXT"), "DOUBLE"), cast(column.copy(), "TEXT"))
 
     def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
         """A column of any collation as text that equals only the same characters."""
@@ -99,7 +117,7 @@ class Syntax:
 
     def folded(self, name: str) -> object:
         """Two names are one to the engine if this is equal for both."""
-        return name.encode().lower()  # ASCII letters only
+        return name.encode().lower() if self.folds_only_ascii else name.lower()
 
     def stored(self, name: str) -> str:
         """The name that the engine has for a column or table that a user calls `name`."""
@@ -115,10 +133,14 @@ class Syntax:
         """A SELECT of one or more rows of constants. Names and constants are already spelt."""
         return f"SELECT * FROM (VALUES\n{_tuples(rows)}\n) AS cases ({', '.join(names)})"
 
-    def _number_or_flag(self, column: exp.Column) -> Expression:
-        # Text is the only type that both booleans and fractions can be cast to.
-        flags = [(self.string("false"), number(0)), (self.string("true"), number(1))]
-        return case(flags, cast(cast(column, "TEXT"), "DOUBLE"), cast(column.copy(), "TEXT"))
+    def too_large(self, need: str) -> InputError:
+        return InputError(f"the model is too large for {self.title}: it needs {need}")
+
+    def _literal(self, text: str) -> Expression:
+        return exp.Literal.string(text)
+
+    def _character(self, code: int) -> Expression:
+        return exp.Chr(expressions=[number(code)])
 
     def _complaint(self, column: exp.Column) -> Expression:
         return self.string(f"column {column.name} holds text that is not a number")
@@ -127,16 +149,17 @@ class Syntax:
 class _DuckDB(Syntax):
     title = "DuckDB"
     generator = "duckdb"
+    folds_only_ascii = True
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # The direct cast of a wide DECIMAL can miss the nearest float64. And DuckDB settles
         # comparisons by a Parquet file's least and greatest value, which leave NaN out.
-        parsed, number = cast(cast(column.copy(), "TEXT"), "DOUBLE"), cast(column.copy(), "DOUBLE")
+        parsed, direct = cast(cast(column.copy(), "TEXT"), "DOUBLE"), cast(column.copy(), "DOUBLE")
         branches = [
             (self._has_type(column, "DECIMAL%"), parsed),
-            (call("ISNAN", number), exp.Null()),
+            (call("ISNAN", direct), exp.Null()),
         ]
-        return case(branches, number.copy())
+        return case(branches, direct.copy())
 
     def is_text_among(self, column: exp.Column, texts: Iterable[str]) -> Expression:
         is_text = self._has_type(column.copy(), "VARCHAR")
@@ -164,9 +187,6 @@ class _PostgreSQL(Syntax):
     def real(self, value: float) -> Expression:
         return number(f"{value!r}::float8")  # even with an exponent, a literal is a NUMERIC
 
-    def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
-        return self._number_or_flag(column) if may_be_boolean else cast(column, "DOUBLE")
-
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
         # Unlike MATERIALIZED, this stores no rows.
         return super().layer(passed, computed, step).offset(0, copy=False)
@@ -182,6 +202,7 @@ class _SQLite(Syntax):
     max_name_parts = 2
     first_index = None
     least, greatest = "MIN", "MAX"
+    folds_only_ascii = True
 
     def real(self, value: float) -> Expression:
         """Whole numbers alone: how SQLite reads a fraction depends on the processor."""
@@ -215,10 +236,7 @@ class _SQLite(Syntax):
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # Any column can hold text, which CAST would take for 0. A SELECT has no RAISE, but the
         # error for a bad JSON path quotes the path.
-        as_number = exp.Cast(
-            this=column.copy(), to=exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="NUMERIC")
-        )
-        is_number = exp.EQ(this=column.copy(), expression=as_number)
+        is_number = exp.EQ(this=column.copy(), expression=cast_as_spelt(column.copy(), "NUMERIC"))
         is_text = exp.GT(this=call("LENGTH", column.copy()), expression=number(0))
         failure = call("JSON_EXTRACT", self.string("{}"), self._complaint(column))
         return case([(is_number, cast(column, "DOUBLE")), (is_text, failure)], exp.Null())
@@ -268,9 +286,6 @@ class _Spark(Syntax):
         one_row = call("INLINE", call("ARRAY", call("STRUCT", *computed)))
         return exp.Select(expressions=[*passed, one_row])
 
-    def folded(self, name: str) -> object:
-        return name.lower()
-
 
 class _MySQL(Syntax):
     title = "MySQL"
@@ -290,9 +305,6 @@ class _MySQL(Syntax):
         if self.unsafe_in_a_string.search(text):
             return exp.Introducer(this="_utf8mb4", expression=number(f"X'{text.encode().hex()}'"))
         return exp.Introducer(this="_utf8mb4", expression=exp.Literal.string(text))
-
-    def infinity(self) -> Expression:
-        return self.real(sys.float_info.max)
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # CAST would take any text for 0. A SELECT has no SIGNAL, but an overflow is an error, and
@@ -320,16 +332,12 @@ class _MySQL(Syntax):
     def layer(self, passed: list[Expression], computed: list[Expression], step: int) -> exp.Select:
         return super().layer(passed, computed, step).limit(2**63 - 1, copy=False)
 
-    def folded(self, name: str) -> object:
-        return name.lower()
-
     def literal_table(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         values = _tuples(rows, self.row_keyword)
         return f"WITH cases ({', '.join(names)}) AS (VALUES\n{values}\n) SELECT * FROM cases"
 
     def _as_text(self, column: exp.Column) -> Expression:
-        kind = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="CHAR CHARACTER SET utf8mb4")
-        return exp.Cast(this=column, to=kind)
+        return cast_as_spelt(column, "CHAR CHARACTER SET utf8mb4")
 
 
 class _MariaDB(_MySQL):
@@ -375,14 +383,8 @@ class _BigQuery(Syntax):
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"""|[!"$()*,./;?@[\\\]^`{}~\t\n\r]""")
     first_index = 0
 
-    def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
-        return self._number_or_flag(column) if may_be_boolean else cast(column, "DOUBLE")
-
     def read_string(self, column: exp.Column, known: Iterable[str]) -> Expression:
         return call("COLLATE", cast(column, "TEXT"), self.string(""))
-
-    def folded(self, name: str) -> object:
-        return name.lower()
 
     def literal_table(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         first = [f"{cell} AS {name}" for cell, name in zip(rows[0], names, strict=True)]
@@ -400,6 +402,7 @@ class _SqlServer(Syntax):
     unsafe_in_a_name = re.compile(_UNSAFE_IN_A_NAME + r"|[\n\r]|\$\(|\A#")
     unsafe_in_a_string = re.compile(rf"({_UNSAFE_IN_A_STRING}|\$(?=\())")
     first_index = None
+    concatenation = exp.Add
     _END = "|"  # ends each text that is compared, since = ignores blanks at the end
 
     def constant(self, value: Label) -> Expression:
@@ -407,13 +410,11 @@ class _SqlServer(Syntax):
             return cast(number(int(value)), "BOOLEAN")
         return super().constant(value)
 
-    def string(self, text: str) -> Expression:
-        pieces = [
-            call("NCHAR", number(ord(piece))) if position % 2 else exp.National(this=piece)
-            for position, piece in enumerate(self.unsafe_in_a_string.split(text))
-            if piece or not text
-        ]
-        return exp.Paren(this=joined(exp.Add, pieces)) if len(pieces) > 1 else pieces[0]
+    def _literal(self, text: str) -> Expression:
+        return exp.National(this=text)
+
+    def _character(self, code: int) -> Expression:
+        return call("NCHAR", number(code))
 
     def category(self, text: str) -> Expression:
         return self.string(text + self._END)
@@ -427,9 +428,6 @@ class _SqlServer(Syntax):
         if 0 < abs(value) < sys.float_info.min:
             return math.copysign(sys.float_info.min, value)
         return super().nearest(value)
-
-    def infinity(self) -> Expression:
-        return self.real(sys.float_info.max)
 
     def read_number(self, column: exp.Column, may_be_boolean: bool) -> Expression:
         # CAST would take '' for 0.
@@ -448,8 +446,7 @@ class _SqlServer(Syntax):
         return name.lower().rstrip(" ")
 
     def _as_text(self, column: exp.Column) -> Expression:
-        kind = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="NVARCHAR(4000)")
-        return exp.Cast(this=column, to=kind)
+        return cast_as_spelt(column, "NVARCHAR(4000)")
 
 
 def _tuples(rows: Sequence[Sequence[str]], keyword: str = "") -> str:

@@ -9,7 +9,7 @@ from sqlglot import exp
 Expression: TypeAlias = exp.Expr
 
 # SQLite allows a depth of 1,000, and 127 arguments; Spark recurses once for each operator.
-MAX_OPERANDS = 32
+_MAX_OPERANDS = 32
 
 
 def identifier(name: str) -> exp.Identifier:
@@ -27,6 +27,11 @@ def number(spelling: int | str) -> Expression:
 
 def cast(value: Expression, to: str) -> Expression:
     return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type[to]))
+
+
+def cast_as_spelt(value: Expression, to: str) -> Expression:
+    """A cast to a type under this very name, for which sqlglot would write another."""
+    return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=to))
 
 
 def call(function: str, *arguments: Expression) -> Expression:
@@ -71,7 +76,7 @@ def extreme(function: str, operands: Sequence[Expression]) -> Expression:
 def _grouped(
     combine: Callable[[Sequence[Expression]], Expression], operands: Sequence[Expression]
 ) -> Sequence[Expression]:
-    while len(operands) > MAX_OPERANDS:
-        starts = range(0, len(operands), MAX_OPERANDS)
-        operands = [combine(operands[start : start + MAX_OPERANDS]) for start in starts]
+    while len(operands) > _MAX_OPERANDS:
+        starts = range(0, len(operands), _MAX_OPERANDS)
+        operands = [combine(operands[start : start + _MAX_OPERANDS]) for start in starts]
     return operands

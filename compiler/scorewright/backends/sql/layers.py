@@ -8,7 +8,6 @@ from sqlglot import exp
 
 from scorewright.backends.sql.dialects import Syntax
 from scorewright.backends.sql.expressions import Expression, identifier, table
-from scorewright_runtime import InputError
 from scorewright_runtime.ir.nodes import Namespace
 
 _SOURCE = "source"
@@ -32,7 +31,7 @@ class Layers:
         read = list(_columns_in(expression))
         layer = max((self._defined_in[column] + 1 for column in read), default=0)
         if layer >= self._syntax.max_layers:
-            raise self._too_large(f"over {self._syntax.max_layers} steps in a row")
+            raise self._syntax.too_large(f"over {self._syntax.max_layers} steps in a row")
         if layer == len(self._layers):
             self._layers.append({})
         self._layers[layer][name] = expression
@@ -67,10 +66,7 @@ class Layers:
 
     def _check_width(self, columns: int) -> None:
         if columns > self._syntax.max_columns:
-            raise self._too_large(f"over {self._syntax.max_columns:,} columns in one SELECT")
-
-    def _too_large(self, need: str) -> InputError:
-        return InputError(f"the model is too large for {self._syntax.title}: it needs {need}")
+            raise self._syntax.too_large(f"over {self._syntax.max_columns:,} columns in one SELECT")
 
 
 def reference(name: str) -> exp.Column:

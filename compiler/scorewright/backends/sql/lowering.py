@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from scorewright.backends.scalar import Operator, Range, ScalarLowering, code_ranges
+from scorewright.backends.scalar import Operator, Range, ScalarLowering, comparisons
 from scorewright.backends.sql.dialects import Syntax
 from scorewright.backends.sql.expressions import (
     Expression,
@@ -26,7 +26,6 @@ from scorewright_runtime.ir.nodes import (
     AnyNode,
     Band,
     Bins,
-    Condition,
     Cut,
     FirstMatch,
     Lookup,
@@ -42,6 +41,8 @@ from scorewright_runtime.ir.program import Label, Program
 _MAX_INTERVALS = 16  # in one CASE: past that, a CASE of CASEs makes fewer comparisons
 _MAX_LISTED_CELLS = 4  # an array is faster than a CASE, but harder to read
 _OPERATORS = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div}
+_COMPARISONS = {"==": exp.EQ, ">=": exp.GTE, "<=": exp.LTE}
+_MARKS_OF_A_FLAG = {0.0, 0.5, 1.0}  # a column that is tested at no others may hold booleans
 
 
 class Lowering(ScalarLowering[Expression]):
@@ -50,7 +51,7 @@ class Lowering(ScalarLowering[Expression]):
     inlined = (Cut, Match, Band, Recode, FirstMatch, Rank, Tree, Lookup, Ramp)
 
     def __init__(self, program: Program, layers: Layers, syntax: Syntax) -> None:
-        self._layers, self._syntax, self._sizes = layers, syntax, program.sizes
+        self._layers, self._syntax = layers, syntax
         self._inputs = program.input_named
         self._input_of = self._read_inputs(needed_for(program.nodes, program.roots))
         super().__init__(program, program.roots)
@@ -92,6 +93,7 @@ class Lowering(ScalarLowering[Expression]):
         return exp.Bracket(this=array, expressions=[index], offset=first_index)
 
     def _read_inputs(self, nodes: Iterable[AnyNode]) -> dict[str, str]:
+        """Define a column for each input that the nodes read, and return their names."""
         marks: dict[str, set[str | float]] = defaultdict(set)
         for node in nodes:
             if isinstance(node, Bins):
@@ -106,7 +108,7 @@ class Lowering(ScalarLowering[Expression]):
                 texts = [*map(str, tested), *(text for text, _ in column.spellings)]
                 value = syntax.read_string(source_column(name), ["", *column.missing, *texts])
             else:
-                value = syntax.read_number(source_column(name), tested <= {0.0, 0.5, 1.0})
+                value = syntax.read_number(source_column(name), tested <= _MARKS_OF_A_FLAG)
                 if column.missing:
                     is_missing = syntax.is_text_among(source_column(name), ["", *column.missing])
                     value = case([(is_missing, exp.Null())], value)
@@ -117,7 +119,7 @@ class Lowering(ScalarLowering[Expression]):
         return self._cut(node, cells) if isinstance(node, Cut) else self._match(node, cells)
 
     def first_match(self, node: FirstMatch, cells: Sequence[Label]) -> Expression:
-        tests = ([*map(self._condition, rule)] or [exp.true()] for rule in node.rules)
+        tests = ([*map(self.meets, rule)] or [exp.true()] for rule in node.rules)
         rules = (joined(exp.And, conditions) for conditions in tests)
         return case(zip(rules, map(self.constant, cells), strict=False), self.constant(cells[-1]))
 
@@ -179,11 +181,6 @@ class Lowering(ScalarLowering[Expression]):
         ]
         return list(zip(tests, results[:-1], strict=True)), results[-1]
 
-    def _condition(self, test: Condition) -> Expression:
-        return self.in_ranges(
-            self.name_of(test.key), code_ranges(test.meets(self._sizes[test.key]))
-        )
-
     def first_equal(self, name: str, others: Sequence[str], cells: Sequence[Label]) -> Expression:
         *results, last = map(self.constant, cells)
         return case(zip(map(reference, others), results, strict=False), last, reference(name))
@@ -192,23 +189,19 @@ class Lowering(ScalarLowering[Expression]):
         column = self._input_of[node.column]
         branches = [(self._is_number(column), self.ramp_of(node, column))]
         if self._syntax.refuses_underflow and node.low <= node.origin <= node.high:
-            ends = (node.origin + side * abs(node.run) * 2.0**-40 for side in (-1, 1))
-            low, high = (self.constant(end) for end in ends)
-            above, below = (
-                exp.GT(this=reference(column), expression=low),
-                exp.LT(this=reference(column), expression=high),
-            )
+            # This close to the origin the value rounds to 0, but the quotient could underflow.
+            near = abs(node.run) * 2.0**-40
+            above = exp.GT(this=reference(column), expression=self.constant(node.origin - near))
+            below = exp.LT(this=reference(column), expression=self.constant(node.origin + near))
             branches.insert(0, (exp.And(this=above, expression=below), self.constant(0.0)))
         return case(branches, self.constant(node.missing))
 
     def in_ranges(self, name: str, ranges: Sequence[Range]) -> Expression:
         # DuckDB plans a join for each long IN list, and Spark is slow to plan BETWEEN.
         def within(low: int | None, high: int | None) -> Expression:
-            tests = [(exp.EQ, low)] if low == high else [(exp.GTE, low), (exp.LTE, high)]
             bounds = [
-                test(this=reference(name), expression=number(code))
-                for test, code in tests
-                if code is not None
+                _COMPARISONS[sign](this=reference(name), expression=number(code))
+                for sign, code in comparisons(low, high)
             ]
             return joined(exp.And, bounds)
 
