@@ -1,6 +1,9 @@
 """A file that is not what the model exports fails, even where no test case can show it."""
 
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import onnx
@@ -12,6 +15,7 @@ from scorewright.backends.provenance import VERSION
 from scorewright.verifier import verify_files
 from tests.cli.running import run
 from tests.samples import loans
+from tests.support import ROOT
 
 OPTIONS = {"model.sql": {"keep": ["id"], "table": 'risk."a.b"'}, "model.pmml": {"version": "4.2"}}
 
@@ -113,3 +117,25 @@ def test_the_record_says_whether_it_passed(model, tmp_path):
         record = json.loads(out.read_text())
         assert (result.status, record["passed"], record["version"]) == (1 - passed, passed, VERSION)
         assert ("agreed" in result.out) == passed
+
+
+def test_every_process_exports_the_same_bytes():
+    """The order of a set of strings differs between processes, and must not reach a file."""
+    script = """
+from hashlib import sha256
+from scorewright.backends import BACKENDS, SQL
+from scorewright_runtime import Model
+from tests.verifier.typical import additive
+
+model = Model(additive(2, strings=2))
+files = [backend.export(model) for backend in BACKENDS]
+files += [SQL.export(model, {"dialect": name}) for name in SQL.options[0].choices]
+print(*(sha256(file).hexdigest() for file in files))
+"""
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": seed}
+        ).split()
+        for seed in "12"
+    )
+    assert first == second

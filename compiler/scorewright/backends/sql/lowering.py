@@ -105,7 +105,7 @@ class Lowering(ScalarLowering[Expression]):
         for name, tested in marks.items():
             column, syntax = self._inputs[name], self._syntax
             if column.kind == "string":
-                texts = [*map(str, tested), *(text for text, _ in column.spellings)]
+                texts = [*sorted(map(str, tested)), *(text for text, _ in column.spellings)]
                 value = syntax.read_string(source_column(name), ["", *column.missing, *texts])
             else:
                 value = syntax.read_number(source_column(name), tested <= _MARKS_OF_A_FLAG)
