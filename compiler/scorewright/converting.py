@@ -23,16 +23,7 @@ from scorewright_runtime.ir.links import Logistic
 from scorewright_runtime.ir.nodes import Bins, Tree, needed_for
 from scorewright_runtime.ir.program import Label, Program, ValueOutput
 
-CARD_OPTIONS = (
-    "points",
-    "odds",
-    "pdo",
-    "whole_points",
-    "higher_points",
-    "reasons",
-    "baseline",
-    "grades",
-)
+_CARD_OPTIONS = {"points", "odds", "pdo", "whole_points", "higher_points", "reasons", "baseline"}
 
 
 def convert(
@@ -81,10 +72,11 @@ def converted_with_card(
     source: Any, data: Any, naming: Naming, card: Mapping[str, Any]
 ) -> Converted:
     """A converted model with any options of a card, and its source as an oracle."""
-    if unknown := card.keys() - set(CARD_OPTIONS):
+    additive = {name: value for name, value in card.items() if name != "grades"}
+    if unknown := additive.keys() - _CARD_OPTIONS:
         raise InputError(f"{min(unknown)} does not apply to a converted model")
     model, oracle = converted(source, data, naming)
-    if additive := {name: value for name, value in card.items() if name != "grades"}:
+    if additive:
         model = _with_card(model, data, additive, naming.positive is not None)
     if card.get("grades"):
         model = with_grades(model, card["grades"])
@@ -100,9 +92,11 @@ def _counted(model: Model, data: Any) -> Model:
 
 
 def _with_card(model: Model, data: Any, options: Mapping[str, Any], is_stated: bool) -> Model:
-    """The source's own score stays, so points only stand beside it."""
-    program, design = model.program, Design(**dict[str, Any](points=None) | dict(options))
-    sums = additive_scores(program, link := program.targets[0].link)
+    """With points or reasons beside the source's own score. `is_stated`: the event was named."""
+    program, link = model.program, model.program.targets[0].link
+    settings: dict[str, Any] = {"points": None, **options}
+    design = Design(**settings)
+    sums = additive_scores(program, link)
     has_trees = any(isinstance(node, Tree) for node in program.nodes)
     if sums is None or has_trees or not isinstance(link, Logistic) or not program.class_targets:
         raise InputError("points and reasons need a model of two classes that is a sum of tables")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import ensemble, linear_model, preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyRegressor
 from sklearn.impute import SimpleImputer
@@ -108,12 +109,25 @@ class Tweaked(Logistic):
     pass
 
 
+class Doubler(BaseEstimator):
+    """A user's transformer, which records nothing of its columns."""
+
+    def fit(self, table, outcome):
+        return self
+
+    def transform(self, table):
+        return table * 2
+
+
 @pytest.mark.parametrize(
     ("estimator", "name"),
     [
         (SVC(), "SVC"),
         (Tweaked(), "Tweaked"),
         (make_pipeline(PCA(), Logistic()), "PCA"),
+        (make_pipeline(Doubler(), Logistic()), "Doubler"),
+        (make_pipeline(preprocessing.StandardScaler(), "passthrough"), "StandardScaler"),
+        (GridSearchCV(Logistic(), {"C": [1, 2]}, cv=2, refit=False), "not refitted"),
         (
             make_pipeline(preprocessing.FunctionTransformer(np.abs), Logistic()),
             "FunctionTransformer",

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,7 +59,7 @@ def converted(source: Any, data: Any = None, naming: Naming = _AS_IT_IS) -> Conv
     _require_fitted(source)
     *transforms, last = steps_of(source)
     if hasattr(last, "model_"):
-        if naming.classes or naming.positive is not None:
+        if naming.classes is not None or naming.positive is not None:
             raise InputError("a scorewright estimator keeps its own classes")
         return _ending_in_own(source, transforms, model_of(last), frame)
     if (library := library_of(last)) not in _IMPORTERS:
@@ -80,16 +79,22 @@ def oracle_for(model: Model, source: Any, data: Any = None) -> Oracle:
 
 def _require_fitted(source: Any) -> None:
     last = source[-1] if hasattr(source, "steps") else source
+    if not hasattr(last, "fit"):
+        return
     is_fitted = any(name.endswith("_") and value is not None for name, value in vars(last).items())
-    if hasattr(last, "fit") and not getattr(last, "__sklearn_is_fitted__", lambda: is_fitted)():
+    if not getattr(last, "__sklearn_is_fitted__", lambda: is_fitted)():
         raise InputError(f"the {type(last).__name__} is not fitted")
 
 
 def _from_file(path: Path, data: Frame | None, naming: Naming) -> Converted:
     check_size(path.stat().st_size, str(path))
     contents = path.read_bytes()
-    kind = lightgbm.LightGBM if lightgbm.is_model_file(contents) else xgboost.XGBoost
-    if kind is xgboost.XGBoost and not xgboost.is_model_file(contents):
+    kind: type[lightgbm.LightGBM | xgboost.XGBoost]
+    if lightgbm.is_model_file(contents):
+        kind = lightgbm.LightGBM
+    elif xgboost.is_model_file(contents):
+        kind = xgboost.XGBoost
+    else:
         advice = "save it with save_model as .txt or .json, or call scorewright.convert in Python"
         raise unsupported(f"{path}, which is neither LightGBM's text nor XGBoost's JSON", advice)
     try:
@@ -109,10 +114,10 @@ def _converted(
     columns = columns_of(transforms[0]) if transforms else importer.columns(data)
     names = _names(columns, data)
     with np.errstate(all="ignore"):
-        source = importer.read(_features(names, transforms), data)
+        source = importer.read(transformed(transforms, map(Feature, names)), data)
         program, conversion = assemble(source, names, naming.outcome(source.classes))
     predictor = Predictor(whole) if transforms else importer
-    oracle = Oracle(predictor, library, program.inputs, source.features, names is columns)
+    oracle = Oracle(predictor, library, program.inputs, source.features, isinstance(columns, list))
     cautions = oracle.cautions(program.used_inputs)
     card = ScorecardFacts(None, 1.0, 1.0, "best") if source.points and source.classes else None
     description = Description(
@@ -127,8 +132,10 @@ def _ending_in_own(
     if not transforms:
         return Converted(inner, None)
     names = _names(columns := columns_of(transforms[0]), data)
-    program, features = behind(inner.program, _features(names, transforms), names)
-    oracle = Oracle(Predictor(pipeline), "sklearn", program.inputs, features, names is columns)
+    program, features = behind(inner.program, transformed(transforms, map(Feature, names)), names)
+    oracle = Oracle(
+        Predictor(pipeline), "sklearn", program.inputs, features, isinstance(columns, list)
+    )
     # The inner model's counts are of other bins.
     description = Description(
         method=inner.description.method,
@@ -146,9 +153,3 @@ def _names(columns: list[str] | int, data: Frame | None) -> list[str]:
     if columns > MAX_COLUMNS:
         raise unsupported(f"a model of over {MAX_COLUMNS:,} columns")
     return data.names if data and len(data.names) == columns else [f"x{n}" for n in range(columns)]
-
-
-def _features(names: Sequence[str], transforms: Sequence[Any]) -> list[Feature]:
-    return reduce(
-        lambda given, step: transformed(step, given), transforms, list(map(Feature, names))
-    )

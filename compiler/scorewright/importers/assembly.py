@@ -38,16 +38,14 @@ def assemble(
     model: SourceModel, names: Sequence[str], outcome: Outcome
 ) -> tuple[Program, Conversion]:
     """The program that reads the raw columns `names`, and how close it is to the source."""
-    builder = ProgramBuilder(inputs_of(names, [*model.features, *_edges_of(model)]))
-    columns = BinnedColumns(builder, _edges_of(model), in_order=bool(model.trees))
+    edges = _edges_of(model)
+    builder = ProgramBuilder(inputs_of(names, [*model.features, *edges]))
+    columns = BinnedColumns(builder, edges, in_order=bool(model.trees))
     ramps = [line for line in model.lines if line.feature.rising and line.coefficients.any()]
     # Only the mean link can divide, so any other's divisor goes into the weights.
     divisor = model.divisor if model.link == "identity" else 1
     intercepts, tables = _weights_of(model, builder, columns)
-    sizes = np.abs(intercepts)
-    for _, _, table, first in tables:
-        sizes[first : first + table.shape[1]] += np.abs(table).max(axis=0)
-    size = float(sizes.max()) * divisor / model.divisor
+    size = _largest_score(intercepts, tables) * divisor / model.divisor
     if not np.isfinite(size + sum(line.coefficients.sum() for line in ramps)):
         raise unsupported("a model with a weight that is not a finite number")
     scale = _scale(size, ramps) if model.link == "identity" and not model.classes else 1.0
@@ -56,10 +54,10 @@ def assemble(
     if not outcome.positive and model.link != "logit":
         raise unsupported(f"a {model.name} so that its first class is the positive one")
     unit = scale * model.divisor / divisor * (1 if outcome.positive else -1)
+    # The largest value of each ramp, which share what the tables leave of the exact range.
     room = min((MAX_MAGNITUDE - size / scale) / max(len(ramps), 1), MAX_MAGNITUDE / 2) * 0.99
 
-    count = len(intercepts)
-    suffixes = [f" for {label}" for label in outcome.classes] if count > 1 else [""]
+    suffixes = [f" for {label}" for label in outcome.classes] if len(intercepts) > 1 else [""]
     terms: list[list[str]] = [[] for _ in suffixes]
     for name, keys, table, first in tables:
         for score, weights in enumerate(table.T / unit, first):
@@ -70,22 +68,14 @@ def assemble(
             terms[score].append(builder.add(_ramp(name, feature, coefficients[score] / unit, room)))
     parts = zip(suffixes, terms, intercepts / unit, strict=True)
     scores = [builder.sum(f"score{suffix}", own, intercept) for suffix, own, intercept in parts]
-    further = []
-    if model.points:
-        points = [
-            builder.lookup(f"points of {name}", keys, table)
-            for name, keys, table, _ in _merged(_table(term, columns) for term in model.points)
-        ]
-        further.append(ValueOutput("points", builder.sum("points", points, model.base_points)))
+    further = [_points(model, builder, columns)] if model.points else []
     targets = [_target(model, builder, outcome, scores, divisor / scale)]
     # No other spellings are added: a text that the source has not seen must stay unseen.
     program = simplify(Program.of(builder.inputs, builder.nodes, targets, further))
 
     offsets = (abs(node.origin / node.run) for node in builder.nodes if isinstance(node, Ramp))
     reach = size / scale + room * len(ramps) + sum(offsets)
-    additions = len(model.lines) + len(model.tables) + math.ceil(len(model.trees) / count)
-    additions = max(additions, *map(len, terms))
-    error = (max(map(len, terms)) + 1) * GRID_STEP / 2 + (additions + 8) * model.precision * reach
+    error = _score_error(model, max(map(len, terms)), reach)
     return program, _conversion(model, error * scale / divisor)
 
 
@@ -143,6 +133,14 @@ def _merged(tables: Iterable[_Weights]) -> list[_Weights]:
     return list(merged.values())
 
 
+def _largest_score(intercepts: Floats, tables: Iterable[_Weights]) -> float:
+    """A bound on the magnitude of any score, without its ramps."""
+    sizes = np.abs(intercepts)
+    for _, _, table, first in tables:
+        sizes[first : first + table.shape[1]] += np.abs(table).max(axis=0)
+    return float(sizes.max())
+
+
 def _scale(size: float, ramps: Sequence[LineTerm]) -> float:
     """The power of two by which an amount's weights are divided, so that they suit the grid."""
     size = max([size, *(abs(line.coefficients.item()) for line in ramps)])
@@ -166,6 +164,12 @@ def _ramp(name: str, feature: Feature, coefficient: float, room: float) -> Ramp:
     return Ramp(name, feature.column, *ends, origin, run, float(on_grid(missing)))
 
 
+def _points(model: SourceModel, builder: ProgramBuilder, columns: BinnedColumns) -> ValueOutput:
+    tables = _merged(_table(term, columns) for term in model.points)
+    terms = [builder.lookup(f"points of {name}", keys, table) for name, keys, table, _ in tables]
+    return ValueOutput("points", builder.sum("points", terms, model.base_points))
+
+
 def _target(
     model: SourceModel,
     builder: ProgramBuilder,
@@ -184,6 +188,13 @@ def _target(
     if model.link == "identity":
         return Regression(name, mean)
     return builder.regression(name, model.link, scores[0])
+
+
+def _score_error(model: SourceModel, terms: int, reach: float) -> float:
+    """Our rounding of a score's `terms` to the grid, plus the source's of sums up to `reach`."""
+    trees = math.ceil(len(model.trees) / len(model.intercepts))
+    additions = max(len(model.lines) + len(model.tables) + trees, terms)
+    return (terms + 1) * GRID_STEP / 2 + (additions + 8) * model.precision * reach
 
 
 def _conversion(model: SourceModel, score_bound: float) -> Conversion:

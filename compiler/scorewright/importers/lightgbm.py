@@ -18,12 +18,12 @@ from scorewright.importers.terms import (
     SourceModel,
     Split,
     TreeTerm,
+    check_score_count,
     edges_around,
     unsupported,
 )
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.frames import Frame
-from scorewright_runtime.ir.nodes import MAX_CLASSES
 
 _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair"), "identity"),
@@ -79,8 +79,7 @@ class LightGBM(Importer):
             name = "reg_sqrt" if "sqrt" in settings else f"the objective {objective!r}"
             raise unsupported(f"LightGBM with {name}")
         link, count = _LINKS[objective], int(self._header["num_tree_per_iteration"])
-        if not (2 <= count <= MAX_CLASSES if link == "softmax" else count == 1):
-            raise ValueError(f"its objective does not have {count} scores")
+        check_score_count(link, count)
         if len(self._trees) != len(self._header["tree_sizes"].split()) or len(self._trees) % count:
             raise ValueError("it lacks some of its trees")
         slope = float(dict(setting.split(":") for setting in settings).get("sigmoid", 1))
@@ -106,9 +105,9 @@ class LightGBM(Importer):
             declared.update(map(int, listed[1].split(",")))
         in_data = {
             at
-            for at, name in enumerate(feature.column for feature in features)
-            if data and name in data.names and features[at].rising
-            if data.is_categorical(name) or data.kind(name) == "string"
+            for at, feature in enumerate(features)
+            if data and feature.column in data.names and feature.rising
+            if data.is_categorical(feature.column) or data.kind(feature.column) == "string"
         }
         for positions in (in_data, declared | in_data, set[int]()):
             if len(positions) == len(lists):

@@ -11,16 +11,8 @@ from scorewright.importers.terms import unsupported
 from scorewright.ir.builder import ProgramBuilder
 from scorewright.ir.passes import simplify
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.ir.nodes import (
-    FIRST_INTERVAL,
-    MISSING,
-    UNSEEN,
-    Bins,
-    Cut,
-    Ramp,
-    Recode,
-    renamed,
-)
+from scorewright_runtime.ir.intervals import as_intervals
+from scorewright_runtime.ir.nodes import MISSING, UNSEEN, Bins, Cut, Ramp, Recode, renamed
 from scorewright_runtime.ir.program import Input, Program
 
 
@@ -62,11 +54,10 @@ def codes_of(node: Bins, column: Input, feature: Feature) -> Feature:
         codes = column.codes(node) if column.kind == "string" else node.code_of_category()
         coded = feature.coded(codes, unseen=len(codes))
         return coded.looked_up([*codes.values(), UNSEEN], missing=MISSING)
+    edges, by_interval = as_intervals(node)
 
     def code(values: Array) -> Array:
-        found = np.searchsorted(node.edges, values.astype(np.float64), "right") + FIRST_INTERVAL
-        for own, special in enumerate(node.specials, node.size - len(node.specials)):
-            found[values == special] = own
+        found = np.take(by_interval, np.searchsorted(edges, values.astype(np.float64), "right"))
         return np.where(is_missing(values), MISSING, found)
 
     return feature.stepping(code, node.edges, node.specials)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ _NOWHERE = -1  # the slot of a category that sets no one-hot column
 def steps_of(estimator: Any) -> list[Any]:
     """The steps that do something, with inner pipelines laid flat and searches resolved."""
     if class_name(estimator) in ("GridSearchCV", "RandomizedSearchCV"):
+        if not hasattr(estimator, "best_estimator_"):
+            raise unsupported(f"a {class_name(estimator)} that has not refitted its best estimator")
         return steps_of(estimator.best_estimator_)
     if class_name(estimator) != "Pipeline":
         return [estimator]
@@ -30,18 +32,21 @@ def steps_of(estimator: Any) -> list[Any]:
 def columns_of(step: Any) -> list[str] | int:
     """The names of the columns that a step was fitted to, or their number if they had none."""
     names = getattr(step, "feature_names_in_", getattr(step, "variable_names", None))
-    return step.n_features_in_ if names is None else list(map(str, names))
-
-
-def transformed(step: Any, features: Sequence[Feature]) -> list[Feature]:
-    """What comes out of a fitted transformer that is given `features`."""
-    if (fold := _FOLDS.get(class_name(step))) is None:
+    if names is not None:
+        return list(map(str, names))
+    if not hasattr(step, "n_features_in_"):
         raise unsupported(f"a pipeline with a {type(step).__name__}")
-    return list(fold(step, features))
+    return step.n_features_in_
 
 
-def _pipeline(pipeline: Any, features: Sequence[Feature]) -> Sequence[Feature]:
-    return reduce(lambda given, step: transformed(step, given), steps_of(pipeline), features)
+def transformed(steps: Iterable[Any], features: Iterable[Feature]) -> list[Feature]:
+    """What comes out of fitted transformers in a row, the first of which is given `features`."""
+    results = list(features)
+    for step in steps:
+        if (fold := _FOLDS.get(class_name(step))) is None:
+            raise unsupported(f"a pipeline with a {type(step).__name__}")
+        results = list(fold(step, results))
+    return results
 
 
 def _by_column(transformer: Any, features: Sequence[Feature]) -> Iterator[Feature]:
@@ -51,7 +56,7 @@ def _by_column(transformer: Any, features: Sequence[Feature]) -> Iterator[Featur
     for name, step, _ in transformer.transformers_:
         own = [features[at] for at in transformer._transformer_to_input_indices[name]]
         if own and step != "drop":
-            results += own if step == "passthrough" else transformed(step, own)
+            results += own if step == "passthrough" else transformed(steps_of(step), own)
     is_float32 = all(feature.is_float32 for feature in results)
     for feature in results:
         yield replace(feature, is_sparse=transformer.sparse_output_, is_float32=is_float32)
@@ -196,7 +201,6 @@ def _of_one_kind(values: list[Any]) -> list[Any]:
 
 
 _FOLDS: dict[str, Callable[[Any, Sequence[Feature]], Iterable[Feature]]] = {
-    "Pipeline": _pipeline,
     "ColumnTransformer": _by_column,
     "FunctionTransformer": _function,
     "SimpleImputer": _imputer,

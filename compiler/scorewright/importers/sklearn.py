@@ -99,7 +99,7 @@ def _histogram_boosting(estimator: Any, features: Sequence[Feature]) -> SourceMo
     if estimator._preprocessor is not None:  # which puts the categorical columns first
         pairs = list(zip(features, estimator.is_categorical_, strict=True))
         encoder = estimator._preprocessor.named_transformers_["encoder"]
-        coded = transformed(encoder, [feature for feature, is_coded in pairs if is_coded])
+        coded = transformed([encoder], [feature for feature, is_coded in pairs if is_coded])
         features = [*coded, *(feature for feature, is_coded in pairs if not is_coded)]
     trees = [
         _histogram_tree(predictor, features, score)
@@ -136,7 +136,8 @@ def _linear(estimator: Any, features: Sequence[Feature]) -> SourceModel:
     if labels_of(estimator):
         link, scheme = _class_link(estimator), getattr(estimator, "multi_class", None)
         is_one_against_rest = scheme == "ovr" or estimator.solver == "liblinear"
-        if is_one_against_rest if link == "softmax" else scheme == "multinomial":
+        has_other_link = is_one_against_rest if link == "softmax" else scheme == "multinomial"
+        if has_other_link:
             raise unsupported(f"a {name} with this multi_class or solver")
     elif len(coefficients) > 1:
         raise unsupported(f"a {name} with several targets")

@@ -13,6 +13,7 @@ from scorewright.ir.builder import Outcome
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.frames import Frame
+from scorewright_runtime.ir.nodes import MAX_CLASSES
 from scorewright_runtime.ir.program import Label
 
 LinkName: TypeAlias = Literal["identity", "log", "logit", "softmax"]
@@ -104,9 +105,8 @@ class SourceModel:
         if wrapper is None:
             return self
         classes = labels_of(wrapper)
-        if len(classes) not in {"logit": (0, 2), "softmax": (len(self.intercepts),)}.get(
-            self.link, (0,)
-        ):
+        counts = {"logit": (0, 2), "softmax": (len(self.intercepts),)}.get(self.link, (0,))
+        if len(classes) not in counts:
             raise unsupported(f"a {type(wrapper).__name__} with the objective {objective!r}")
         return replace(self, classes=classes)
 
@@ -167,6 +167,12 @@ def class_name(estimator: Any) -> str:
     """The name of a library's own class. Anyone else's may behave otherwise, and has none."""
     is_known = library_of(estimator) in ("sklearn", "optbinning", "scorewright")
     return type(estimator).__name__ if is_known else ""
+
+
+def check_score_count(link: LinkName, count: int) -> None:
+    """Raise `ValueError` for a booster's file whose link cannot have `count` scores."""
+    if not (2 <= count <= MAX_CLASSES if link == "softmax" else count == 1):
+        raise ValueError(f"its objective does not have {count} scores")
 
 
 def edges_around(words: ArrayLike) -> list[float]:

@@ -22,11 +22,11 @@ from scorewright.importers.terms import (
     SourceModel,
     Split,
     TreeTerm,
+    check_score_count,
     unsupported,
 )
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.frames import Frame
-from scorewright_runtime.ir.nodes import MAX_CLASSES
 
 _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:linear"), "identity"),
@@ -105,8 +105,7 @@ class XGBoost(Importer):
         if int(settings.get("num_target", 1)) != 1:
             raise unsupported("XGBoost with several targets")
         link, count = _LINKS[objective], max(int(settings["num_class"]), 1)
-        if not (2 <= count <= MAX_CLASSES if link == "softmax" else count == 1):
-            raise ValueError(f"its objective does not have {count} scores")
+        check_score_count(link, count)
         forest = booster.get("gbtree", booster)["model"]
         features = self._as_seen(features, forest, data)
         stored = msgspec.convert(forest["trees"], list[_Tree])
