@@ -202,31 +202,37 @@ def verify(
     model, oracle = converted(model, rows)
     if source is not None:
         oracle = oracle_for(model, source, rows)
-    paths: list[Any] = []
-    for file in files:
-        paths += file if isinstance(file, list | tuple) else [file]
-    if others := [file for file in paths if not isinstance(file, str | os.PathLike)]:
-        given = type(others[0]).__name__
-        raise InputError(f"expected a file's path, not a {given}; rows are given as data=")
+    paths = _paths(files)
     if isinstance(data, str | os.PathLike):
         data = UserRows.read(model.program, data, reading)
     elif options:
         raise InputError(f"{min(options)} applies only where data is a file's path")
     if dialect and (files or connection is None):
         raise InputError("dialect applies only to a connection without files")
+    database = None if connection is None else Connection(connection)
     engines = None
-    exports: dict[str, Any] = {"model.onnx": {}, "model.pmml": {}}
-    if connection is not None:
-        database = Connection(connection)
+    if database:
         engines = [database, *(e for e in ENGINES.values() if e.suffix != database.suffix)]
-        exports = {} if files else {"model.sql": {"dialect": dialect or database.dialect}}
-    if files:
-        return verify_files(model, paths, data, sample=sample, engines=engines, source=oracle)
     with TemporaryDirectory() as folder:
-        paths = [Path(folder, name) for name in exports]
-        for path in paths:
-            path.write_bytes(backend_for(path).export(model, exports[path.name]))
+        if not files:
+            exports: dict[str, Any] = {"model.onnx": {}, "model.pmml": {}}
+            if database:
+                exports = {"model.sql": {"dialect": dialect or database.dialect}}
+            paths = [Path(folder, name) for name in exports]
+            for path in paths:
+                path.write_bytes(backend_for(path).export(model, exports[path.name]))
         return verify_files(model, paths, data, sample=sample, engines=engines, source=oracle)
+
+
+def _paths(files: Sequence[Any]) -> list[Path]:
+    """Files that were given one by one, or in lists."""
+    paths = [
+        path for file in files for path in (file if isinstance(file, list | tuple) else [file])
+    ]
+    if others := [path for path in paths if not isinstance(path, str | os.PathLike)]:
+        given = type(others[0]).__name__
+        raise InputError(f"expected a file's path, not a {given}; rows are given as data=")
+    return list(map(Path, paths))
 
 
 def _model_of(source: Any) -> Model:

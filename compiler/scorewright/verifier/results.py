@@ -5,12 +5,24 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import msgspec
+import pyarrow as pa
 from msgspec import Struct
 
 from scorewright.verifier.cases.coverage import Coverage
 
 Status: TypeAlias = Literal["agreed", "differed", "failed", "not run"]
 Origin: TypeAlias = Literal["edge", "data"]  # a test case, or a row of the user's
+
+MAX_DIFFERENCES_SHOWN = 5
+
+
+def row_name(origin: Origin, row: int) -> str:
+    return f"{'test case' if origin == 'edge' else 'data row'} {row}"
+
+
+def spelt_row(table: pa.Table, row: int) -> dict[str, str]:
+    """A test case as the `inputs` of a `Difference`."""
+    return {name: repr(table[name][row].as_py()) for name in table.column_names}
 
 
 class Difference(Struct, frozen=True):
@@ -29,8 +41,7 @@ class Difference(Struct, frozen=True):
     inputs: dict[str, str]
 
     def __str__(self) -> str:
-        noun = "test case" if self.source == "edge" else "data row"
-        row = f"{noun} {self.row}" + (", scored alone" if self.alone else "")
+        row = row_name(self.source, self.row) + (", scored alone" if self.alone else "")
         return f"{row}, output {self.output!r}: expected {self.expected}, got {self.got}"
 
 
@@ -58,6 +69,22 @@ class EngineResult(Struct, frozen=True):
     def rows_compared(self) -> int:
         return self.edge_rows + self.data_rows
 
+    def remarks(self, cases: int) -> Iterator[str]:
+        """What a reader must know beside the counts. `cases` is the number of all test cases."""
+        if self.reason:
+            yield f"{self.status}: {self.reason}"
+        yield from map(str, self.differences)
+        if self.likely_cause:
+            yield f"likely cause: {self.likely_cause}"
+        if self.outputs_left_out:
+            yield f"cannot hold {', '.join(self.outputs_left_out)}"
+        yield from self.needs
+        if self.budget is not None:
+            yield (
+                f"as the file is large, {self.edge_rows:,} of the {cases:,} test cases and "
+                f"{self.data_rows:,} of your rows were compared; `verify` compares all"
+            )
+
 
 class FileResult(Struct, frozen=True):
     """One file, by its name and its contents' hash, in each engine for its format.
@@ -83,15 +110,7 @@ class FileResult(Struct, frozen=True):
             yield f"{self.file} was written by {writer}, so only its behaviour was compared."
         engines_of: defaultdict[str, list[str]] = defaultdict(list)
         for run in self.engines:
-            reason = [f"{run.status}: {run.reason}"] if run.reason else []
-            absent = [f"cannot hold {', '.join(run.outputs_left_out)}"] * bool(run.outputs_left_out)
-            cause = [f"likely cause: {run.likely_cause}"] * bool(run.likely_cause)
-            limit = (
-                f"as the file is large, {run.edge_rows:,} of the {self.coverage.rows:,} test "
-                f"cases and {run.data_rows:,} of your rows were compared; `verify` compares all"
-            )
-            limits = [limit] * (run.budget is not None)
-            for text in (*reason, *map(str, run.differences), *cause, *absent, *run.needs, *limits):
+            for text in run.remarks(self.coverage.rows):
                 engines_of[text].append(run.engine)
         for text, engines in engines_of.items():
             where = "" if 1 < len(engines) == len(self.engines) else f" in {' and '.join(engines)}"
@@ -116,9 +135,6 @@ class SourceResult(Struct, frozen=True):
     rows_differed: int = 0
     rows_refused: int = 0  # of the user's, by the library
     largest_difference: float = 0.0
-
-    def ending(self, status: Status, reason: str) -> "SourceResult":
-        return msgspec.structs.replace(self, status=status, reason=reason)
 
     def __str__(self) -> str:
         title = f"{self.source} {self.version}".strip()

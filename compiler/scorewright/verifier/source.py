@@ -1,20 +1,20 @@
 """The second oracle: compares a converted model with the library that fitted it."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from scorewright.importers.oracle import Answers, Oracle
 from scorewright.ir.description import Conversion
-from scorewright.verifier.results import Origin, SourceResult, Status
+from scorewright.verifier.results import MAX_DIFFERENCES_SHOWN, Origin, SourceResult, row_name
 from scorewright_runtime import Model
 from scorewright_runtime.arrays import Array, Flags, Floats
 from scorewright_runtime.ir.arithmetic import LINK_LIMIT
 from scorewright_runtime.ir.nodes import Ramp
 
 MAX_BATCH_ROWS = 50_000
-MAX_ROWS_NAMED = 5
 
 
 def compare_with_source(
@@ -22,9 +22,9 @@ def compare_with_source(
 ) -> SourceResult:
     """Compare on each table's rows. A test case beyond the model's stated ranges is left out."""
     facts: Conversion = model.description.conversion
-    found = SourceResult(facts.source, "not run", facts.bound, facts.relative)
+    result = partial(SourceResult, facts.source, bound=facts.bound, relative=facts.relative)
     if lack := source.why_unavailable():
-        return found.ending("not run", lack)
+        return result("not run", reason=lack)
     compared: dict[Origin, int] = {"edge": 0, "data": 0}
     differing: list[str] = []
     refused, largest = 0, 0.0
@@ -39,29 +39,24 @@ def compare_with_source(
                 answers = source.answers(rows.take(numbers) if rows.num_columns else rows)
             except Exception as error:  # libraries share no base class, and may quote a cell
                 detail = f": {' '.join(str(error).split())[:300]}" if origin == "edge" else ""
-                return found.ending("failed", f"it raised {type(error).__name__}{detail}")
+                return result("failed", reason=f"it raised {type(error).__name__}{detail}")
             if origin == "data":
                 refused += int((~answers.accepted).sum())
             if not len(numbers := numbers[answers.accepted]):
                 continue
             distances, differs = _differences(model, {n: ours[n][numbers] for n in ours}, answers)
-            noun = "test case" if origin == "edge" else "data row"
-            differing += [f"{noun} {start + row}" for row in numbers[differs]]
+            differing += [row_name(origin, start + row) for row in numbers[differs]]
             compared[origin] += len(numbers)
             largest = max(largest, float(np.nan_to_num(distances).max()))
-    status: Status = "differed" if differing else "agreed"
-    return SourceResult(
-        facts.source,
-        status,
-        facts.bound,
-        facts.relative,
-        ", ".join(differing[:MAX_ROWS_NAMED]),
-        source.version(),
-        compared["edge"],
-        compared["data"],
-        len(differing),
-        refused,
-        largest,
+    return result(
+        "differed" if differing else "agreed",
+        reason=", ".join(differing[:MAX_DIFFERENCES_SHOWN]),
+        version=source.version(),
+        edge_rows=compared["edge"],
+        data_rows=compared["data"],
+        rows_differed=len(differing),
+        rows_refused=refused,
+        largest_difference=largest,
     )
 
 

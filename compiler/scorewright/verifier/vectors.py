@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from scorewright.backends.columns import type_of
 from scorewright.backends.pmml.document import dropped_outputs
 from scorewright.backends.provenance import VERSION
 from scorewright.io import FileOptions
@@ -21,12 +22,18 @@ from scorewright.io.reading import open_source
 from scorewright.io.source import NO_OPTIONS
 from scorewright.verifier.cases import generate_cases
 from scorewright.verifier.cases.probes import arrow_table
-from scorewright.verifier.results import Difference, EngineResult, FileResult, Verification
-from scorewright.verifier.verify import MAX_DIFFERENCES_SHOWN
+from scorewright.verifier.results import (
+    MAX_DIFFERENCES_SHOWN,
+    Difference,
+    EngineResult,
+    FileResult,
+    Verification,
+    spelt_row,
+)
 from scorewright_runtime import Model
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.ir.nodes import Namespace
-from scorewright_runtime.ir.program import Label, LabelOutput, Output, Program
+from scorewright_runtime.ir.program import Label, Output, Program
 
 # A cell of each output, by name, for each row of a file.
 Results: TypeAlias = Mapping[str, list[Label | None]]
@@ -50,13 +57,9 @@ def verify_results(
     """Check the outputs that another system made of the vectors, in any order of rows."""
     cases = generate_cases(model.program, float32=float32)
     numbers, got = _read(model.program, path, options)
-    count, seen = cases.table.num_rows, Counter(numbers)
-    misplaced: dict[str, Sequence[object]] = {
-        "missing": [case for case in range(count) if case not in seen],
-        "repeated": [case for case, copies in seen.items() if copies > 1],
-        "unknown": [case for case in seen if not (type(case) is int and 0 <= case < count)],
-    }
+    count = cases.table.num_rows
     known = {at: n for at, n in enumerate(numbers) if type(n) is int and 0 <= n < count}
+    faults = _misplaced(numbers, count)
     got = {name: [cells[at] for at in known] for name, cells in got.items()}
     order = list(known.values())
 
@@ -68,15 +71,11 @@ def verify_results(
         order[at]: (name, right, given) for name, at, right, given in _differences(expected, got)
     }
     differences = (
-        Difference("edge", case, name, repr(right), repr(given), False, _inputs(cases.table, case))
+        Difference(
+            "edge", case, name, repr(right), repr(given), False, spelt_row(cases.table, case)
+        )
         for case, (name, right, given) in sorted(wrong.items())[:MAX_DIFFERENCES_SHOWN]
     )
-    faults = [
-        f"{len(listed):,} of the cases {'is' if len(listed) == 1 else 'are'} {fault}, "
-        f"such as {listed[0]!r}"
-        for fault, listed in misplaced.items()
-        if listed
-    ]
     cause = _likely_cause(model.program, cases.table, scored, got) if wrong else ""
     run = EngineResult(
         "another system",
@@ -92,6 +91,22 @@ def verify_results(
     sha256 = hashlib.sha256(contents).hexdigest()
     file = FileResult(path.name, sha256, cases.coverage, (run,), compared="results")
     return Verification(model.sha256, (file,), VERSION)
+
+
+def _misplaced(numbers: Sequence[Label | None], count: int) -> list[str]:
+    """What keeps the rows' cases from being those from 0 to `count`, each once."""
+    seen, wanted = Counter(numbers), set(range(count))
+    faults: dict[str, Sequence[object]] = {
+        "missing": [case for case in range(count) if case not in seen],
+        "repeated": [case for case, copies in seen.items() if copies > 1],
+        "unknown": [case for case in seen if case not in wanted],
+    }
+    return [
+        f"{len(listed):,} of the cases {'is' if len(listed) == 1 else 'are'} {fault}, "
+        f"such as {listed[0]!r}"
+        for fault, listed in faults.items()
+        if listed
+    ]
 
 
 def _case_column(program: Program) -> str:
@@ -112,8 +127,7 @@ def _read(program: Program, path: Path, options: FileOptions) -> tuple[list[Labe
     [numbers, *columns], _ = source.whole(source.find([case, *(out.name for out in outputs)]))
 
     def cells(output: Output, column: pl.Series) -> list[Label | None]:
-        kind = type(output.labels[0]) if isinstance(output, LabelOutput) else float
-        if kind is str:
+        if (kind := type_of(output)) is str:
             return source.text(output.name, column).fill_null("").to_list()
         return [_parsed(cell, kind) for cell in column]
 
@@ -140,10 +154,6 @@ def _differences(expected: Results, got: Results) -> Iterator[tuple[str, int, ob
         for at, (right, given) in enumerate(zip(expected[name], cells, strict=True)):
             if repr(right) != repr(given):
                 yield name, at, right, given
-
-
-def _inputs(cases: pa.Table, case: int) -> dict[str, str]:
-    return {name: repr(cases[name][case].as_py()) for name in cases.column_names}
 
 
 def _likely_cause(

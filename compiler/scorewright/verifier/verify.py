@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -22,12 +22,14 @@ from scorewright.verifier.engines.onnx import takes_float32
 from scorewright.verifier.engines.sql import of_its_dialect
 from scorewright.verifier.feeding import UserRows, cells_for
 from scorewright.verifier.results import (
+    MAX_DIFFERENCES_SHOWN,
     Difference,
     EngineResult,
     FileResult,
     Origin,
     Status,
     Verification,
+    spelt_row,
 )
 from scorewright.verifier.source import compare_with_source
 from scorewright_runtime import InputError, Model
@@ -37,7 +39,6 @@ from scorewright_runtime.ir.program import Program
 MAX_BATCH_ROWS = 16_384
 MAX_BATCH_CELLS = 1_000_000  # rows times the program's columns and outputs
 MAX_ROWS_ALONE = 16  # of the first batch of test cases, and of the user's rows
-MAX_DIFFERENCES_SHOWN = 5
 MIN_ROWS_IN_BUDGET = 200
 _MAX_BYTES_FOR_ROWS_ALONE = 500_000  # a database plans the whole query again for each single row
 _MAX_REASON_LENGTH = 500
@@ -64,52 +65,82 @@ def verify_files(
     """
     files = [Path(path) for path in paths]
     _check_request(files, sample)
-    program = model.program
-    rows = data if isinstance(data, UserRows | None) else UserRows.of(program, data)
+    rows = data if isinstance(data, UserRows | None) else UserRows.of(model.program, data)
+    verifier = _Verifier(model, rows, sample, budget, progress)
+    results = tuple(verifier.verify(path, _engines_for(path, engines)) for path in files)
+    if source is None:
+        return Verification(model.sha256, results, VERSION)
+    progress("comparing with the source")
+    tables: dict[Origin, pa.Table] = {"edge": verifier.cases(float32=False).table}
+    tables |= {"data": rows.values} if rows else {}
+    return Verification(model.sha256, results, VERSION, compare_with_source(model, source, tables))
 
-    @cache
-    def cases(float32: bool) -> GeneratedCases:
-        progress("generating test cases")
-        return generate_cases(program, float32=float32)
 
-    def run_in(engine: Engine, path: Path, own_export: bytes | None) -> EngineResult:
-        if lack := engine.why_unavailable():
-            return EngineResult(engine.name, "not run", lack)
-        if not engine.runs_code:
-            return compared_in(engine, path)
-        if own_export is None:
-            return EngineResult(engine.name, "not run", _ONLY_OWN_EXPORT)
-        with TemporaryDirectory() as folder:  # the file itself could change after it was read
-            Path(folder, path.name).write_bytes(own_export)
-            return compared_in(engine, Path(folder, path.name))
+@dataclass(frozen=True)
+class _Verifier:
+    """What the files of one verification share. The fields are as for `verify_files`."""
 
-    def compared_in(engine: Engine, path: Path) -> EngineResult:
-        float32 = takes_float32(path)
-        alone = MAX_ROWS_ALONE if path.stat().st_size < _MAX_BYTES_FOR_ROWS_ALONE else 1
-        tally, failure, needs = _Tally(model), "", list[str]()
+    model: Model
+    rows: UserRows | None
+    sample: int | None
+    budget: int | None
+    progress: Callable[[str], None]
+    _cases: dict[bool, GeneratedCases] = field(default_factory=dict)
 
-        def compare(source: Origin, values: pa.Table, cells: pa.Table, limit: int | None) -> None:
+    def cases(self, float32: bool) -> GeneratedCases:
+        if float32 not in self._cases:
+            self.progress("generating test cases")
+            self._cases[float32] = generate_cases(self.model.program, float32=float32)
+        return self._cases[float32]
+
+    def verify(self, path: Path, engines: Iterable[Engine]) -> FileResult:
+        contents, float32 = path.read_bytes(), takes_float32(path)
+        written_by, fault = _origin(self.model, path, contents)
+
+        def run_in(engine: Engine) -> EngineResult:
+            if lack := engine.why_unavailable():
+                return EngineResult(engine.name, "not run", lack)
+            if not engine.runs_code:
+                return self._compare(engine, path, float32)
+            if fault or written_by != VERSION:
+                return EngineResult(engine.name, "not run", _ONLY_OWN_EXPORT)
+            with TemporaryDirectory() as folder:  # the file itself could change after it was read
+                Path(folder, path.name).write_bytes(contents)
+                return self._compare(engine, Path(folder, path.name), float32)
+
+        return FileResult(
+            path.name,
+            hashlib.sha256(contents).hexdigest(),
+            self.cases(float32).coverage,
+            tuple(map(run_in, engines)),
+            written_by,
+            "bytes and behaviour" if written_by == VERSION else "behaviour",
+            fault,
+        )
+
+    def _compare(self, engine: Engine, path: Path, float32: bool) -> EngineResult:
+        program, size = self.model.program, path.stat().st_size
+        alone = MAX_ROWS_ALONE if size < _MAX_BYTES_FOR_ROWS_ALONE else 1
+        tally, failure, needs = _Tally(self.model), "", list[str]()
+        table = self.cases(float32).table
+        of_cases, of_data, is_limited = self._shares(engine, size, table.num_rows)
+        table = table.slice(0, of_cases)
+
+        def compare(source: Origin, values: pa.Table, cells: pa.Table, limit: int) -> None:
             rounded = _rounded_to_float32(values) if float32 else values
             for batch in _batches(program, source, rounded, cells, limit, alone):
-                progress(f"{path.name} in {engine.name}: {sum(tally.compared.values()):,} rows")
+                done = sum(tally.compared.values())
+                self.progress(f"{path.name} in {engine.name}: {done:,} rows")
                 tally.add(run, batch)
 
-        is_private = is_limited = False
+        is_private = False
         try:
-            run, table = engine.load(path, program), cases(float32).table
-            of_data = 0 if rows is None else rows.values.num_rows
-            if engine.slow and sample is not None:
-                of_data = min(of_data, sample)
-            if engine.slow and budget is not None:
-                room = max(budget // path.stat().st_size, MIN_ROWS_IN_BUDGET)
-                is_limited = table.num_rows + of_data > room
-                table = table.slice(0, room - min(of_data, room // 4))
-                of_data = min(of_data, room - table.num_rows)
-            compare("edge", table, table, None)
-            if rows is not None:
+            run = engine.load(path, program)
+            compare("edge", table, table, of_cases)
+            if self.rows is not None:
                 is_private = True
-                cells, needs = cells_for(engine, run, program, rows)
-                compare("data", rows.values, cells, of_data)
+                cells, needs = cells_for(engine, run, program, self.rows)
+                compare("data", self.rows.values, cells, of_data)
         except Exception as error:  # engines share no base class for their errors
             failure = _reason(error, path, is_private)
         status: Status = "failed" if failure else "differed" if tally.differed else "agreed"
@@ -124,30 +155,19 @@ def verify_files(
             differences=tuple(tally.differences),
             outputs_left_out=tuple(sorted(tally.absent)),
             needs=tuple(needs),
-            budget=budget if is_limited else None,
+            budget=self.budget if is_limited and not failure else None,
         )
 
-    def verify_file(path: Path) -> FileResult:
-        contents = path.read_bytes()
-        written_by, fault = _origin(model, path, contents)
-        own_export = contents if written_by == VERSION and not fault else None
-        return FileResult(
-            path.name,
-            hashlib.sha256(contents).hexdigest(),
-            cases(takes_float32(path)).coverage,
-            tuple(run_in(engine, path, own_export) for engine in _engines_for(path, engines)),
-            written_by,
-            "bytes and behaviour" if written_by == VERSION else "behaviour",
-            fault,
-        )
-
-    results, of_source = tuple(map(verify_file, files)), None
-    if source is not None:
-        progress("comparing with the source")
-        tables: dict[Origin, pa.Table] = {"edge": cases(False).table}
-        tables |= {"data": rows.values} if rows else {}
-        of_source = compare_with_source(model, source, tables)
-    return Verification(model.sha256, results, VERSION, of_source)
+    def _shares(self, engine: Engine, size: int, cases: int) -> tuple[int, int, bool]:
+        """How many test cases and rows of data an engine gets, and whether the budget cut them."""
+        rows = 0 if self.rows is None else self.rows.values.num_rows
+        if engine.slow and self.sample is not None:
+            rows = min(rows, self.sample)
+        if not engine.slow or self.budget is None:
+            return cases, rows, False
+        room = max(self.budget // max(size, 1), MIN_ROWS_IN_BUDGET)
+        kept = min(cases, room - min(rows, room // 4))
+        return kept, min(rows, room - kept), cases + rows > room
 
 
 def _check_request(files: Sequence[Path], sample: int | None) -> None:
@@ -238,7 +258,7 @@ class _Tally:
                 for at in new[: MAX_DIFFERENCES_SHOWN - len(self.differences)].tolist():
                     row = start + at
                     spelt = repr(column.item(row)), repr(results.item(at))
-                    inputs = _spelt_row(values, row) if source == "edge" else {}
+                    inputs = spelt_row(values, row) if source == "edge" else {}
                     self.differences.append(
                         Difference(source, int(rows[row]), name, *spelt, part > 0, inputs)
                     )
@@ -262,21 +282,17 @@ def differing(expected: Array, got: Array) -> Flags:
     return expected != got
 
 
-def _spelt_row(table: pa.Table, row: int) -> dict[str, str]:
-    return {name: repr(value) for name, value in table.slice(row, 1).to_pylist()[0].items()}
-
-
 def _batches(
     program: Program,
     source: Origin,
     values: pa.Table,
     cells: pa.Table,
-    sample: int | None,
+    limit: int,
     alone: int,
 ) -> Iterator[_Batch]:
     rows = np.arange(values.num_rows)
-    if sample is not None and sample < len(rows):
-        rows = np.sort(np.random.default_rng(0).choice(len(rows), sample, replace=False))
+    if limit < len(rows):
+        rows = np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False))
     size = min(MAX_BATCH_ROWS, 1 + MAX_BATCH_CELLS // (len(program.inputs) + len(program.outputs)))
     for start in range(0, len(rows), size):
         own = rows[start : start + size]

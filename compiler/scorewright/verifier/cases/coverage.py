@@ -81,10 +81,8 @@ def measure_tables(
     # For each look-up that adds to an output, the rows in which some such output is visible.
     seen_in: dict[str, Flags] = {}
     outputs = [(name, np.ones(sample.size, dtype=np.bool_)) for name in visibility.shown]
-    for name, visible in [
-        *outputs,
-        *zip(visibility.hidden, visibility.visible(sample), strict=True),
-    ]:
+    outputs += zip(visibility.hidden, visibility.visible(sample), strict=True)
+    for name, visible in outputs:
         for leaf in probed.leaves[name]:
             seen_in[leaf] = visible | seen_in.get(leaf, False)
     rules, cells, weights = [], [], []
@@ -438,7 +436,7 @@ def _faults(probed: ProbedProgram, rule_list: FirstMatch | None) -> Integers:
     else:
         for name in probed.binnings:
             (column,) = probed.supports[name]
-            codes = probed.codes(probed.sweep, name)[: probed.probes.counts[column]]
+            codes = probed.codes_by_probe(name)
             faults.update((0, column, *pair) for pair in _mixups(probed, column, codes))
     return np.array(sorted(faults), dtype=np.int64).reshape(-1, 4).T
 

@@ -210,6 +210,11 @@ class ProbedProgram:
             cells = cells * self.sizes[key] + self.codes(sample, key)
         return cells
 
+    def codes_by_probe(self, name: str) -> Codes:
+        """The code of a node that depends on one column, for each of that column's probes."""
+        (column,) = self.supports[name]
+        return self.codes(self.sweep, name)[: self.probes.counts[column]]
+
     def only_column(self, name: str) -> int | None:
         """The column that a node depends on, or None unless there is exactly one."""
         return next(iter(self.supports[name])) if len(self.supports[name]) == 1 else None

@@ -148,7 +148,7 @@ def as_choice(probed: ProbedProgram, condition: Condition) -> tuple[int | str, F
     column = probed.only_column(condition.key)
     if column is None:
         return condition.key, meets
-    return column, meets[probed.codes(probed.sweep, condition.key)[: probed.probes.counts[column]]]
+    return column, meets[probed.codes_by_probe(condition.key)]
 
 
 def reach_leaves(
@@ -169,7 +169,7 @@ def reach_leaves(
         column = probed.only_column(name)
         options = codes[narrowed]
         if column is not None:
-            options = options[:, probed.codes(probed.sweep, name)[: probed.probes.counts[column]]]
+            options = options[:, probed.codes_by_probe(name)]
         is_beside_a_cut = ~(np.roll(options, 1, axis=1) & np.roll(options, -1, axis=1))
         merits = options * (random.random(options.shape, dtype=np.float32) + is_beside_a_cut)
         if column is None:

@@ -20,10 +20,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from scorewright.backends.columns import type_of
 from scorewright.verifier.engines.base import Engine, Runner
 from scorewright_runtime import InputError
 from scorewright_runtime.arrays import Array
-from scorewright_runtime.ir.program import Label, LabelOutput, Output, Program
+from scorewright_runtime.ir.program import Label, Program
 
 Row: TypeAlias = Sequence[Label | None]
 # From rows of the used inputs to rows of the outputs, each in the program's order.
@@ -90,11 +91,12 @@ class Node(SourceEngine):
         driver = shutil.copy(str(_DRIVERS / "driver.mjs"), folder)
         score = _piped([self.tool, str(driver), str(copy)], program, resources)
         # JavaScript has one type for whole numbers and fractions.
-        kinds = [int if _type_of(output) is int else None for output in program.outputs]
-        return lambda rows: (
-            [k(c) if k and isinstance(c, float) else c for k, c in zip(kinds, row, strict=True)]
-            for row in score(rows)
-        )
+        whole = [type_of(output) is int for output in program.outputs]
+
+        def typed(cell: Label | None, is_whole: bool) -> Label | None:
+            return int(cell) if is_whole and isinstance(cell, float) else cell
+
+        return lambda rows: ([*map(typed, row, whole)] for row in score(rows))
 
 
 class Java(SourceEngine):
@@ -133,7 +135,7 @@ class C(SourceEngine):
         if failed := library[f"{name}_self_test"]():
             raise InputError(f"case {failed} of its self-test failed")
         kinds = [str if column.kind == "string" else float for column in program.used_inputs]
-        inputs, outputs = self._struct(kinds), self._struct(map(_type_of, program.outputs))
+        inputs, outputs = self._struct(kinds), self._struct(map(type_of, program.outputs))
         function, out = library[f"{name}_score"], outputs()
 
         def score_row(row: Row) -> Row:
@@ -191,10 +193,6 @@ def _decoded(cell: str) -> Label:
 
 def _as_column(cells: Row) -> Array:
     return np.array(cells, dtype=np.float64 if set(map(type, cells)) == {float} else object)
-
-
-def _type_of(output: Output) -> type:
-    return type(output.labels[0]) if isinstance(output, LabelOutput) else float
 
 
 def _name_in(path: Path) -> str:

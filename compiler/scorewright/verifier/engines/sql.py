@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from scorewright.backends.columns import type_of
 from scorewright.verifier.engines.base import Engine, Runner
 from scorewright_runtime.arrays import Array
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.program import LabelOutput, Program
+from scorewright_runtime.ir.program import Program
 
 if TYPE_CHECKING:
     from scorewright.backends.sql import Header
@@ -137,8 +138,11 @@ def _outputs(result: pa.Table, program: Program, dialect: str) -> dict[str, Arra
         if output.name not in result.column_names:
             raise InputError(f"the query gives no column {output.name!r}")
         values = result[output.name].to_numpy()
-        is_flag = isinstance(output, LabelOutput) and isinstance(output.labels[0], bool)
-        if is_flag and dialect in _WITHOUT_BOOLEANS and np.isin(values, (0, 1)).all():
+        if (
+            type_of(output) is bool
+            and dialect in _WITHOUT_BOOLEANS
+            and np.isin(values, (0, 1)).all()
+        ):
             values = values == 1
         columns[output.name] = values
     return columns
