@@ -308,7 +308,10 @@ class Batched:
         def measure_batch(batch: Batch) -> list[Any]:
             return in_parallel(lambda column: measure(batch.data, column), columns, threads)
 
-        return self._batches.map(measure_batch).reduce(lambda a, b: list(map(add, a, b)))
+        def added(earlier: list[Any], later: list[Any]) -> list[Any]:
+            return in_parallel(lambda at: earlier[at] + later[at], range(len(columns)), threads)
+
+        return self._batches.map(measure_batch).reduce(added)
 
 
 class _Summed(Generic[Prepared]):

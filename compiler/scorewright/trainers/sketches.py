@@ -62,9 +62,10 @@ class NumberSketch:
         """Pool too many values into runs of like weight. A common value stays on its own."""
         if len(self.values) <= MAX_SKETCH_SIZE:
             return self
-        spikes = np.flatnonzero(self.weights >= _MIN_SPIKE_SHARE * self.weights.sum())
-        starts = np.r_[0, quantile_starts(self.weights, MAX_SKETCH_SIZE), spikes, spikes + 1]
-        starts = np.unique(starts[starts < len(self.values)])
+        is_spike = self.weights >= _MIN_SPIKE_SHARE * self.weights.sum()
+        is_start = is_spike | np.append(True, is_spike[:-1])
+        is_start[quantile_starts(self.weights, MAX_SKETCH_SIZE)] = True
+        starts = np.flatnonzero(is_start)
         weights = np.add.reduceat(self.weights, starts)
         return replace(self, values=self.values[starts], weights=weights, is_exact=False)
 

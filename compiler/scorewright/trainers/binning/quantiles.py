@@ -44,8 +44,8 @@ def quantile_starts(weights: Floats, bins: int) -> Integers:
     ends = np.cumsum(weights)
     quantiles = np.arange(1, bins) * (ends[-1] / bins)
     straddling = np.searchsorted(ends, quantiles)
-    starts = np.unique(straddling + (ends[straddling] - weights[straddling] / 2 < quantiles))
-    return starts[(starts > 0) & (starts < len(weights))]
+    starts = straddling + (ends[straddling] - weights[straddling] / 2 < quantiles)
+    return starts[(np.diff(starts, prepend=0) > 0) & (starts < len(weights))]
 
 
 def quantile_groups(weights: Floats, bins: int) -> Integers:
