@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import structs
 from sklearn.base import clone
 
@@ -43,6 +44,7 @@ from scorewright.trainers.scorecard import Scorecard
 from scorewright.validation import (
     Scored,
     at_base_rate,
+    by_class_factors,
     cross_validated,
     grouped_folds,
     quality,
@@ -165,7 +167,7 @@ def build(
     seed : int, default 0
         Seeds every shuffle, but for those of an estimator with its own `random_state`.
     validation : path or data frame, optional
-        Labelled rows, such as later ones, on which to measure quality instead of by folds.
+        Labelled rows, such as later ones, on which to measure quality as well as by folds.
     date : str, optional
         A column of dates. The latest rows are then not fitted, but measure quality out of time.
     validate_from : str, optional
@@ -330,7 +332,7 @@ def _exported_and_verified(
 def fit_and_validate(
     data: DataOptions, recipe: Recipe, validation: Data | None, reading: FileOptions, step: Step
 ) -> Fitted:
-    """Fit a model, and measure it on the `validation` rows, or else by folds and by date."""
+    """Fit a model, and measure it by folds and then on the `validation` rows or the latest."""
     if validation is not None and data.date:
         raise InputError("give either --validation or --date")
     step(f"reading {name_of(data.table)}")
@@ -347,24 +349,37 @@ def fit_and_validate(
     cautions = model.description.warnings
     if validation is not None:
         later = read_test_rows(validation, model, reading, data.weighting)
-        basis = f"{len(later.outcome):,} rows of {name_of(validation)}"
-        held_out = later.scored_by(model, basis)
-    elif data.folds:
+    if data.folds:
         held_out = held_out_results(estimator, rows, data, step)
         if held_out is None:
             cautions = (*cautions, TOO_FEW_ROWS)
         else:
             held_out = at_base_rate(held_out, recipe.base_rate)
     measured = quality(held_out) if held_out else ()
-    if later and later.dates is not None:
-        basis = f"{len(later.outcome):,} later rows, {later.dates.min()!s} to {later.dates.max()!s}"
-        held_out = at_base_rate(later.scored_by(model, basis), recipe.base_rate)
+    if later:
+        held_out = _later_results(model, later, validation, recipe.base_rate)
         measured += quality(held_out)
     description = structs.replace(model.description, quality=measured, warnings=cautions)
     if description.loss and (exposure := data.weighting.exposure):
         loss = structs.replace(description.loss, exposure_column=exposure)
         description = structs.replace(description, loss=loss)
     return Fitted(replace(model, description=description), rows, held_out, later)
+
+
+def _later_results(
+    model: Model, later: LabelledRows, validation: Data | None, base_rate: float | None
+) -> Scored:
+    rows = f"{len(later.outcome):,}"
+    if validation is not None:
+        return later.scored_by(model, f"{rows} rows of {name_of(validation)}")
+    assert later.dates is not None
+    basis = f"{rows} later rows, {later.dates.min()!s} to {later.dates.max()!s}"
+    results = later.scored_by(model, basis)
+    if base_rate is None:
+        return results
+    # They were sampled as the training rows were, and their own rate is what is to be measured.
+    factors = np.array(model.description.class_factors)
+    return by_class_factors(results, factors, "as the training rows are to the base rate")
 
 
 def estimator_for(recipe: Recipe, rows: LabelledRows, data: DataOptions) -> Any:

@@ -341,13 +341,13 @@ def cross_validated(
         for name, values in model.scorer.score_coded(X).items():
             if name in results.outputs:
                 results.outputs[name][held_out] = values[held_out]
-    weights = weights * np.isin(part_of_row, parts)
+    results = replace(results, weights=weights * np.isin(part_of_row, parts))
     how = f"{folds}-fold cross-validation on" if len(parts) > 1 else "a held-out part of"
     together = "" if groups is None else ", keeping groups together"
     given = any({"cuts", "groups"} & set(own) for own in model.description.column_settings.values())
     fixed = ", with the given bins held fixed" * given
-    basis = f"{how} {np.count_nonzero(weights):,} rows{together}{fixed}"
-    return replace(results, basis=basis, weights=weights)
+    basis = f"{how} {np.count_nonzero(results.labelled):,} rows{together}{fixed}"
+    return replace(results, basis=basis)
 
 
 def grouped_folds(groups: Any, folds: int = 5, random_state: int = 0) -> PredefinedSplit:
@@ -383,10 +383,15 @@ def at_base_rate(results: Scored, base_rate: float | None) -> Scored:
     """Reweight rows that were sampled by class, so that the positive one has its true share."""
     if base_rate is None:
         return results
-    is_positive = results.truth[0] == results.program.class_targets[0].positive
-    share = np.average(is_positive, weights=results.weights)
+    positive = results.program.class_targets[0].positive
+    share = np.average(results.truth[0] == positive, weights=results.weights)
     if share in (0, 1):
         return results
-    factors = np.where(is_positive, base_rate / share, (1 - base_rate) / (1 - share))
-    basis = f"{results.basis}, weighted to a base rate of {base_rate:g}"
-    return replace(results, basis=basis, weights=results.weights * factors)
+    factors = np.where(np.arange(2) == positive, base_rate / share, (1 - base_rate) / (1 - share))
+    return by_class_factors(results, factors, f"to a base rate of {base_rate:g}")
+
+
+def by_class_factors(results: Scored, factors: Floats, how: str) -> Scored:
+    """Multiply the weight of each labelled row by its class's factor."""
+    weights = results.weights * np.where(results.truth[0] == UNKNOWN, 1, factors[results.truth[0]])
+    return replace(results, basis=f"{results.basis}, weighted {how}", weights=weights)

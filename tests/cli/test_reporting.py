@@ -1,5 +1,10 @@
+import json
+
+import numpy as np
+import polars as pl
 import pytest
 
+from scorewright import build
 from scorewright.verifier import verify_files
 from scorewright_runtime import load
 from tests.cli.running import run
@@ -43,3 +48,33 @@ def test_a_verification_is_shown_only_for_its_own_model(tmp_path):
     assert b"<b>Verified:" in out.read_bytes()
     report(own)
     assert b"No verification was given" in out.read_bytes()
+
+
+def test_validation_rows_are_measured_against_the_folds(tmp_path):
+    later = pl.read_csv(LATER_LOANS)
+    is_kept = np.random.default_rng(7).random(len(later)) < 0.5
+    decayed = pl.when(is_kept).then("outcome").otherwise(pl.col("outcome").shuffle(0))
+    built = build(LOANS, "outcome", tmp_path, validation=later.with_columns(decayed))
+    assert "cross-validation" in built.model.description.quality[0].basis
+    (finding,) = (own for own in built.evaluation.findings if own.topic == "Discrimination")
+    assert finding.status == "fail"
+    assert "of it is lost" in finding.text
+
+
+def test_a_base_rate_does_not_hide_that_later_rows_are_worse(tmp_path):
+    earlier, later = pl.read_csv(LOANS), pl.read_csv(LATER_LOANS)
+    worse = pl.concat([later, *[later.filter(outcome="bad")] * 2])
+    dated = (earlier, "2024-01-15"), (worse, "2024-09-15")
+    rows = pl.concat(own.with_columns(opened=pl.lit(day).str.to_date()) for own, day in dated)
+    options = {"date": "opened", "validate_from": "2024-07-01", "positive": "bad", "folds": 0}
+    rate = (earlier["outcome"] == "bad").mean()
+    built = build(rows, "outcome", tmp_path, base_rate=rate, **options)
+    (finding,) = (own for own in built.evaluation.findings if own.topic == "Calibration")
+    assert finding.status == "fail"
+    assert f"{(worse['outcome'] == 'bad').mean():.2%} observed" in finding.text
+
+
+def test_build_from_another_library_prints_its_findings(tmp_path):
+    source, swapped = LOANS.with_name("xgboost.json"), ("--class", "bad", "--class", "good")
+    options = "--from", source, "--target", "outcome", *swapped, "--out", tmp_path, "--json"
+    assert "ranks these rows backwards" in str(json.loads(run("build", LOANS, *options).out))

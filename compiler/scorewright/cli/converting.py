@@ -9,6 +9,7 @@ from scorewright.cli.terminal import print_table, progress, say
 from scorewright.converting import converted_with_card
 from scorewright.importers import Naming
 from scorewright.io import FileOptions, Weighting, check_output, read_as_written
+from scorewright.ir.tables import quality_table
 from scorewright_runtime import InputError
 
 
@@ -42,6 +43,7 @@ def build(
 ) -> int:
     from scorewright.building import FILES, build_from
     from scorewright.cli.checking import exit_status, print_verification
+    from scorewright.report.findings import findings_table
 
     if data and "target" not in naming:
         raise InputError(f"a report on {data} needs --target")
@@ -50,6 +52,9 @@ def build(
             out, source, data, Naming(**naming), card, weighting, reading, step
         )
     print_summary(model)
+    if evaluation:
+        print_table(quality_table(evaluation.quality))
+        print_table(findings_table(evaluation.findings))
     print_verification(found)
     say(f"Wrote {', '.join(FILES if evaluation else FILES[:-1])} in {out}")
     if not evaluation:

@@ -297,7 +297,7 @@ model_options = _gathered(
     click.option(
         "--validation",
         type=TABLE,
-        help="Measure quality on this file, such as later rows, instead of by folds.",
+        help="Measure quality on this file, such as later rows, as well as by folds.",
     ),
     _card_options,
 )
