@@ -14,6 +14,9 @@ class ParameterChecks:
         if not is_valid(value := getattr(self, name)):
             raise InputError(f"{name} must be {expected}, not {value!r}")
 
+    def _require_choice(self, name: str, *choices: object) -> None:
+        self._require(name, choices.__contains__, f"one of {', '.join(map(repr, choices))}")
+
     def _require_number(self, name: str, is_valid: Callable[[Any], bool], limits: str) -> None:
         self._require(name, lambda x: isinstance(x, Real) and is_valid(x), f"a number {limits}")
 

@@ -137,3 +137,8 @@ def test_information_value_is_the_usual_sum(method):
 def test_settings_that_cannot_hold_name_their_column(method, column, settings, message):
     with pytest.raises(InputError, match=f"'{column}'.*{message}"):
         fitted_table(method, column, **settings)
+
+
+def test_cuts_beside_all_the_numbers_are_the_reason_that_a_column_is_left_out(method):
+    fitted = method(columns={"age": {"cuts": [200, 300]}}).fit(*loans())
+    assert "in one interval of its `cuts`" in fitted.model_.description.left_out["age"]

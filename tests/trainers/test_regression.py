@@ -166,7 +166,7 @@ def test_a_constant_target_is_predicted(loss, value):
 @pytest.mark.parametrize(
     ("settings", "y", "exposure", "message"),
     [
-        ({"loss": "huber"}, [1, 2], None, "loss must be one of squared"),
+        ({"loss": "huber"}, [1, 2], None, "loss must be one of 'squared'"),
         ({"loss": "tweedie", "power": 2}, [1, 2], None, "power must be"),
         ({"penalty": -1}, [1, 2], None, "penalty must be"),
         ({"columns": {"x": {"min_bads": 5}}}, [1, 2], None, "needs two classes"),
@@ -226,3 +226,20 @@ def test_an_exposure_may_be_a_series_whose_name_is_a_number():
         for own in (pd.Series(exposure, name=3), exposure)
     )
     assert (numbered == bare).all()
+
+
+def test_a_column_that_leaks_the_amount_is_named():
+    table, _, exposure, _ = policies("poisson")
+    random = np.random.default_rng(1)
+    claims = random.poisson(0.1 * exposure)
+
+    def warnings(loss, y, **leak):
+        fitted = AdditiveRegressor(loss=loss).fit(table.with_columns(**leak), y)
+        return fitted.model_.description.warnings
+
+    assert not warnings("poisson", claims)
+    (of_zeros,) = warnings("poisson", claims, cost=claims * random.gamma(2, 500, len(claims)))
+    assert "'cost' gives away that the target is 0 in 8" in of_zeros
+    assert not warnings("squared", exposure)
+    (of_copy,) = warnings("squared", exposure, months=12 * exposure)
+    assert "'months' alone all but gives the target away" in of_copy

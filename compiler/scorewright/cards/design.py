@@ -92,8 +92,8 @@ class Design(ParameterChecks):
         self._require_number("cutoff", lambda x: 0 < x < 1, "between 0 and 1")
         if self.cutoff_points is not None and self.cutoff != Design.cutoff:
             raise InputError("give either cutoff or cutoff_points")
-        self._require("baseline", ("mean", "cutoff", "best").__contains__, "mean, cutoff or best")
-        self._require("higher_points", ("safer", "likelier").__contains__, "safer or likelier")
+        self._require_choice("baseline", "mean", "cutoff", "best")
+        self._require_choice("higher_points", "safer", "likelier")
         self._require_count("reasons", 0, MAX_REASONS)
         if self.grades is not None:
             master_scale(self.grades)

@@ -163,13 +163,22 @@ def bin_labels(bins: Bins, special_names: Mapping[str, float] | None = None) -> 
     ['(missing)', '< 25', '[25, 40.5)', '>= 40.5']
     """
     if isinstance(bins, Match):
-        groups = (", ".join(map(value_text, group)) for group in bins.groups)
-        return ["(missing)", "(other)", *groups]
+        return ["(missing)", "(other)", *map(_group_text, bins.groups)]
     intervals = (interval_text(low, high) for low, high in pairwise((-inf, *bins.edges, inf)))
     named = (special_names or {}).items()
     names = {value: f" ({name})" for name, value in named if name != value_text(value)}
     specials = (f"is {value_text(value)}{names.get(value, '')}" for value in bins.specials)
     return ["(missing)", *intervals, *specials]
+
+
+def _group_text(group: Sequence[str | float]) -> str:
+    """The categories of one bin. Among several, one that holds a comma is quoted.
+
+    >>> print(_group_text(("car", "debt, other")))
+    car, "debt, other"
+    """
+    texts = map(value_text, group)
+    return ", ".join(f'"{text}"' if "," in text and group[1:] else text for text in texts)
 
 
 def counted_labels(column: ColumnCounts) -> list[str]:

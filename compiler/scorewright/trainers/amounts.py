@@ -50,7 +50,7 @@ def checked_amounts(y: Any, exposure: Any, loss: str, name: str, exposure_name: 
 
 def _numbers(values: Any, name: str) -> Floats:
     if type(values).__name__ not in ("Series", "ChunkedArray"):
-        values = column_or_1d(np.asarray(values), warn=True)
+        values = column_or_1d(np.asarray(values), input_name=name, warn=True)
     numbers = np.asarray(Frame({name: values}).numbers(name), dtype=np.float64)
     if (is_missing := np.isnan(numbers)).any():
         raise CellError(

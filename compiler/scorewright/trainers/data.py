@@ -98,7 +98,8 @@ def _fault_of(label: object, classes: list[Label] | None) -> str | None:
     if is_missing_value(label) or label == "":
         return "the label is missing (empty, None or NaN)"
     if isinstance(label, float) and not label.is_integer():
-        return f"Unknown label type: {label} is continuous or infinite, but classes are needed"
+        advice = "for an amount, use --loss or AdditiveRegressor"
+        return f"Unknown label type: {label} is continuous or infinite, and no class; {advice}"
     if not isinstance(label, bool | int | float | str):
         return f"Unknown label type: {label!r} is not a number, a boolean or a string"
     if isinstance(label, str) and not is_portable(label):

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from msgspec import structs
 from numba import uint64
+from sklearn.utils.validation import check_is_fitted
 
 from scorewright.ir.bins import BinnedColumn, codes_in, joined, joined_counts, weighted_codes
 from scorewright.ir.builder import Outcome, as_scores
@@ -336,6 +337,8 @@ class NaiveBayesScore(AdditiveClassifier):
 
     def merge(self, other: "NaiveBayesScore") -> Self:
         """A new estimator that equals one fit to the rows of both. They must share their bins."""
+        check_is_fitted(self)
+        check_is_fitted(other)
         if (self.bins_, self._tally.outcome) != (other.bins_, other._tally.outcome):
             raise InputError("only models with the same bins, target and classes can be merged")
         return copy.copy(self)._fit_tally(self._tally + other._tally)
@@ -349,7 +352,7 @@ class NaiveBayesScore(AdditiveClassifier):
         return self._fit(lambda: self._model_of(self._tables_of(tally), rows), rows)
 
     def _fit_tables(self, source: Source) -> AdditiveFit:
-        self._require("selection", lambda value: value in ("forward", None), "'forward' or None")
+        self._require_choice("selection", "forward", None)
         self._require_count("max_bins", 2, MAX_BINS)
         if self.bins is not None:
             listed = {bins.column for bins in self.bins}

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -24,6 +24,7 @@ from scorewright.trainers.amounts import AmountSet, Moments, amount_outcome, che
 from scorewright.trainers.data import TrainingSet, series_name, training_set
 from scorewright.trainers.describe import described
 from scorewright.trainers.grid import MAX_BINS
+from scorewright.trainers.screening import amount_leak_warnings
 from scorewright.trainers.source import InMemory
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
@@ -123,7 +124,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
         return prediction
 
     def _check_settings(self) -> None:
-        self._require("loss", LOSSES.__contains__, f"one of {', '.join(LOSSES)}")
+        self._require_choice("loss", *LOSSES)
         self._require_number("power", lambda power: 1 < power < 2, "between 1 and 2")
         self._require_number(
             "penalty", lambda x: x == 0 or 1e-6 <= x <= 1e6, "from 1e-6 to 1e6, or 0"
@@ -151,6 +152,7 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
         program = self._program(found, *self._origin_and_unit(moments))
         power = self.power if self.loss == "tweedie" else None
         exposure = float(moments.exposure) if has_exposure else None
+        counts = _counted(program, source, has_exposure)
         return described(
             program,
             self.method,
@@ -158,7 +160,8 @@ class AdditiveRegressor(RegressorMixin, AdditiveEstimator):
             moments.rows,
             (),
             found.left_out,
-            counts=_counted(program, source, has_exposure),
+            counts=counts,
+            warnings=tuple(_leak_warnings(program, counts, moments)),
             column_settings=rules.column_settings(program),
             loss=LossFacts(self.loss, moments.mean, power, exposure),
         )
@@ -224,6 +227,14 @@ def _in_trials(rules: ColumnRules, trials: float) -> ColumnRules:
             control = structs.replace(control, **unset)
         controls[name] = control
     return replace(rules, controls=controls)
+
+
+def _leak_warnings(program: Program, counts: Sequence[Counts], moments: Moments) -> Iterator[str]:
+    by_keys = {own.keys: own for own in counts}
+    for node in program.nodes:
+        if isinstance(node, Bins):
+            own = by_keys[node.name,]
+            yield from amount_leak_warnings(node.column, own, moments.mean, moments.squares)
 
 
 def _counted(program: Program, source: Source, has_exposure: bool) -> tuple[Counts, ...]:

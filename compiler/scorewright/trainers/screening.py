@@ -13,8 +13,9 @@ from statistics import median_low
 import numpy as np
 from scipy.special import chdtrc
 
-from scorewright.ir.bins import BinnedColumn, value_text, weighted_codes
+from scorewright.ir.bins import BinnedColumn, ordinary_codes, value_text, weighted_codes
 from scorewright.ir.builder import Outcome
+from scorewright.ir.description import Counts
 from scorewright.ir.spellings import NULL_TEXTS
 from scorewright.trainers.binning.controls import Category
 from scorewright.trainers.binning.statistics import (
@@ -25,7 +26,7 @@ from scorewright.trainers.binning.statistics import (
 from scorewright.trainers.sketches import CategorySketch, NumberSketch
 from scorewright_runtime.arrays import Array, Floats
 from scorewright_runtime.errors import InputError
-from scorewright_runtime.ir.nodes import Match
+from scorewright_runtime.ir.nodes import Cut, Match
 
 _SAMPLE = 200  # of a column's values, to tell what they are
 
@@ -38,6 +39,8 @@ def require_signal(column: BinnedColumn) -> None:
     bins, counts = column
     filled = counts.sum(axis=1) > 0
     if filled.sum() < 2:
+        if isinstance(bins, Cut) and bins.edges and filled[ordinary_codes(bins)].any():
+            raise LeftOut("has all its numbers in one interval of its `cuts` (where 30% is 0.3)")
         raise LeftOut("is empty" if filled[0] else "is constant")
     if isinstance(bins, Match) and len(bins.groups) > FEW_CATEGORIES:
         # So many rates would fit noise well enough to earn the column a weight.
@@ -294,14 +297,15 @@ SUSPICIOUS_AUC = 0.99
 _MAX_ENTROPY_LEFT = 0.02
 _MIN_PURITY, _MIN_PURE_ROWS, _MIN_PURE_SHARE = 0.995, 30, 0.5
 _MAX_SUSPECTS, _MIN_SUSPECT_SHARE = 3, 0.6
+_MAX_VARIANCE_EXPLAINED = 0.95
+_ADVICE = "leave it out unless it is known before the outcome"
 
 
 def leak_warnings(column: str, counts: Floats, target: str = "the target") -> list[str]:
     """A warning, if a column's bins give away the class, or much of the rarer of two classes."""
     totals = counts.sum(axis=0)
-    advice = "leave it out unless it is known before the outcome"
     if log_likelihood(counts).sum() > _MAX_ENTROPY_LEFT * log_likelihood(totals):
-        return [f"column {column!r} alone all but gives {target} away; {advice}"]
+        return [f"column {column!r} alone all but gives {target} away; {_ADVICE}"]
     if len(totals) > 2:
         return []
     filled = counts[counts.any(axis=1)]
@@ -313,7 +317,22 @@ def leak_warnings(column: str, counts: Floats, target: str = "the target") -> li
     if not found or found < _MIN_PURE_SHARE * totals.min():
         return []
     share = f"{found / totals.min():.0%} of the rarer class's rows"
-    return [f"column {column!r} gives {target} away in {share}; {advice}"]
+    return [f"column {column!r} gives {target} away in {share}; {_ADVICE}"]
+
+
+def amount_leak_warnings(column: str, counts: Counts, mean: float, squares: float) -> list[str]:
+    """A warning, if a column's bins give away an amount with these `squares` about its `mean`."""
+    rows, totals = counts.cells[:, 0], np.array(counts.totals, dtype=np.float64)
+    exposures = np.array(counts.exposures) if counts.exposures else rows
+    told = (exposures > 0) & ~np.isnan(totals)
+    explained = ((totals - mean * exposures)[told] ** 2 / exposures[told]).sum()
+    if explained > _MAX_VARIANCE_EXPLAINED * squares:
+        return [f"column {column!r} alone all but gives the target away; {_ADVICE}"]
+    without = rows[totals == 0].max(initial=0)
+    if without < max(_MIN_PURE_ROWS, _MIN_PURE_SHARE * rows.sum()):
+        return []
+    share = f"{without / rows.sum():.0%} of the rows"
+    return [f"column {column!r} gives away that the target is 0 in {share}; {_ADVICE}"]
 
 
 def auc_warnings(auc: float, columns: Sequence[BinnedColumn]) -> list[str]:

@@ -91,7 +91,7 @@ class WoeEncoder(OneToOneFeatureMixin, TransformerMixin, AdditiveEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Bin a table of numbers, strings and missing values. Weights count rows."""
-        self._require("monotone", lambda value: value in (True, False), "true or false")
+        self._require_choice("monotone", True, False)
         table, name = self._training_table(X), series_name(y)
         self.classes_, labels = encode_labels(y, name)
         positive = self.positive

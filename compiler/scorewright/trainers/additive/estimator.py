@@ -34,7 +34,7 @@ class AdditiveEstimator(Estimator):
 
     def _rules(self, inputs: tuple[Input, ...], outcome: Outcome) -> ColumnRules:
         self._require("columns", lambda value: isinstance(value, Mapping | None), "a dict or None")
-        self._require("monotone", lambda value: value in (True, False, None), "true or false")
+        self._require_choice("monotone", True, False, None)
         self._require_number("min_iv", lambda value: value >= 0, "from 0")
         if self.max_columns is not None:
             self._require_count("max_columns", 1, MAX_COLUMNS)

@@ -259,13 +259,12 @@ class CascadeBoosting(Classifier):
             ("observe", Observe),
             ("length", Length),
         ):
-            words = get_args(kind)
-            self._require(name, words.__contains__, "one of " + ", ".join(map(repr, words)))
+            self._require_choice(name, *get_args(kind))
         for name, limit in (("max_depth", 10), ("max_stages", 100)):
             if getattr(self, name) is not None:
                 self._require_count(name, 1, limit)
         self._require_count("max_bins", 2, MAX_BINS)
-        self._require("simplify", lambda value: isinstance(value, bool | np.bool_), "True or False")
+        self._require_choice("simplify", True, False)
         if self.penalty not in ("auto", "cv"):
             self._require_number("penalty", lambda x: 0 <= x < math.inf, "from 0, 'auto' or 'cv'")
         if self.min_rows != "auto":

@@ -90,7 +90,7 @@ class ProbabilityResampling(Classifier):
         self.n_jobs = n_jobs
 
     def _train(self, data: TrainingSet) -> Model:
-        self._require("variant", list(VARIANTS).__contains__, "'repaired', 'unbinned' or 'literal'")
+        self._require_choice("variant", *VARIANTS)
         self._require_number("subsample", lambda x: 0 < x <= 1, "above 0 and at most 1")
         self._require_count("bags", 1, 1_000)
         self._require_count("max_bins", 2, 256)

@@ -172,13 +172,12 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         limit = MAX_POSITIONS_WITH_KNOWN_OUTCOMES if self.known_outcomes else MAX_POSITIONS
         if positions > limit:
             raise InputError(f"there are {positions:,} targets, over the limit of {limit}")
-        self._require("stumps", lambda v: v in ("real", "discrete"), "'real' or 'discrete'")
+        self._require_choice("stumps", "real", "discrete")
         self._require_count("rounds", 1, min(10_000, MAX_NODES // 2 // positions))
         self._require("min_gain", lambda v: isinstance(v, Real) and float(v) >= 0, "0 or more")
         self._require("xi", _is_xi, "'cv' or a number above 0 and at most 1")
-        chains = ("predicted", "observed", None)
-        self._require("chain", chains.__contains__, "'predicted', 'observed' or None")
-        self._require("known_outcomes", (True, False).__contains__, "True or False")
+        self._require_choice("chain", "predicted", "observed", None)
+        self._require_choice("known_outcomes", True, False)
         self._require_count("max_bins", 2, MAX_BINS)
         if self.known_outcomes and self.chain is None:
             raise InputError("known_outcomes needs a chain: with chain=None nothing reads them")
