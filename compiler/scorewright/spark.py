@@ -8,10 +8,11 @@ import pyarrow as pa
 from pyspark import RDD, StorageLevel
 from pyspark.sql import DataFrame, functions, types
 
+from scorewright.backends.columns import type_of
 from scorewright.batches import Fitted, Roles, fit_shards
 from scorewright.ir.model import model_of
 from scorewright_runtime import InputError, Model
-from scorewright_runtime.ir.program import Input, LabelOutput, Output
+from scorewright_runtime.ir.program import Input, LabelOutput
 
 _PIECE_CELLS = 4_000_000
 
@@ -114,7 +115,7 @@ def score(model: Any, frame: DataFrame, keep: Sequence[str] = ()) -> DataFrame:
     rows = numbered.select(*columns or [functions.lit(0).alias("c")])
     schema = types.StructType(rows.schema.fields[: len(kept)])
     for number, output in enumerate(program.outputs):
-        schema.add(f"output{number}", _type_of(output))
+        schema.add(f"output{number}", _LABEL_TYPES[type_of(output)])
     work = partial(_score_batches, Model(program).to_json(), sent, len(kept), schema.names)
     return rows.mapInArrow(work, schema).toDF(*kept, *outputs)
 
@@ -138,10 +139,6 @@ def _check_kind(frame: DataFrame, column: Input) -> None:
             f"column {column.name!r} has the type {given.simpleString()}, "
             f"but the model needs {column.kind}s"
         )
-
-
-def _type_of(output: Output) -> types.DataType:
-    return _LABEL_TYPES[type(output.labels[0]) if isinstance(output, LabelOutput) else float]
 
 
 def _score_batches(

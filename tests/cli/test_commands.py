@@ -270,3 +270,23 @@ def test_convert_prints_its_bounds_whatever_else_is_added(tmp_path):
     source = LOANS.with_name("lightgbm.txt")
     options = "--class", "good", "--class", "bad", "--grades", "A=0.1,B=1"
     assert "by at most" in run("convert", source, *options, "--out", tmp_path / "model.json").out
+
+
+def test_every_export_says_which_percentages_it_takes_as_fractions(tmp_path):
+    data, model = tmp_path / "rows.csv", tmp_path / "model.json"
+    data.write_text("used,bad\n" + "".join(f"{n / 4}%,{int(n > 200)}\n" for n in range(400)) * 2)
+    assert "52.4% is 0.524: 'used'" in run("fit", data, "--target", "bad", "--out", model).out
+    for suffix in ("onnx", "pmml", "sql", "py", "c"):
+        assert run("export", model, "--out", out := tmp_path / f"model.{suffix}").status == 0
+        assert b"fraction" in out.read_bytes()
+
+
+def test_verify_names_the_column_that_an_engine_misreads(tmp_path):
+    data, model, query = (tmp_path / name for name in ("rows.csv", "model.json", "model.sql"))
+    lines = (f"{n % 7};{10 + n % 40}.860;{int(n % 40 + 3 * (n % 7) > 30)}\n" for n in range(800))
+    data.write_text("age;amount;bad\n" + "".join(lines))
+    assert run("fit", data, "--target", "bad", "--decimal", ",", "--out", model).status == 0
+    run("export", model, "--out", query)
+    result = run("verify", model, query, "--data", data, "--decimal", ",")
+    assert result.status == 1
+    assert "it misreads the cells of 'amount'; feed" in result.out

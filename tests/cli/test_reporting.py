@@ -53,7 +53,7 @@ def test_a_verification_is_shown_only_for_its_own_model(tmp_path):
 def test_validation_rows_are_measured_against_the_folds(tmp_path):
     later = pl.read_csv(LATER_LOANS)
     is_kept = np.random.default_rng(7).random(len(later)) < 0.5
-    decayed = pl.when(is_kept).then("outcome").otherwise(pl.col("outcome").shuffle(0))
+    decayed = pl.when(pl.Series(is_kept)).then("outcome").otherwise(pl.col("outcome").shuffle(0))
     built = build(LOANS, "outcome", tmp_path, validation=later.with_columns(decayed))
     assert "cross-validation" in built.model.description.quality[0].basis
     (finding,) = (own for own in built.evaluation.findings if own.topic == "Discrimination")

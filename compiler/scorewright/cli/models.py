@@ -51,6 +51,8 @@ def print_summary(model: Model) -> None:
     )
     if (positive := positive_class(program)) is not None:
         say(f"The positive class is {positive!r}.")
+    if program.percentages:
+        say(f"Fractions, where 52.4% is 0.524: {', '.join(map(repr, program.percentages))}.")
     say()
     if description.left_out:
         print_table(left_out_table(description.left_out))

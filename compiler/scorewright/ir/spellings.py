@@ -31,7 +31,7 @@ def with_spellings(program: Program, read: Mapping[str, Input] | None = None) ->
 
     `read` holds what the file reader did to each column's training cells.
     """
-    used = {column.name for column in program.used_inputs}
+    used = program.used_names
 
     def completed(column: Input) -> Input:
         bare = Input(column.name, column.kind)

@@ -26,7 +26,7 @@ def described(
     **facts: Any,
 ) -> Model:
     """The model, with the facts of every fit and further `facts` of a `Description`."""
-    used = {column.name for column in program.used_inputs}
+    used = program.used_names
     kept = [column for column in columns if column.name in used]
     facts["counts"] = (*column_counts(program, kept), *facts.get("counts", ()))
     leaks = (text for column in kept for text in leak_warnings(column.name, column.counts))

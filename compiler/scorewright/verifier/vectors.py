@@ -87,8 +87,7 @@ def verify_results(
         outputs_left_out=tuple(name for name in expected if name not in got),
         likely_cause=cause,
     )
-    contents = b"" if path.is_dir() else path.read_bytes()
-    sha256 = hashlib.sha256(contents).hexdigest()
+    sha256 = "" if path.is_dir() else hashlib.sha256(path.read_bytes()).hexdigest()
     file = FileResult(path.name, sha256, cases.coverage, (run,), compared="results")
     return Verification(model.sha256, (file,), VERSION)
 

@@ -42,6 +42,7 @@ MAX_ROWS_ALONE = 16  # of the first batch of test cases, and of the user's rows
 MIN_ROWS_IN_BUDGET = 200
 _MAX_BYTES_FOR_ROWS_ALONE = 500_000  # a database plans the whole query again for each single row
 _MAX_REASON_LENGTH = 500
+_MAX_ROWS_TO_FIND_A_CAUSE = 100
 _ONLY_OWN_EXPORT = "it is code, which is run only if this version exports the very same bytes"
 
 
@@ -121,7 +122,7 @@ class _Verifier:
     def _compare(self, engine: Engine, path: Path, float32: bool) -> EngineResult:
         program, size = self.model.program, path.stat().st_size
         alone = MAX_ROWS_ALONE if size < _MAX_BYTES_FOR_ROWS_ALONE else 1
-        tally, failure, needs = _Tally(self.model), "", list[str]()
+        tally, failure, cause, needs = _Tally(self.model), "", "", list[str]()
         table = self.cases(float32).table
         of_cases, of_data, is_limited = self._shares(engine, size, table.num_rows)
         table = table.slice(0, of_cases)
@@ -141,6 +142,7 @@ class _Verifier:
                 is_private = True
                 cells, needs = cells_for(engine, run, program, self.rows)
                 compare("data", self.rows.values, cells, of_data)
+                cause = tally.likely_cause(run)
         except Exception as error:  # engines share no base class for their errors
             failure = _reason(error, path, is_private)
         status: Status = "failed" if failure else "differed" if tally.differed else "agreed"
@@ -155,6 +157,7 @@ class _Verifier:
             differences=tuple(tally.differences),
             outputs_left_out=tuple(sorted(tally.absent)),
             needs=tuple(needs),
+            likely_cause=cause,
             budget=self.budget if is_limited and not failure else None,
         )
 
@@ -236,6 +239,7 @@ class _Tally:
         self.differed = 0
         self.absent: set[str] = set()
         self.differences: list[Difference] = []
+        self._wrong_data: tuple[pa.Table, pa.Table] | None = None  # some rows' values and cells
 
     def add(self, run: Runner, batch: _Batch) -> None:
         """Run a batch, and then some of its rows singly."""
@@ -264,6 +268,30 @@ class _Tally:
                     )
         self.compared[source] += len(rows)
         self.differed += int(wrong.sum())
+        if source == "data" and wrong.any() and self._wrong_data is None:
+            some = np.flatnonzero(wrong)[:_MAX_ROWS_TO_FIND_A_CAUSE]
+            self._wrong_data = _taken(values, some), _taken(cells, some)
+
+    def likely_cause(self, run: Runner) -> str:
+        """Names each column whose cells as written, among values that agree, change a result."""
+        if self._wrong_data is None:
+            return ""
+        values, cells = self._wrong_data
+        expected = self._model.score(values)
+
+        def differs(table: pa.Table) -> bool:
+            return any(differing(expected[name], got).any() for name, got in run(table).items())
+
+        if differs(values):
+            return ""
+        misread = [
+            repr(name)
+            for at, name in enumerate(values.column_names)
+            if not cells[name].equals(values[name])
+            and differs(values.set_column(at, name, cells[name]))
+        ]
+        remedy = "feed plain numbers, and categories spelt as in training"
+        return f"it misreads the cells of {', '.join(misread)}; {remedy}" if misread else ""
 
 
 def differing(expected: Array, got: Array) -> Flags:

@@ -213,6 +213,15 @@ class Program(Record, frozen=True, dict=True):
         return tuple(column for column in self.inputs if column.name in used)
 
     @cached_property
+    def used_names(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.used_inputs)
+
+    @property
+    def percentages(self) -> tuple[str, ...]:
+        """The used columns that training wrote as percentages, and that are scored as fractions."""
+        return tuple(column.name for column in self.used_inputs if column.unit == "%")
+
+    @cached_property
     def optional_inputs(self) -> frozenset[str]:
         """A sequence's outcomes that may already be known. An absent one is all missing."""
         targets = {target.name for target in self.targets if self.sequence}

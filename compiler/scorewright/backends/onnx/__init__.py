@@ -84,6 +84,8 @@ def export_onnx(
         "model_sha256": provenance.model_sha256,
         "export_options": provenance.options_json,
     }
+    if program.percentages:
+        metadata["percentages_as_fractions"] = _json(program.percentages)
     helper.set_model_props(exported, metadata)
     return exported
 

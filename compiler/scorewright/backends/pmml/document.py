@@ -174,8 +174,10 @@ def _data_field(column: Input) -> Element:
     # To JPMML a NaN is invalid, unless it is declared missing. A number's empty text is not
     # declared, as JPMML would fail to parse it for every cell, and take ten times as long.
     missing = dict.fromkeys(("NaN" if is_number else "", *column.missing))
+    unit = element("Extension", name="unit", value="a fraction: 52.4% is 0.524")
     return element(
         "DataField",
+        *[unit] * (column.unit == "%"),
         *(element("Value", value=text, property="missing") for text in missing),
         name=column.name,
         optype="continuous" if is_number else "categorical",

@@ -53,6 +53,7 @@ def export_source(model: Model, language: LanguageName = "python", name: str = "
         "",
         "Inputs",
         *_listed(syntax, ((c.name, c.kind) for c in program.used_inputs)),
+        *(f"  {syntax.string(c)} is a fraction: 52.4% is 0.524." for c in program.percentages),
         "Outputs",
         *_listed(syntax, ((o.name, result.type.__name__) for o, result in results.items())),
     ]

@@ -43,6 +43,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     view: tuple[str, ...] = ()
     dbt: bool = False
     self_test: bool = False
+    percentages_as_fractions: tuple[str, ...] = ()
 
     def line(self) -> str:
         # ASCII JSON holds no line break. Spark would fill in ${...} even in a comment.
@@ -81,6 +82,7 @@ def export_sql(
     if dbt and (view or len(parts) > 2):
         raise InputError("a dbt model reads a model or package.model, and dbt makes its view")
     header = Header(known_as, parts, kept, model.sha256, VERSION, view_parts, bool(dbt))
+    header = msgspec.structs.replace(header, percentages_as_fractions=model.program.percentages)
     query = _spelt(_select(model.program, header), syntax)
     text = f"{header.line()}\n{_creation(header)}{query}\n"
     if dbt:

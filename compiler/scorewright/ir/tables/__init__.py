@@ -119,7 +119,7 @@ def left_out_table(reasons: Mapping[str, str], title: str = "Left out") -> Table
 def counted_columns(program: Program, facts: Facts) -> tuple[ColumnCounts, ...]:
     """The program's own bins of each column that has training counts, or a reference table's."""
     if facts.reference_columns:
-        read = {column.name for column in program.used_inputs}
+        read = program.used_names
         return tuple(own for own in facts.reference_columns if own.bins.column in read)
     if facts.version_1_columns and not _has_new_cuts(program, facts):
         return facts.version_1_columns

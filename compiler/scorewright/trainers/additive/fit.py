@@ -103,7 +103,7 @@ class ColumnRules:
 
     def column_settings(self, program: Program) -> dict[str, Any]:
         """The settings of the columns that a program uses, for its `Description`."""
-        used = {column.name for column in program.used_inputs}
+        used = program.used_names
         return as_json({name: own for name, own in self.controls.items() if name in used})
 
     def _worst(self, bins: Bins, weights: Floats) -> float:

@@ -207,7 +207,7 @@ def list_facts(
 
     def inner_facts(inner: InnerModel) -> InnerModelFacts:
         own, weights = inner.model.description, making * np.isin(fired, inner.rules)
-        used = {column.name for column in inner.model.program.used_inputs}
+        used = inner.model.program.used_names
         bins = [node for node in program.nodes if isinstance(node, Bins) and node.column in used]
         segment = data.reweighted(weights)
         counts = tuple(Counts.of((b.name,), segment.counted(b).counts) for b in bins)
