@@ -22,6 +22,7 @@ from scorewright_runtime.errors import InputError
 from scorewright_runtime.frames import Frame
 
 _BLOCK_CELLS = 2**22
+_MIN_FITTED_ROWS = 2**15
 _MAX_DIGITS = 38  # of a decimal in polars
 
 _PYREADSTAT_READERS = {".xpt": "xport", ".zsav": "sav"}  # the others are named after the suffix
@@ -56,9 +57,11 @@ class _Typed(Source):
         names = [self.names[position] for position in positions]
         distinct = list(dict.fromkeys(names))
         read = self.names if self.options.for_fitting else distinct
-        row = self._first_row
+        row, size = self._first_row, _BLOCK_CELLS // (len(read) + 1)
+        if self.options.for_fitting:  # a fit has work for each column of each block
+            size = max(size, min(4 * size, _MIN_FITTED_ROWS))
         with self._reading():
-            batches = self._batches(read, _BLOCK_CELLS // (len(read) + 1))
+            batches = self._batches(read, size)
             for batch in batches if self.rows else [self._schema.empty_table()]:
                 rows, row = numbered(row, len(batch)), row + len(batch)
                 if self.options.for_fitting and all(cells.null_count for cells in batch.columns):
