@@ -14,7 +14,7 @@ from scorewright.ir.analysis import flattened, logistic_target
 from scorewright.ir.description import Calibration, Counts, Quality
 from scorewright.ir.model import Description, Model, model_of
 from scorewright.table import as_count
-from scorewright.trainers.base import score_baseline
+from scorewright.trainers.baselines import score_baseline
 from scorewright.trainers.binning.statistics import class_counts
 from scorewright.trainers.newton import fit_logistic
 from scorewright.trainers.sketches import NumberSketch

@@ -21,7 +21,7 @@ from scorewright.ir.bins import (
 from scorewright.ir.description import ColumnCounts
 from scorewright.ir.model import Model, model_of
 from scorewright.table import RATE, STATISTIC, Cell, Column, Table, as_count, columns
-from scorewright.trainers.base import score_baseline
+from scorewright.trainers.baselines import score_baseline
 from scorewright.trainers.binning.quantiles import distinct_values, quantile_edges, quantile_groups
 from scorewright.trainers.binning.statistics import class_counts
 from scorewright.trainers.data import checked_weights

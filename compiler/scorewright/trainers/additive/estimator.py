@@ -6,7 +6,8 @@ from typing import Any
 
 from scorewright.ir.builder import Outcome
 from scorewright.ir.model import Model
-from scorewright.trainers.additive.fit import AdditiveFit, ColumnRules
+from scorewright.trainers.additive.fit import AdditiveFit
+from scorewright.trainers.additive.rules import ColumnRules
 from scorewright.trainers.base import Classifier, Estimator
 from scorewright.trainers.binning.controls import checked_controls
 from scorewright.trainers.data import TrainingSet

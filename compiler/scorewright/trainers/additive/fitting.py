@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorewright.trainers.additive.fit import ColumnRules, ScoreTable
+from scorewright.trainers.additive.fit import ScoreTable
 from scorewright.trainers.additive.interactions import best_interactions
 from scorewright.trainers.additive.losses import Loss
+from scorewright.trainers.additive.rules import ColumnRules
 from scorewright.trainers.additive.smoothing import Smoother, Tables
 from scorewright.trainers.additive.sums import CodedRows
 from scorewright.trainers.additive.terms import Term, interaction_terms

@@ -17,7 +17,8 @@ from scorewright.ir.bins import (
     weighted_codes,
 )
 from scorewright.ir.builder import as_scores
-from scorewright.trainers.additive.fit import ColumnRules, ScoreTable
+from scorewright.trainers.additive.fit import ScoreTable
+from scorewright.trainers.additive.rules import ColumnRules
 from scorewright.trainers.binning.quantiles import quantile_groups
 from scorewright.trainers.binning.statistics import PRIOR_WEIGHT, class_prior
 from scorewright.trainers.binning.supervised import category_groups, following

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import logit
 
 from scorewright.trainers.binning.statistics import class_prior
-from scorewright.trainers.cascade.decision_list import Simplifier
 from scorewright.trainers.cascade.rules import (
     FOLDS,
     BinnedRows,
@@ -22,6 +21,7 @@ from scorewright.trainers.cascade.rules import (
     rule_probabilities,
     subsample,
 )
+from scorewright.trainers.cascade.simplifier import Simplifier
 from scorewright.trainers.cascade.tree import Trees
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Floats

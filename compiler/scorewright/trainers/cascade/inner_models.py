@@ -18,8 +18,9 @@ from scorewright.trainers.cascade.boosting import (
     boost,
     grown,
 )
-from scorewright.trainers.cascade.decision_list import InnerModel, Simplifier
+from scorewright.trainers.cascade.decision_list import InnerModel
 from scorewright.trainers.cascade.rules import FOLDS, BinnedRows, Performance, Rule, lower_bound
+from scorewright.trainers.cascade.simplifier import Simplifier
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.folds import stratified_parts
 from scorewright_runtime.arrays import Floats, Integers

@@ -19,7 +19,8 @@ from scorewright.trainers.binning.statistics import class_prior
 from scorewright.trainers.data import TrainingSet
 from scorewright.trainers.describe import described, moved
 from scorewright.trainers.grid import Binning, bin_columns
-from scorewright.trainers.resampling.trees import VARIANTS, Column, Grower, Layout, Node, Tree
+from scorewright.trainers.resampling.trees import Column, Grower, Layout, Node, Tree
+from scorewright.trainers.resampling.variants import VARIANTS
 from scorewright_runtime.arrays import Floats
 from scorewright_runtime.errors import InputError
 from scorewright_runtime.ir.nodes import Bins, Lookup, Recode
