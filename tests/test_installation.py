@@ -72,6 +72,14 @@ def scores_of_the_runtime(python, folder, *arguments, **options):
     return scores
 
 
+def test_cached_kernels_load_without_numbas_compiler(tmp_path):
+    AdjustedProbability().fit(*loans()).model_.save(tmp_path / "model.json")
+    script = "import sys, scorewright_runtime as r; r.load(sys.argv[1]); print(*sys.modules)"
+    command = sys.executable, "-c", script, tmp_path / "model.json"
+    checked(*command)  # fills the cache
+    assert not {"numba.np.arraymath", "scipy.linalg"} & set(checked(*command).split())
+
+
 def test_a_loaded_model_is_ready_and_scores_without_importing_pyarrow(tmp_path):
     assert "numpy" in scores_of_the_runtime(sys.executable, tmp_path)
 

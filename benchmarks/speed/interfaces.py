@@ -29,7 +29,7 @@ SHAPES = {  # the columns, and how many of them hold strings
 }
 ROWS = (1, 1_000, 1_000_000)
 FITTED_ROWS = 20_000
-MAX_CELLS = int(float(os.environ.get("MAX_CELLS", 2e7)))  # a wide table gets fewer rows
+MAX_CELLS = int(float(os.environ.get("MAX_CELLS", 5e6)))  # a wide table gets fewer rows
 _SHARE_FOR_JPMML = 1 / 50  # of those cells: it is that much slower, and works row by row
 
 
