@@ -99,14 +99,14 @@ def script_cost(pipeline: Pipeline, data: Path, out: Path, runs: int) -> Cost:
     )
 
 
-def lleaves_cost(boosters: list, matrix: np.ndarray, folder: Path) -> Cost:
-    """The boosters, compiled beforehand, on one thread or on all, whichever is faster."""
+def lleaves_cost(boosters: list, tables: list[np.ndarray], folder: Path) -> Cost:
+    """A table's cost in the boosters, compiled beforehand, on the faster of one thread and all."""
     files = []
     for text in (booster.model_to_string().encode() for booster in boosters):
         files.append(folder / hashlib.sha256(text).hexdigest())
         files[-1].write_bytes(text)
-    np.save(folder / "matrix.npy", np.ascontiguousarray(matrix))
-    command = [LLEAVES_PYTHON, "-m", "benchmarks.lleaves_worker", folder / "matrix.npy", *files]
+    np.save(folder / "tables.npy", np.ascontiguousarray(tables))
+    command = [LLEAVES_PYTHON, "-m", "benchmarks.lleaves_worker", folder / "tables.npy", *files]
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[1])
     return Cost(*map(float, printed.split()))
 

@@ -58,7 +58,7 @@ def _scoring(source, shape: str, goals: tuple, folder: Path) -> Iterator[Compari
             "onnxruntime": _seconds_each(partial(theirs.run, None), feeds),
         }
         if engines.LLEAVES_PYTHON and isinstance(source, LGBMClassifier):
-            peers["lleaves"] = engines.lleaves_cost([source.booster_], tables[0], folder).seconds
+            peers["lleaves"] = engines.lleaves_cost([source.booster_], tables, folder).seconds
         size = f"{len(rows):,} rows" if len(tables) == 1 else "one row"
         job, fastest = f"score {size}: {shape}", min(peers, key=peers.get)
         yield Comparison(job, fastest, _seconds_each(model.score, tables), peers[fastest], goal)

@@ -158,7 +158,7 @@ class Races:
         for peer in rivals if engines.LLEAVES_PYTHON else ():
             if isinstance(peer, TreePeer) and (boosters := peers.boosters_of(peer.fitted)):
                 coding = peer.coding(sample.table, row)
-                compiled = partial(engines.lleaves_cost, boosters, coding(), self._folder)
+                compiled = partial(engines.lleaves_cost, boosters, [coding()], self._folder)
                 parts = (
                     self._once(("coding", peer, *key), partial(cost, coding)),
                     self._once(("lleaves", peer, sample), compiled),

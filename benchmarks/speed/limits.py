@@ -43,7 +43,7 @@ def comparisons(folder: Path) -> Iterator[Comparison]:
         test = rows[:100_000], labels[:100_000]
         stumps = peers.stumps_as_good_as(fine.predict_proba(test[0]), (x, y), test).fit(x, y)
         ours = partial(cost, partial(model.score, rows))
-        theirs = partial(engines.lleaves_cost, [stumps.booster_], rows, folder)
+        theirs = partial(engines.lleaves_cost, [stumps.booster_], [rows], folder)
         yield in_turns(job, f"lleaves of {stumps.n_estimators} stumps", ours, theirs, 2)
     frame = pd.DataFrame(x, columns=model.program.input_names)
     yield from on_the_command_line(model, frame, y, folder)

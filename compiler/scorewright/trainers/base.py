@@ -101,7 +101,7 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The class of each row. It comes from the scores; the first class wins a tie."""
         table = self._scoring_table(X)
-        return self.classes_.take(self.model_.scorer.decisions(table, self.n_jobs)[0])
+        return self.classes_[self.model_.scorer.decisions(table, self.n_jobs)[0]]
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class, in the order of `classes_`."""

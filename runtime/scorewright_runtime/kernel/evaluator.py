@@ -243,7 +243,7 @@ class Scorer:
     def score(self, table: object, threads: int | None = None) -> dict[str, Array]:
         columns = self.score_coded(table, threads)
         for name, labels in self._labels.items():
-            columns[name] = labels.take(columns[name])
+            columns[name] = labels[columns[name]]  # `take` would first widen a copy of the codes
         return columns
 
     def score_coded(self, table: object, threads: int | None = None) -> dict[str, Array]:

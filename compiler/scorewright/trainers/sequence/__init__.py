@@ -144,7 +144,7 @@ class AdaBoostSeq(MultiOutputMixin, ClassifierMixin, Estimator):
         table = self._scoring_table(X)
         decisions = self.model_.scorer.decisions(table, self.n_jobs)
         if self.n_outputs_ == 1:
-            return self.classes_.take(decisions[0])
+            return self.classes_[decisions[0]]
         is_mixed = len({classes.dtype.kind for classes in self.classes_}) > 1
         labels = list(map(np.take, self.classes_, decisions))
         return np.array(labels, dtype=object if is_mixed else None).T
