@@ -33,8 +33,8 @@ def publish(suite: str, results: Results, docs: Path = DOCS) -> None:
 def _rewrite(page: Path, table: Results) -> None:
     _, *lines = table.markdown()
     marked = re.compile(rf"(?<=<!-- {re.escape(table.title)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    text = marked.sub(lambda _: "\n".join(["", *lines, "", ""]), page.read_text(encoding="utf-8"))
-    page.write_text(text, encoding="utf-8")
+    text, written = page.read_text(encoding="utf-8"), "\n".join(["", *lines, "", ""])
+    page.write_text(marked.sub(lambda _: written, text, count=1), encoding="utf-8")
 
 
 def _speed_chart(rows: pd.DataFrame) -> Figure:

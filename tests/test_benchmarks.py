@@ -60,10 +60,11 @@ def test_every_suite_imports_and_every_race_runs_on_a_tiny_table(tmp_path, monke
     assert set(found["job"]) | {"JPMML"} == set(published["job"])
 
 
-def test_a_published_table_replaces_its_own_and_shows_no_goal(tmp_path):
+@pytest.mark.parametrize("old", ["", "old\n"])
+def test_a_published_table_replaces_its_own_and_shows_no_goal(tmp_path, old):
     page = tmp_path / "benchmarks.md"
     other = "<!-- Other -->\nkept\n<!-- end -->\n"
-    page.write_text(f"<!-- Fits (all) -->\nold\n<!-- end -->\n{other}")
+    page.write_text(f"<!-- Fits (all) -->\n{old}<!-- end -->\n{other}")
     lines = [("fit", "3 ms, missed", "2x, missed")]
     publish("shapes", Results("Fits (all)", ("job", "ours", "goal"), lines), tmp_path)
     table = "| job | ours |\n| --- | --- |\n| fit | 3 ms |\n"
